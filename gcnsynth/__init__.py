@@ -1,0 +1,1 @@
+"""A physically modelled piano."""

@@ -1,0 +1,1 @@
+"""The GCN assembly kernel: its build, its HIP launch and its emulator."""
