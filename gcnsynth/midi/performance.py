@@ -22,4 +22,4 @@ class Performance:
     warnings: tuple[str, ...] = ()
     """Damage that the reader worked around."""
     notices: tuple[str, ...] = ()
-    """What a sound file holds that a piano does not play."""
+    """What an intact file holds that a piano does not play."""
