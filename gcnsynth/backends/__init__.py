@@ -1,0 +1,1 @@
+"""Tables and events in, audio out, behind one small interface."""

@@ -1,0 +1,49 @@
+"""Opens a back end by name. Each one's libraries load only when it is asked for."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from gcnsynth.backends.engine import Engine, Request
+from gcnsynth.errors import BackendError, OptionError
+from gcnsynth.tables import Tables
+
+_FIXES = {
+    "gpu": "install the OpenCL driver of your graphics card, or use --backend cpu",
+    "cpu": "install PoCL (Debian and Ubuntu: pocl-opencl-icd; conda-forge and Homebrew: pocl)",
+}
+
+
+def _opencl(kind: str, tables: Tables, request: Request) -> Engine:
+    from gcnsynth.backends.opencl import launches, nvidia, program
+
+    failure = BackendError(f"no OpenCL {kind.upper()} device was found: {_FIXES[kind]}")
+    for device in program.find_devices(kind):
+        shape = program.shape_for(device)
+        resident = shape.nvidia and not request.crowd
+        try:
+            engine = nvidia.NvidiaEngine if resident else launches.LaunchEngine
+            return engine(device, shape, tables, request)
+        except BackendError as error:
+            failure = error
+    raise failure
+
+
+def _auto(tables: Tables, request: Request) -> Engine:
+    with suppress(BackendError):
+        return _opencl("gpu", tables, request)
+    return _opencl("cpu", tables, request)
+
+
+_OPENERS: dict[str, Callable[[Tables, Request], Engine]] = {
+    "auto": _auto,
+    "gpu": lambda tables, request: _opencl("gpu", tables, request),
+    "cpu": lambda tables, request: _opencl("cpu", tables, request),
+}
+BACKENDS = tuple(_OPENERS)
+
+
+def open_engine(backend: str, tables: Tables, request: Request | None = None) -> Engine:
+    """Start an instrument. Only "auto" ever falls back to another back end."""
+    if backend not in _OPENERS:
+        raise OptionError(f"there is no back end {backend!r}: choose from {', '.join(BACKENDS)}")
+    return _OPENERS[backend](tables, request or Request())

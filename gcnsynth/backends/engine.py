@@ -1,0 +1,47 @@
+"""What every back end offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcnsynth.tables import Audio
+
+State = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller wants of an engine, beyond the tables."""
+
+    state: State | None = None  # from any engine's `capture`, with the same tables
+    crowd: bool = False  # many engines will share the device, so throughput beats latency
+    gcn_target: str = "gfx900"  # for the emulator
+
+
+class Engine(ABC):
+    """One instrument on one device. One thread at a time may use it.
+
+    Up to `JOB_SLOTS` jobs may be in flight; they are collected in order.
+    """
+
+    backend: str  # the name that `--backend` takes
+    device: str  # for people
+    max_blocks: int  # in one job
+
+    @abstractmethod
+    def submit(self, first_block: int, blocks: int, events: bytes) -> None:
+        """Start a job, without waiting. `events` are at most `JOB_EVENTS` records, by block."""
+
+    @abstractmethod
+    def collect(self) -> Audio:
+        """Wait for the oldest job. The caller may change the result, until its next `submit`."""
+
+    @abstractmethod
+    def capture(self) -> State:
+        """Everything that the next job starts from. No job may be in flight."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the device. Jobs in flight are dropped."""

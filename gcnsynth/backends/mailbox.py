@@ -1,0 +1,116 @@
+"""The host's side of a resident kernel: rings in host memory, hand-overs and time-outs."""
+
+import struct
+import time
+from abc import abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcnsynth import layout
+from gcnsynth.backends.engine import Engine
+from gcnsynth.errors import BackendError
+from gcnsynth.tables import Audio
+
+IDLE_S = 0.1  # a kernel leaves after this long without a job, so a dead host frees the GPU
+LIFE_S = 0.5  # and at the first pause between jobs after this; display watchdogs allow 2 s
+
+_SPIN_S = 300e-6  # longer than a live block takes, and about what a sleep would cost
+_WRAP = 0xFFFFFFFF
+_EVENT_BYTES = layout.JOB_EVENTS * layout.EVENT.itemsize
+_FRAME_BYTES = 8
+_JOB = struct.Struct("<4I")
+
+
+def _offset(field: str) -> int:
+    assert layout.MAILBOX.fields is not None
+    return layout.MAILBOX.fields[field][1]
+
+
+_SUBMITTED, _STOP, _SLOT_BYTES, _COMPLETED, _LEFT, _FAULT = (
+    _offset(name) // 4 for name in ("submitted", "stop", "slot_bytes", "completed", "left", "fault")
+)
+_JOBS_AT = _offset("jobs")
+
+
+def mailbox_size(max_blocks: int) -> int:
+    """Bytes of host memory that jobs of this length need."""
+    slot = _EVENT_BYTES + max_blocks * layout.BLOCK * _FRAME_BYTES
+    return layout.MAILBOX.itemsize + layout.JOB_SLOTS * slot
+
+
+class ResidentEngine(Engine):
+    """Feeds a kernel that stays on the device. A subclass allocates and launches.
+
+    All state is in device memory between jobs, so any launch carries on exactly where the last
+    one left. While jobs flow, a successor is always queued behind the running launch.
+    """
+
+    patience_s = 10.0  # for one job, before the kernel counts as dead
+
+    def __init__(self, memory: NDArray[np.uint8]) -> None:
+        """`memory` is `mailbox_size` bytes that the running kernel and the host both see."""
+        head = layout.MAILBOX.itemsize
+        memory[:head] = 0
+        slots = memory[head:].reshape(layout.JOB_SLOTS, -1)
+        self._head = memory[:head].data
+        self._words = self._head.cast("I")
+        self._words[_SLOT_BYTES] = slots.shape[1]
+        self._events = [slot[:_EVENT_BYTES].data for slot in slots]
+        self._audio = [slot[_EVENT_BYTES:].view(np.float32).reshape(-1, 2) for slot in slots]
+        self._frames = [0] * layout.JOB_SLOTS
+        self._submitted = self._collected = self._launched = 0
+
+    @abstractmethod
+    def _launch(self, number: int) -> None:
+        """Queue the kernel behind any earlier launch. Launches count from 1."""
+
+    @abstractmethod
+    def _running(self) -> bool:
+        """Whether any launch has yet to end. Raises `BackendError` if the device has failed."""
+
+    def submit(self, first_block: int, blocks: int, events: bytes) -> None:
+        slot = self._submitted % layout.JOB_SLOTS
+        if events:
+            self._events[slot][: len(events)] = events
+        job = first_block & _WRAP, blocks, len(events) // layout.EVENT.itemsize, slot
+        _JOB.pack_into(self._head, _JOBS_AT + slot * _JOB.size, *job)
+        self._frames[slot] = blocks * layout.BLOCK
+        self._submitted += 1
+        self._words[_SUBMITTED] = self._submitted & _WRAP
+        self._keep_queued()
+
+    def collect(self) -> Audio:
+        words, before = self._words, self._collected & _WRAP
+        if words[_COMPLETED] == before:
+            start = time.perf_counter()
+            while words[_COMPLETED] == before:
+                if (waited := time.perf_counter() - start) > _SPIN_S:
+                    self._idle(waited)
+                    self._keep_queued()
+        slot = self._collected % layout.JOB_SLOTS
+        self._collected += 1
+        return self._audio[slot][: self._frames[slot]]
+
+    def stop(self) -> None:
+        """Make the kernel leave, and wait for that. The next job starts it again."""
+        self._words[_STOP] = 1
+        start = time.perf_counter()
+        while self._running():
+            self._idle(time.perf_counter() - start)
+        self._words[_STOP] = 0
+
+    def _keep_queued(self) -> None:
+        while self._launched - self._words[_LEFT] < 2:
+            self._launched += 1
+            self._launch(self._launched)
+
+    def _idle(self, waited: float) -> None:
+        # The time is checked against a fresh look at the device, since this process may be the
+        # one that was held up.
+        answered = self._words[_COMPLETED] != self._collected & _WRAP and not self._words[_STOP]
+        if self._running() and waited > self.patience_s and not answered:
+            self._words[_FAULT] = 1
+        if self._words[_FAULT]:
+            raise BackendError(f"the kernel on {self.device} has stopped answering")
+        time.sleep(50e-6)

@@ -1,0 +1,23 @@
+"""An instrument's arena on an OpenCL device."""
+
+import numpy as np
+import pyopencl as cl
+
+from gcnsynth.backends.arena import Arena
+from gcnsynth.backends.engine import State
+
+
+class DeviceArena:
+    """The filled buffer, and a queue of its own for the kernels that use it."""
+
+    def __init__(self, context: cl.Context, arena: Arena) -> None:
+        self.queue = cl.CommandQueue(context)
+        self.buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, arena.size)
+        self._state = arena.state
+        cl.enqueue_copy(self.queue, self.buffer, arena.image)
+
+    def read_state(self) -> State:
+        """Wait for the queue, and copy the state to the host."""
+        state = np.empty(self._state.stop - self._state.start, np.uint8)
+        cl.enqueue_copy(self.queue, state, self.buffer, src_offset=self._state.start)
+        return state

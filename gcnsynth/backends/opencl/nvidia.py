@@ -1,0 +1,105 @@
+"""The engine for NVIDIA GPUs: a resident kernel, fed through host memory."""
+
+import ctypes
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pyopencl as cl
+
+from gcnsynth import layout
+from gcnsynth.backends.arena import lay_out
+from gcnsynth.backends.engine import Request, State
+from gcnsynth.backends.mailbox import IDLE_S, LIFE_S, ResidentEngine, mailbox_size
+from gcnsynth.backends.opencl.memory import DeviceArena
+from gcnsynth.backends.opencl.program import Shape, build, explained, refuse_forked_child
+from gcnsynth.errors import BackendError
+from gcnsynth.tables import Tables
+
+_STRETCH = 128
+_BLOCKS_PER_UNIT = 128  # in a job, so that one takes some 50 ms on a small GPU as on a large one
+_MEM_LOCATION_HOST_NV = 1
+
+
+def _host_buffer(context: cl.Context, size: int) -> cl.Buffer:
+    """Host memory that a running kernel sees. No standard OpenCL buffer is, on this driver."""
+    pointer, u64 = ctypes.c_void_p, ctypes.c_uint64
+    # On Linux the loader to ask is the one that pyopencl's own library is linked to.
+    loader = ctypes.CDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
+    find = loader.clGetExtensionFunctionAddressForPlatform
+    find.argtypes, find.restype = [pointer, ctypes.c_char_p], pointer
+    signature = ctypes.CFUNCTYPE(pointer, pointer, u64, u64, ctypes.c_size_t, pointer, pointer)
+    create = signature(find(context.devices[0].platform.int_ptr, b"clCreateBufferNV"))
+    status = ctypes.c_int()
+    flags = cl.mem_flags.READ_WRITE
+    handle = create(context.int_ptr, flags, _MEM_LOCATION_HOST_NV, size, None, ctypes.byref(status))
+    if status.value:
+        raise BackendError(f"clCreateBufferNV failed with error {status.value}")
+    return cl.Buffer.from_int_ptr(handle, retain=False)
+
+
+class NvidiaEngine(ResidentEngine):
+    """One group on each multiprocessor, which leaves room for other engines beside it."""
+
+    backend = "gpu"
+
+    def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
+        self.device = f"{device.name.strip()}, resident kernel"
+        self.max_blocks = _BLOCKS_PER_UNIT * device.max_compute_units
+        self._groups, self._threads = device.max_compute_units, shape.warps * shape.width
+        self._last: cl.Event | None = None
+        size = mailbox_size(self.max_blocks)
+        with explained(self.device):
+            self._program = build(device, replace(shape, resident=True))
+            context = self._program.context
+            self._memory = DeviceArena(context, lay_out(tables, _STRETCH, request.state))
+            self._mailbox = _host_buffer(context, size)
+            access = cl.map_flags.READ | cl.map_flags.WRITE
+            queue = self._memory.queue
+            mapped, _ = cl.enqueue_map_buffer(queue, self._mailbox, access, 0, size, np.uint8)
+            self._kernel = cl.Kernel(self._program, "stay_resident")
+            times = np.uint32(IDLE_S * 1e9), np.uint32(LIFE_S * 1e9)
+            self._kernel.set_args(self._memory.buffer, self._mailbox, np.uint32(0), *times)
+        super().__init__(mapped)
+
+    def _enqueue(self, kernel: cl.Kernel) -> cl.Event:
+        queue, threads = self._memory.queue, self._threads
+        event = cl.enqueue_nd_range_kernel(queue, kernel, (self._groups * threads,), (threads,))
+        queue.flush()
+        return event
+
+    def _launch(self, number: int) -> None:
+        refuse_forked_child()
+        with explained(self.device):
+            self._kernel.set_arg(2, number.to_bytes(4, "little"))
+            self._last = self._enqueue(self._kernel)
+
+    def _running(self) -> bool:
+        refuse_forked_child()
+        with explained(self.device):
+            status = self._last.command_execution_status if self._last else 0
+        if status < 0:
+            raise BackendError(f"the kernel on {self.device} failed with error {status}")
+        return status != cl.command_execution_status.COMPLETE
+
+    def barrier_rate(self, count: int = 200_000) -> float:
+        """Global barriers a second, with no work between them."""
+        self.stop()
+        sync = np.zeros(1, layout.SYNC)
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        buffer = cl.Buffer(self._program.context, flags, hostbuf=sync)
+        kernel = cl.Kernel(self._program, "meet_often")
+        kernel.set_args(buffer, np.uint32(count))
+        start = time.perf_counter()
+        self._enqueue(kernel).wait()
+        seconds = time.perf_counter() - start
+        cl.enqueue_copy(self._memory.queue, sync, buffer)
+        return int(sync["arrivals"][0, 0]) / self._groups / seconds
+
+    def capture(self) -> State:
+        self.stop()
+        return self._memory.read_state()
+
+    def close(self) -> None:
+        self.stop()

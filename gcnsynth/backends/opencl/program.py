@@ -1,0 +1,122 @@
+"""Finds OpenCL devices, and builds the kernel for one."""
+
+import functools
+import os
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+
+import numpy as np
+import pyopencl as cl
+
+from gcnsynth import layout
+from gcnsynth.backends.opencl import pocl
+from gcnsynth.errors import BackendError
+from gcnsynth.resources import KERNELS
+
+_lock = threading.Lock()
+_first_process = functools.cache(os.getpid)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The build options that kernels/lanes.cl and kernels/resident.cl explain."""
+
+    width: int
+    pass_: int
+    gpu: bool = False
+    nvidia: bool = False
+    resident: bool = False
+    warps: int = 4
+
+
+def refuse_forked_child() -> None:
+    """OpenCL's threads do not survive a fork, so any call in the child could hang."""
+    if _first_process() != os.getpid():
+        raise BackendError(
+            "OpenCL cannot be used in a process forked after gcnsynth has run in its parent: "
+            "start workers with the 'spawn' or 'forkserver' method"
+        )
+
+
+@contextmanager
+def explained(device: str) -> Iterator[None]:
+    """Turn the driver's errors into ours."""
+    try:
+        yield
+    except cl.Error as error:
+        raise BackendError(f"OpenCL failed on {device}: {' '.join(str(error).split())}") from error
+
+
+def find_devices(kind: str) -> list[cl.Device]:
+    """The devices of a kind, "cpu" or "gpu", the likely fastest first."""
+    refuse_forked_child()
+    wanted = cl.device_type.GPU if kind == "gpu" else cl.device_type.CPU
+    found = []
+    with _lock:
+        try:
+            platforms = cl.get_platforms()
+        except cl.Error:  # the loader's way to say that there are none
+            return []
+        for platform in platforms:
+            try:
+                found += platform.get_devices(wanted)
+            except cl.Error:  # a driver without such a device, or without its hardware
+                continue
+    return sorted(found, key=lambda d: (d.host_unified_memory, -d.max_compute_units))
+
+
+def shape_for(device: cl.Device) -> Shape:
+    """The best build for plain launches on a device."""
+    if device.type & cl.device_type.GPU:
+        volta = "cl_nv_create_buffer" in device.extensions and (
+            device.compute_capability_major_nv >= 7
+        )
+        return Shape(32, 8, gpu=True, nvidia=volta)
+    # AVX-512 has 32 registers of 16 floats; AVX2 has 16 of 8.
+    return Shape(16, 8) if device.native_vector_width_float >= 16 else Shape(8, 6)
+
+
+def build(device: cl.Device, shape: Shape) -> cl.Program:
+    """The program for a device, built once in a process. Any thread may call this."""
+    with _lock:
+        return _build(device, shape)
+
+
+@functools.cache
+def _context(device: cl.Device) -> cl.Context:
+    pocl.prepare(device)
+    return cl.Context([device])
+
+
+@functools.cache
+def _build(device: cl.Device, shape: Shape) -> cl.Program:
+    options = {name.strip("_").upper(): int(value) for name, value in asdict(shape).items()}
+    defines = [f"#define {name} {value}" for name, value in (layout.CONSTANTS | options).items()]
+    structs = [_declaration(name, record) for name, record in layout.RECORDS.items()]
+    source = "\n".join([*defines, *structs, _paste("piano.cl")])
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        return cl.Program(_context(device), source).build(["-cl-denorms-are-zero"])
+
+
+def _paste(name: str) -> str:
+    """A source file with its includes in place, so that drivers' caches see every change."""
+    text = (KERNELS / name).read_text(encoding="utf-8")
+    return re.sub(r'#include "(.+)"', lambda include: _paste(include[1]), text)
+
+
+def _type_name(name: str) -> str:
+    return name.title().replace("_", "")
+
+
+def _declaration(name: str, record: np.dtype[np.void]) -> str:
+    types = {np.dtype(layout.U32): "uint", np.dtype(layout.F32): "float"}
+    types |= {known: _type_name(key) for key, known in layout.RECORDS.items()}
+    members = "".join(
+        f"{types[record[field].base]} {field}{''.join(f'[{n}]' for n in record[field].shape)}; "
+        for field in record.names or ()
+    )
+    return f"typedef struct {{ {members}}} {_type_name(name)};"

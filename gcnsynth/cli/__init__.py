@@ -1,0 +1,1 @@
+"""The `gcnsynth` command: thin commands over the library."""

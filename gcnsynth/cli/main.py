@@ -1,0 +1,49 @@
+"""Picks the command. Each is a module here with `add_arguments(parser)` and `run(args) -> int`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from gcnsynth.cli.messages import say
+from gcnsynth.errors import GcnsynthError
+
+COMMANDS = {
+    "play": "play MIDI files through the sound card",
+    "live": "play from a MIDI keyboard",
+    "render": "turn MIDI files into audio files",
+    "presets": "list the instruments, or print one for editing",
+    "fit": "make a preset from recorded notes",
+    "devices": "list compute, audio and MIDI devices",
+    "doctor": "test each back end, and name the fix for what is missing",
+    "bench": "measure a device's speed",
+    "gcn": "build the assembly kernel",
+}
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return the exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="gcnsynth", description="A physically modelled piano.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    parsers = {n: commands.add_parser(n, help=h, description=h) for n, h in COMMANDS.items()}
+    try:
+        if words and words[0] in COMMANDS:
+            # Only the chosen command is imported: start-up time counts.
+            command = importlib.import_module(f"gcnsynth.cli.{words[0]}")
+            command.add_arguments(parsers[words[0]])
+            return int(command.run(parsers[words[0]].parse_intermixed_args(words[1:])))
+        if parser.parse_args(words).version:
+            from importlib.metadata import version
+
+            print(f"gcnsynth {version('gcnsynth')}")
+        else:
+            parser.print_help()
+        return 0
+    except GcnsynthError as error:
+        say(str(error))
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED

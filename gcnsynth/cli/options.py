@@ -1,0 +1,89 @@
+"""The options that several commands share."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from gcnsynth import midi, preset
+from gcnsynth.backends.choice import BACKENDS
+from gcnsynth.cli.messages import say
+from gcnsynth.offline.rendering import Span
+from gcnsynth.resources import DEMO
+from gcnsynth.sound import Sound, SoundOptions
+
+
+def add_preset_options(parser: argparse.ArgumentParser) -> None:
+    """Which instrument."""
+    add = parser.add_argument_group("instrument").add_argument
+    add("--preset", default=preset.DEFAULT, metavar="NAME|FILE", help="see `gcnsynth presets`")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting")
+    add("--seed", type=int, metavar="N", help="another specimen of the same instrument")
+
+
+def add_sound_options(parser: argparse.ArgumentParser) -> None:
+    """The instrument, its level and room, and the back end. The rate is each command's own."""
+    add_preset_options(parser)
+    add = parser.add_argument_group("sound and engine").add_argument
+    add("--dry", action="store_true", help="turn the room off")
+    add("--gain", type=float, default=0.0, metavar="DB", help="louder or softer")
+    add("--backend", choices=BACKENDS, default="auto", help="default: the fastest that works")
+    add("--gcn-target", default=Sound.gcn_target, metavar="GFX", help="for gcn-emulator")
+
+
+def settings(args: argparse.Namespace) -> dict[str, object]:
+    """What `--set` asks for."""
+    return dict(map(preset.parse_setting, args.set))
+
+
+def sound_options(args: argparse.Namespace) -> SoundOptions:
+    """The keyword arguments of `Sound` and `Synth`, but for the rate."""
+    return SoundOptions(
+        preset=args.preset,
+        settings=settings(args),
+        seed=args.seed,
+        dry=args.dry,
+        gain=args.gain,
+        backend=args.backend,
+        gcn_target=args.gcn_target,
+    )
+
+
+def add_file_options(parser: argparse.ArgumentParser) -> None:
+    """How to read a MIDI file, and which part of it to play."""
+    add = parser.add_argument_group("music").add_argument
+    add("--start", type=float, default=0.0, metavar="S", help="begin so many seconds in")
+    add("--duration", type=float, metavar="S", help="stop the music after so many seconds")
+    add("--tail", type=float, metavar="S", help="seconds after the end (default: until silent)")
+    add("--speed", type=float, default=1.0, metavar="FACTOR", help="2 is twice as fast")
+    add("--transpose", type=int, default=0, metavar="SEMITONES", help="up, or down if negative")
+    add("--channels", type=_channels, metavar="LIST", help="like 1,3-5 (default: all but drums)")
+
+
+def span(args: argparse.Namespace) -> Span:
+    """What `--start`, `--duration` and `--tail` ask for."""
+    return Span(args.start, args.duration, args.tail)
+
+
+def read_performance(name: str, args: argparse.Namespace) -> midi.Performance:
+    """Read a file, "-" for standard input, or the demo, and print its warnings and notices."""
+    source: midi.Source = sys.stdin.buffer if name == "-" else Path(name)
+    if name == DEMO.name and not os.path.lexists(name):
+        say(f"there is no {name} here, so this is the demo that comes with gcnsynth")
+        source = DEMO
+    performance = midi.load(
+        source, channels=args.channels, speed=args.speed, transpose=args.transpose
+    )
+    for line in (*performance.warnings, *performance.notices):
+        say(f"{performance.name}: {line}")
+    return performance
+
+
+def _channels(text: str) -> list[int]:
+    try:
+        pairs = [(int(p.partition("-")[0]), int(p.rpartition("-")[2])) for p in text.split(",")]
+    except ValueError:
+        pairs = []
+    if not pairs or not all(1 <= low <= high <= 16 for low, high in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of channels 1 to 16, like 1,3-5")
+    return sorted({channel for low, high in pairs for channel in range(low, high + 1)})

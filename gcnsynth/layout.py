@@ -1,0 +1,179 @@
+"""The one definition of every constant and record that Python and the kernels share.
+
+Each upper-case integer here reaches both kernels under its own name, and so does each record.
+docs/engine.md says how they fit together.
+"""
+
+from typing import Any
+
+import numpy as np
+
+BLOCK = 64  # samples: controls change, and banks wake, only between blocks
+SLEEP_BLOCKS = 8  # a bank looks for dead modes after every block whose number ends this period
+TILE = 64  # modes stored side by side
+DAMPER_MODES = 16  # aligned runs of this many modes share one damper
+AWAKE_MODES = 8  # modes for each bit of a bank's `awake` mask
+BANK_MODES = 256  # the most in one bank
+HAMMER_MODES = 128  # the modes that a hammer's bank stores, padding included
+HUSH_SHIFT = 8  # full hush takes 2 ** -HUSH_SHIFT from every mode's `keep`
+
+LOWEST_KEY = 21
+KEYS = 88
+
+# Control channels. A key's channel holds its lift; in a frame it holds its damper's pressure.
+CHANNEL_KEY = 0
+CHANNEL_FLOOR = 88  # for each key: the energy per mode below which its modes sleep
+CHANNEL_BODY_FLOOR = 176  # the same for banks that belong to no one key
+CHANNEL_SUSTAIN = 177
+CHANNEL_SHIFT = 178  # una corda
+CHANNEL_HUSH = 179  # 1 silences everything, undamped strings and the room too
+CHANNEL_NOISE = 180  # the square root of each noise source's amplitude
+CHANNEL_ZERO = 191  # never moved: the damper of modes that have none
+CHANNELS = 192
+NOISES = 2  # dampers, pedal
+NOISE_SAMPLES = 65536
+
+# Bus rows with a fixed place. The tables number all others.
+ROW_STRIKE = 0  # for each key: a flagged block starts with the three numbers of a strike
+ROW_NOISE = 88
+FIXED_ROWS = 90
+
+BUS_DEPTH = 4  # stretches that a row holds, so a reader is at most three stages after the writer
+FRAME_DEPTH = 16  # the same for control frames, and so the most stages
+
+ROOM_LINES = 16
+ROOM_TAPS = 4  # a line's loss filter is symmetric: the centre tap and three on each side
+ROOM_MIRROR = 128  # a line's first samples stand again behind its end, so no read wraps
+
+KIND_CONTROL = 0  # events -> control frames, strike rows, noise rows
+KIND_HAMMER = 1  # a bank with a hammer in its loop
+KIND_STRUCK = 2  # a bank driven through `push_x` and `push_y`, which the soft pedal shifts
+KIND_RESONANT = 3  # a bank driven through `push_x` alone, as far as its dampers are open
+KIND_MIX = 4  # the weighted sum of its terms
+KIND_OUTPUT = 5  # `terms` terms for the left side, as many for the right, and the room
+
+JOB_SLOTS = 2  # jobs in flight
+JOB_EVENTS = 8192  # the most in one job
+
+
+def record(**fields: Any) -> np.dtype[np.void]:
+    """A packed record with these fields, in this order."""
+    return np.dtype(list(fields.items()))
+
+
+U32, F32 = "<u4", "<f4"
+
+# One sample of a mode, with u the bank's input and both lines reading the old x and y:
+#     x' = keep * x + y + push_x * u
+#     y' = y - spring * x + push_y * u
+# Its output is x'. In a block, `keep` is less by damping * pressure and by the hush.
+MODE_TILE = record(
+    keep=(F32, TILE),
+    spring=(F32, TILE),
+    damping=(F32, TILE),
+    damper=(U32, TILE),  # channel
+    push_x=(F32, TILE),
+    push_y=(F32, TILE),
+    shift_x=(F32, TILE),  # what full una corda adds to push_x
+    shift_y=(F32, TILE),
+    read_x=(F32, TILE),  # the string's next displacement under the hammer, mm
+    read_y=(F32, TILE),
+)
+MODE_STATE = record(x=(F32, TILE), y=(F32, TILE))
+
+TERM = record(row=U32, weight=F32)
+
+TASK = record(
+    kind=U32,
+    stage=U32,
+    first_term=U32,  # a hammer's one term is its strike row
+    terms=U32,
+    row=U32,  # output; a hammer also writes its force to row + 1 and its square to row + 2
+    first_tile=U32,
+    modes=U32,
+    floor=U32,  # channel
+    part=U32,  # a mix is shared out in time: this task takes that part of so many
+    parts=U32,
+    recoil=F32,  # what 1 N takes from the hammer's speed in one sample, mm per sample
+    exponent=F32,  # of the felt's stiffness: one less than that of its force
+    hysteresis=F32,  # relative gain in stiffness per mm per sample of compression speed
+    slack=F32,  # a linear spring behind the felt, mm/N: it keeps the explicit step stable
+    give=F32,  # how much further the strings yield at full una corda, relative
+    phantom=F32,  # the square is written while phantom * energy ** 2 is over the floor
+)
+TASK_STATE = record(
+    awake=U32,  # modes that are not covered by a set bit are exactly zero
+    squaring=U32,
+    flying=U32,  # the hammer is near the string
+    position=F32,  # mm
+    speed=F32,  # mm per sample
+    squeeze=F32,  # the last sample's compression, mm; negative when apart
+    stiffness=F32,  # N at 1 mm
+    spare=U32,
+)
+
+# A channel event: the value jumps up to `a` if it is lower, then moves to `b` by `c` a block.
+# With `channel` = CHANNELS + key it is a strike: sample in the block, speed and stiffness.
+EVENT = record(block=U32, channel=U32, a=F32, b=F32, c=F32)
+CHANNEL_STATE = record(value=(F32, CHANNELS), target=(F32, CHANNELS), step=(F32, CHANNELS))
+
+ROOM = record(
+    length=U32,  # of each line's ring, a power of two; 0 for no room
+    spacing=U32,  # samples between taps
+    delay=(U32, ROOM_LINES),  # of the centre tap
+    taps=(F32, ROOM_LINES * ROOM_TAPS),  # for each line, from the centre outwards
+    feed=(F32, ROOM_LINES),  # even lines are fed from the left, odd ones from the right
+    left=(F32, ROOM_LINES),
+    right=(F32, ROOM_LINES),
+)
+
+# All device memory is one arena that starts with this record. `_at` fields are byte offsets.
+HEADER = record(
+    tasks=U32,
+    stages=U32,
+    stretch=U32,  # blocks that a task runs between barriers
+    row_floats=U32,  # from one bus row to the next
+    row_flags=U32,
+    tasks_at=U32,
+    terms_at=U32,
+    tiles_at=U32,
+    noise_at=U32,
+    room_at=U32,
+    task_states_at=U32,
+    mode_states_at=U32,
+    channels_at=U32,
+    lines_at=U32,
+    sync_at=U32,
+    flags_at=U32,  # one word for each row and block: zero means silent, and the samples are stale
+    frames_at=U32,
+    events_at=U32,
+    bus_at=U32,
+)
+
+JOB = record(first_block=U32, blocks=U32, events=U32, slot=U32)
+
+# What the groups of a resident kernel tell each other. Busy words have a cache line each.
+SYNC = record(
+    arrivals=(U32, 32),
+    roll=(U32, 32),
+    verdict=(U32, 32),
+    job=JOB,  # no blocks means leave
+    completed=U32,
+)
+
+# Host memory for a resident kernel starts with this. Each word has one writer.
+MAILBOX = record(
+    submitted=U32,  # host: jobs so far; job n lies in slot n % JOB_SLOTS
+    stop=U32,  # host
+    slot_bytes=U32,  # host: a slot holds JOB_EVENTS events, then interleaved stereo
+    host_spare=(U32, 29),
+    completed=U32,  # kernel: jobs so far
+    left=U32,  # kernel: launches that have ended
+    fault=U32,  # kernel: a barrier timed out, and the state is lost
+    kernel_spare=(U32, 29),
+    jobs=(JOB, JOB_SLOTS),
+    jobs_spare=(U32, 56),
+)
+
+CONSTANTS = {name: v for name, v in globals().items() if name.isupper() and type(v) is int}
+RECORDS = {name: v for name, v in globals().items() if isinstance(v, np.dtype)}

@@ -1,0 +1,1 @@
+"""Turns a preset into tables. Plain NumPy, at set-up only."""

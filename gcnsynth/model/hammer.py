@@ -1,0 +1,109 @@
+"""The felt hammer: what it feels of the strings, and what keeps its step stable."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gcnsynth import layout
+from gcnsynth.model.chance import dice
+from gcnsynth.model.modes import LOWEST_RATE, Modes, Real
+from gcnsynth.model.strings import Unison
+from gcnsynth.preset import Preset
+
+_MOST_PARTIALS = 68  # that the hammer feels; the rest of its bank goes to low partials in full
+_STABILITY_MARGIN = 3.0
+_HEARD_S = 0.2  # of a note that may be staccato
+
+
+@dataclass(frozen=True)
+class Felt:
+    """One key's hammer."""
+
+    mass_kg: float
+    stiffness: float  # N at 1 mm
+    exponent: float
+    hysteresis_s_m: float
+
+
+def felt(preset: Preset, key: int) -> Felt:
+    """The hammer of a key."""
+    hammer = preset.hammer
+    wear = np.exp(hammer.unevenness * dice(preset, "felt", key).normal())
+    return Felt(
+        float(hammer.mass_g(key)) / 1000,
+        float(hammer.hardness * hammer.felt_n(key) * wear),
+        float(hammer.felt_exponent(key)),
+        float(hammer.hysteresis_s_m(key)),
+    )
+
+
+def speed_m_s(preset: Preset, velocity: ArrayLike) -> Real:
+    """The hammer's speed at the string."""
+    shaped = 127 * (np.asarray(velocity) / 127) ** preset.hammer.velocity_curve
+    return preset.hammer.speed_m_s(shaped)
+
+
+def split(strings: Unison, below_hz: float) -> tuple[Modes, Modes]:
+    """The modes in the hammer's loop, and those that only follow its force.
+
+    Low partials are felt with all their modes, so a restrike meets the string as it rings. For
+    each higher one its strongest mode stands in: during a contact the others keep its phase.
+    """
+    partials, each = strings.pole.shape
+    felt_count = int(
+        np.clip(np.sum(strings.pole.imag.max(1) < 2 * np.pi * below_hz), 1, _MOST_PARTIALS)
+    )
+    whole = min(felt_count, (layout.HAMMER_MODES - felt_count) // (each - 1))
+    yielding = strings.gain * strings.read
+    partial = np.arange(whole, felt_count)
+    strongest = np.abs(yielding[partial]).argmax(axis=1)
+    read, shift = strings.read.copy(), strings.shift.copy()
+    read[partial, strongest] = yielding[partial].sum(axis=1) / strings.gain[partial, strongest]
+    shift[whole:] = 0  # or a stand-in would no longer match the modes that it stands for
+    is_felt = np.zeros((partials, each), bool)
+    is_felt[:whole] = is_felt[partial, strongest] = True
+    modes = replace(strings, read=read, shift=shift).modes()
+    return modes[is_felt.ravel()], modes[~is_felt.ravel()]
+
+
+def task_fields(hammer: Felt, strings: Unison, felt_modes: Modes, rate: int) -> dict[str, float]:
+    """The hammer's constants in a task record."""
+    # An explicit step is stable while stiffness times the yield at half the rate is under one.
+    z = np.exp(felt_modes.pole / LOWEST_RATE)
+    strings_yield = np.abs(felt_modes.gain * felt_modes.read * z / (1 + z)) * np.sin(
+        np.angle(z) / 2
+    )
+    nyquist_yield = strings_yield.sum() * (1 + strings.give) / LOWEST_RATE
+    nyquist_yield += 1000 / (4 * hammer.mass_kg * LOWEST_RATE**2)
+    return {
+        "recoil": 1000 / (hammer.mass_kg * rate**2),
+        "exponent": hammer.exponent - 1,
+        "hysteresis": hammer.hysteresis_s_m * rate / 1000,
+        "slack": float(_STABILITY_MARGIN * nyquist_yield),
+        "give": strings.give,
+    }
+
+
+def amplitudes(hammer: Felt, modes: Modes, speed: ArrayLike) -> Real:
+    """A rough forecast of each mode's amplitude, for each speed in m/s."""
+    speed = np.asarray(speed)[..., None]
+    power = hammer.exponent + 1
+    squeeze_mm = (500 * power * hammer.mass_kg * speed**2 / hammer.stiffness) ** (1 / power)
+    contact_s = 3.2e-3 * squeeze_mm / speed
+    impulse = 1.7 * hammer.mass_kg * speed / (1 + (1.4 * modes.hz * contact_s) ** 2)
+    return np.asarray(impulse * np.abs(modes.gain))
+
+
+def energy(hammer: Felt, modes: Modes, speed: ArrayLike) -> Real:
+    """A rough forecast of the integral of a short note's square, for each speed."""
+    lasting = np.minimum(-0.5 / modes.pole.real, _HEARD_S)
+    return np.asarray(amplitudes(hammer, modes, speed) ** 2 @ lasting / 2)
+
+
+def longest_first(hammer: Felt, modes: Modes) -> Modes:
+    """Modes in the order in which they fall silent, so that neighbours can sleep together."""
+    level = np.log(amplitudes(hammer, modes, 2.5) + 1e-30)
+    floor = 0.5 * np.log(energy(hammer, modes, 2.5)) - 12
+    over = level - floor
+    return modes[np.argsort(np.where(over > 0, over / modes.pole.real, -over), kind="stable")]

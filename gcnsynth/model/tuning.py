@@ -1,0 +1,26 @@
+"""The pitch of each key."""
+
+from gcnsynth.errors import PresetError
+from gcnsynth.model.chance import dice
+from gcnsynth.preset import Preset
+from gcnsynth.preset.scales import temperament
+
+_A4 = 69
+_RANGE_HZ = 8.0, 10000.0
+
+
+def first_partial_hz(preset: Preset, key: int) -> float:
+    """A4 is at concert pitch in every scale, but for the stretch that its curve gives there."""
+    tuning = preset.tuning
+    scale = preset.scale or temperament(tuning.temperament)
+    cents = scale.above_root(key - tuning.root_key) - scale.above_root(_A4 - tuning.root_key)
+    cents += tuning.stretch * float(tuning.stretch_cents(key))
+    if key != _A4:  # the one that is set by the fork
+        cents += tuning.error_cents * dice(preset, "tuning", key).normal()
+    hz = tuning.concert_pitch_hz * 2 ** min(cents / 1200, 20)
+    if not _RANGE_HZ[0] <= hz <= _RANGE_HZ[1]:
+        raise PresetError(
+            f"tuning.scala: this scale puts key {key} at {hz:.4g} Hz, "
+            f"and strings reach from {_RANGE_HZ[0]:g} to {_RANGE_HZ[1]:g} Hz"
+        )
+    return float(hz)

@@ -1,0 +1,150 @@
+"""Reads and writes presets as TOML."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from gcnsynth.errors import PresetError
+from gcnsynth.preset.fields import Curve, Rule, nearest
+from gcnsynth.preset.scales import Scale, read_scala
+from gcnsynth.preset.schema import RULES, SECTIONS, Preset
+from gcnsynth.resources import PRESETS
+
+DEFAULT = "concert-grand"
+FORMAT = 1
+
+PresetSource: TypeAlias = str | os.PathLike[str] | Preset
+Values = dict[str, Any]
+
+_MOST_BYTES = 1 << 20
+_SCALA = "tuning.scala"
+_DEGREE = Rule("a degree of a scale", -24000, 24000)
+
+
+def names() -> list[str]:
+    """The built-in presets, the default first."""
+    return sorted((path.stem for path in PRESETS.glob("*.toml")), key=lambda n: (n != DEFAULT, n))
+
+
+def load(source: PresetSource = DEFAULT, settings: Mapping[str, object] | None = None) -> Preset:
+    """A built-in preset, a file or a `Preset`, changed by settings like {"room.decay_s": 2}."""
+    if isinstance(source, Preset):
+        values = _checked(tomllib.loads(dump(source)), "the preset", Path())
+    else:
+        values = _read(_find(source, Path()), ())
+    values |= _checked(settings or {}, "--set", Path())
+    parts = {
+        name: section(**{k.partition(".")[2]: values[k] for k in RULES if k.startswith(f"{name}.")})
+        for name, section in SECTIONS.items()
+    }
+    top = {key: value for key, value in values.items() if "." not in key}
+    return Preset(scale=values.get(_SCALA), **top, **parts)
+
+
+def parse_setting(text: str) -> tuple[str, object]:
+    """Split `key=value`. The value is TOML, but a word or a path needs no quotes."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise PresetError(f"--set {text}: write it as key=value, like hammer.hardness=1.5")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value
+
+
+def dump(preset: Preset) -> str:
+    """The whole preset as a file for editing. Loading it gives the same preset."""
+    description = json.dumps(preset.description, ensure_ascii=False).replace("\x7f", "\\u007f")
+    lines = [f"format = {FORMAT}", f"description = {description}"]
+    section = ""
+    for key, rule in RULES.items():
+        prefix, _, name = key.rpartition(".")
+        if prefix != section:
+            lines += ["", f"[{(section := prefix)}]"]
+            if section == "tuning" and preset.scale:
+                lines.append(f"scala = {list(preset.scale.cents)}")
+        allowed = ", ".join(rule.choices) or f"{rule.low:g} to {rule.high:g}"
+        by = f", by {rule.axis}" if rule.axis else ""
+        lines += [f"# {rule.about} ({allowed}{by})", f"{name} = {_toml(attrgetter(key)(preset))}"]
+    return "\n".join(lines) + "\n"
+
+
+def _toml(value: object) -> str:
+    if not isinstance(value, Curve):
+        return json.dumps(value)
+    return "{ " + ", ".join(f"{at} = {float(v)!r}" for at, v in value.points) + " }"
+
+
+def _find(source: str | os.PathLike[str], folder: Path) -> Path:
+    if source in names():
+        return PRESETS / f"{source}.toml"
+    path = folder / Path(source).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it never raises)
+        hint = nearest(str(source), names())
+        raise PresetError(f"{path}: no such file, and not one of {', '.join(names())}{hint}")
+    return path
+
+
+def _read(path: Path, children: tuple[Path, ...]) -> Values:
+    """A file's values over those of the presets that it extends."""
+    if path.resolve() in children:
+        raise PresetError(f"{path}: it extends itself, by way of {children[-1]}")
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MOST_BYTES + 1)
+        if len(text) > _MOST_BYTES:
+            raise PresetError(f"{path}: a preset is at most 1 MiB")
+        document = tomllib.loads(text)
+    except OSError as error:
+        raise PresetError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise PresetError(f"{path}: this is not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise PresetError(f"{path}: not valid TOML: {error}") from error
+    parent = document.pop("extends", None if path == PRESETS / f"{DEFAULT}.toml" else DEFAULT)
+    values = _checked(document, str(path), path.parent)
+    if parent is None:
+        return values
+    try:
+        parent_path = _find(str(parent), path.parent)
+    except PresetError as error:
+        raise PresetError(f"{path}: extends: {error}") from error
+    return _read(parent_path, (*children, path.resolve())) | values
+
+
+def _checked(document: Mapping[str, object], origin: str, folder: Path) -> Values:
+    flat: dict[str, object] = {}
+    for name, value in document.items():
+        if name in SECTIONS and isinstance(value, Mapping):
+            flat |= {f"{name}.{key}": inner for key, inner in value.items()}
+        else:
+            flat[name] = value
+    if (version := flat.pop("format", FORMAT)) != FORMAT:
+        raise PresetError(f"{origin}: format {version!r} is unknown; this gcnsynth reads {FORMAT}")
+    # A temperament chosen here is meant to be heard, whatever scale the parent has.
+    values: Values = {_SCALA: None} if "tuning.temperament" in flat else {}
+    for key, value in flat.items():
+        try:
+            values[key] = _value(key, value, folder)
+        except (ValueError, PresetError) as error:
+            raise PresetError(f"{origin}: {key}: {error}") from error
+    return values
+
+
+def _value(key: str, value: object, folder: Path) -> object:
+    if key == "description":
+        return str(value)
+    if key == _SCALA:
+        if isinstance(value, list) and value:
+            return Scale(tuple(_DEGREE.check(cents) for cents in value))
+        return read_scala(folder / Path(str(value)).expanduser())
+    if key not in RULES:
+        known = [*RULES, _SCALA, "description", "extends", "format"]
+        elsewhere = [name for name in known if name.endswith(f".{key.rpartition('.')[2]}")]
+        hint = f"; did you mean {' or '.join(elsewhere)}?" if elsewhere else nearest(key, known)
+        raise ValueError(f"there is no such setting{hint}")
+    return RULES[key].check(value)

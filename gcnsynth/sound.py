@@ -1,0 +1,69 @@
+"""The options that decide what is heard, and on which device it is computed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypedDict
+
+from gcnsynth import preset as presets
+from gcnsynth.errors import OptionError
+from gcnsynth.instrument import tables_for, without_room
+from gcnsynth.preset import Preset, PresetSource
+from gcnsynth.tables import Tables
+
+LOWEST_RATE, HIGHEST_RATE = 8000, 192000
+MOST_GAIN_DB = 60.0
+_LOWEST_MODEL_RATE = 44100
+
+
+class SoundOptions(TypedDict, total=False):
+    """The fields of `Sound`, as keyword arguments."""
+
+    preset: PresetSource
+    settings: Mapping[str, object] | None
+    seed: int | None
+    rate: int
+    dry: bool
+    gain: float
+    backend: str
+    gcn_target: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sound:
+    """What `Synth`, `render` and the commands have in common."""
+
+    preset: PresetSource = presets.DEFAULT
+    settings: Mapping[str, object] | None = None
+    seed: int | None = None
+    rate: int = 48000
+    dry: bool = False
+    gain: float = 0.0  # dB, before the limiter
+    backend: str = "auto"
+    gcn_target: str = "gfx900"
+
+    def __post_init__(self) -> None:
+        if self.rate not in range(LOWEST_RATE, HIGHEST_RATE + 1):
+            raise OptionError(
+                f"the rate must be a whole number from {LOWEST_RATE} to {HIGHEST_RATE} Hz, "
+                f"not {self.rate!r}"
+            )
+        if not abs(self.gain) <= MOST_GAIN_DB:
+            raise OptionError(f"the gain must be within {MOST_GAIN_DB:g} dB of 0, not {self.gain}")
+        object.__setattr__(self, "rate", int(self.rate))
+
+    @property
+    def oversampling(self) -> int:
+        """The model runs at this multiple of the rate."""
+        return -(-_LOWEST_MODEL_RATE // self.rate)
+
+    @cached_property
+    def instrument(self) -> Preset:
+        """The preset with its settings and seed."""
+        seed = {} if self.seed is None else {"seed": self.seed}
+        return presets.load(self.preset, {**(self.settings or {}), **seed})
+
+    def tables(self) -> Tables:
+        """The instrument's tables."""
+        tables = tables_for(self.instrument, self.rate * self.oversampling)
+        return without_room(tables) if self.dry else tables

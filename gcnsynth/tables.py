@@ -1,0 +1,40 @@
+"""An instrument at one sample rate, as the numbers that the action and the kernels read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcnsynth.layout import F32, KEYS, record
+
+Records = NDArray[np.void]
+Audio = NDArray[np.float32]  # (frames, 2)
+
+# What the action needs to turn MIDI into events.
+TOUCH = record(
+    speed=(F32, 129),  # of the hammer in mm per sample, for each velocity
+    stiffness=(F32, KEYS),  # of the felt, N at 1 mm
+    energy=(F32, (KEYS, 129)),  # a rough forecast of a note's summed squares, for each velocity
+    shift_stiffness=F32,  # factors at full una corda
+    shift_speed=F32,
+    fall_s=(F32, 128),  # a damper's travel, for each release velocity
+    lift=(F32, 128),  # of the dampers, for each position of the sustain pedal
+    pedal_travel_s=F32,
+    damper_noise=(F32, KEYS),  # amplitudes
+    pedal_noise=F32,
+    ring_s=F32,  # how long a note can stay audible
+)
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Arrays of the records in `layout`. They are never written after they are built."""
+
+    rate: int
+    rows: int
+    tasks: Records
+    terms: Records
+    tiles: Records
+    noise: NDArray[np.float32]
+    room: Records
+    touch: Records

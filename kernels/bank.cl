@@ -1,0 +1,265 @@
+// Banks of resonators, and the hammer. A slot is one vec of a bank's modes.
+
+#define SLOT_BITS (WIDTH / AWAKE_MODES)
+#define MODE(field, slot) (bank->tiles[(slot) * WIDTH / TILE].field + (slot) * WIDTH % TILE)
+#define STATE(field, slot) (bank->states[(slot) * WIDTH / TILE].field + (slot) * WIDTH % TILE)
+
+enum { FREE, PUSH_X, PUSH_XY };
+
+typedef struct {
+    __global const ModeTile *tiles;
+    __global ModeState *states;
+    __global const float *frame;
+} Bank;
+
+// The inner loop. Neither line waits for the other, so a sample costs one multiply-add's latency.
+INLINE vec advance(vec *x, vec *y, vec keep, vec spring, vec push_x, vec push_y, float u,
+                   const int drive)
+{
+    vec into_x = drive == FREE ? *y : push_x * u + *y;
+    vec into_y = drive == PUSH_XY ? push_y * u + *y : *y;
+    *y = into_y - spring * *x;
+    return *x = keep * *x + into_x;
+}
+
+INLINE vec pressure(const Bank *bank, uint slot)
+{
+    return bank->frame[MODE(damper, slot)[LANE]];
+}
+
+INLINE vec damped_keep(const Bank *bank, uint slot)
+{
+    float hush = bank->frame[CHANNEL_HUSH] / (1 << HUSH_SHIFT);
+    return LOAD(MODE(keep, slot)) - (LOAD(MODE(damping, slot)) * pressure(bank, slot) + hush);
+}
+
+INLINE void load_pushes(const Bank *bank, uint slot, const int drive, vec *push_x, vec *push_y)
+{
+    float shift = bank->frame[CHANNEL_SHIFT];
+    vec plain = LOAD(MODE(push_x, slot));
+    *push_x = drive == PUSH_X ? plain * (1 - pressure(bank, slot))
+                              : plain + shift * LOAD(MODE(shift_x, slot));
+    *push_y = LOAD(MODE(push_y, slot)) + shift * LOAD(MODE(shift_y, slot));
+}
+
+// Takes the lowest slot out of a mask that has one bit for each slot.
+INLINE uint take_slot(uint *slots)
+{
+    uint lowest = *slots & -*slots;
+    *slots ^= lowest;
+    return 31 - clz(lowest);
+}
+
+// Runs the lowest `count` of `slots` for one block, and adds their output to the sums.
+INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const int count,
+                      const int drive)
+{
+    uint slot[PASS];
+    vec x[PASS], y[PASS], keep[PASS], spring[PASS], push_x[PASS], push_y[PASS];
+    UNROLL for (int n = 0; n < PASS; n++) if (n < count) {
+        slot[n] = take_slot(slots);
+        x[n] = LOAD(STATE(x, slot[n]));
+        y[n] = LOAD(STATE(y, slot[n]));
+        keep[n] = damped_keep(bank, slot[n]);
+        spring[n] = LOAD(MODE(spring, slot[n]));
+        load_pushes(bank, slot[n], drive, &push_x[n], &push_y[n]);
+    }
+    for (int start = 0; start < BLOCK; start += 4) {
+        float u[4];
+        UNROLL for (int t = 0; t < 4; t++) u[t] = work->input[start + t];
+        UNROLL for (int t = 0; t < 4; t++) {
+            vec sum = PASS * WIDTH < BANK_MODES ? SUM(work, start + t) : (vec)(-0.0f);
+            UNROLL for (int n = 0; n < PASS; n++) if (n < count)
+                sum += advance(&x[n], &y[n], keep[n], spring[n], push_x[n], push_y[n], u[t], drive);
+            SUM(work, start + t) = sum;
+        }
+    }
+    UNROLL for (int n = 0; n < PASS; n++) if (n < count) {
+        STORE(STATE(x, slot[n]), x[n]);
+        STORE(STATE(y, slot[n]), y[n]);
+    }
+}
+
+// Runs all of `slots` in passes of even size, each compiled for its count.
+INLINE void ring(const Bank *bank, SHARED Work *work, uint slots, const int drive)
+{
+    if (PASS * WIDTH < BANK_MODES) UNROLL for (int t = 0; t < BLOCK; t++) SUM(work, t) = 0;
+    while (slots) {
+        uint left = popcount(slots);
+        switch (left <= PASS ? left : left < 2 * PASS ? (left + 1) / 2 : PASS) {
+#define PASS_OF(count) case count: if (count <= PASS) ring_pass(bank, work, &slots, count, drive); break;
+            PASS_OF(1) PASS_OF(2) PASS_OF(3) PASS_OF(4) PASS_OF(5) PASS_OF(6) PASS_OF(7) PASS_OF(8)
+        }
+    }
+}
+
+// One block with the hammer in the loop. It fills the sums, and writes the force row.
+INLINE void contact(const Stretch *s, const Bank *bank, SHARED Work *work, TaskState *hammer,
+                    uint i, bool struck)
+{
+    enum { SLOTS = HAMMER_MODES / WIDTH };
+    const Task *task = &s->task;
+    __global const float *strike = samples(s, s->terms->row, i);
+    int onset = struck ? (int)strike[0] : -1;
+    float speed = strike[1], stiffness = strike[2];
+    float give = 1 + task->give * bank->frame[CHANNEL_SHIFT];
+    vec x[SLOTS], y[SLOTS], keep[SLOTS], spring[SLOTS], push_x[SLOTS], push_y[SLOTS];
+    vec read_x[SLOTS], read_y[SLOTS];
+    UNROLL for (int n = 0; n < SLOTS; n++) {
+        x[n] = LOAD(STATE(x, n));
+        y[n] = LOAD(STATE(y, n));
+        keep[n] = damped_keep(bank, n);
+        spring[n] = LOAD(MODE(spring, n));
+        load_pushes(bank, n, PUSH_XY, &push_x[n], &push_y[n]);
+        read_x[n] = give * LOAD(MODE(read_x, n));
+        read_y[n] = give * LOAD(MODE(read_y, n));
+    }
+    __global float *forces = samples(s, task->row + 1, i);
+    bool touched = struck;
+    for (int t = 0; t < BLOCK; t++) {
+        vec from_x = 0, from_y = 0;
+        UNROLL for (int n = 0; n < SLOTS; n++) {
+            from_x += read_x[n] * x[n];
+            from_y += read_y[n] * y[n];
+        }
+        float string = total(work, from_x + from_y);
+        if (t == onset) {  // The felt starts at the string, wherever that has swung to.
+            hammer->squeeze = max(hammer->squeeze, 0.0f);
+            hammer->position = string + hammer->squeeze;
+            hammer->speed = speed, hammer->stiffness = stiffness, hammer->flying = 1;
+        }
+        float force = 0;
+        if (hammer->flying) {
+            float squeeze = hammer->position - string;
+            if (squeeze > 0) {
+                float felt = hammer->stiffness * native_exp2(task->exponent * native_log2(squeeze))
+                           * max(1 + task->hysteresis * (squeeze - hammer->squeeze), 0.0f);
+                force = native_divide(squeeze * felt, 1 + task->slack * felt);
+                touched = true;
+            }
+            hammer->squeeze = squeeze;
+            hammer->speed -= task->recoil * force;
+            hammer->position += hammer->speed;
+        }
+        forces[t] = force;
+        vec sum = 0;
+        UNROLL for (int n = 0; n < SLOTS; n++)
+            sum += advance(&x[n], &y[n], keep[n], spring[n], push_x[n], push_y[n], force, PUSH_XY);
+        SUM(work, t) = sum;
+    }
+    // The back check catches a hammer that has been clear for a whole block, and is falling.
+    if (!touched && hammer->speed < 0) hammer->flying = 0;
+    *flag(s, task->row + 1, i) = touched;
+    UNROLL for (int n = 0; n < SLOTS; n++) {
+        STORE(STATE(x, n), x[n]);
+        STORE(STATE(y, n), y[n]);
+    }
+}
+
+// Those of `slots` in which some damper is not fully down.
+INLINE uint open_slots(const Bank *bank, uint slots)
+{
+    uint open = 0;
+    while (slots) {
+        uint slot = take_slot(&slots);
+        UNROLL for (int mode = 0; mode < WIDTH; mode += DAMPER_MODES)
+            open |= (uint)(bank->frame[MODE(damper, slot)[mode]] < 1) << slot;
+    }
+    return open;
+}
+
+// Zeroes those of `slots` whose modes have less than `floor` still to give, each on average.
+// Returns the others, and adds up their energy.
+INLINE uint weed(const Bank *bank, SHARED Work *work, uint slots, float floor, float *energy)
+{
+    uint alive = 0;
+    while (slots) {
+        uint slot = take_slot(&slots);
+        vec x = LOAD(STATE(x, slot)), y = LOAD(STATE(y, slot)), spring = LOAD(MODE(spring, slot));
+        vec loss = max(1 - spring - damped_keep(bank, slot), 1e-6f);  // of energy, each sample
+        vec to_come = (spring * x * (x - y) + y * y) / (spring * (2 - 0.5f * spring) * loss);
+        float sum = total(work, to_come);
+        if (sum > floor * WIDTH) {
+            alive |= 1u << slot;
+            *energy += sum;
+        } else {
+            STORE(STATE(x, slot), (vec)0);
+            STORE(STATE(y, slot), (vec)0);
+        }
+    }
+    return alive;
+}
+
+// The stored mask has the same meaning on every device, whatever its width.
+INLINE uint slots_of(uint awake)
+{
+    uint slots = 0;
+    UNROLL for (int slot = 0; slot < BANK_MODES / WIDTH; slot++)
+        slots |= (uint)((awake >> slot * SLOT_BITS & (1u << SLOT_BITS) - 1) != 0) << slot;
+    return slots;
+}
+
+INLINE uint awake_of(uint slots)
+{
+    uint awake = 0;
+    while (slots) awake |= (1u << SLOT_BITS) - 1 << take_slot(&slots) * SLOT_BITS;
+    return awake;
+}
+
+INLINE void run_bank(const Stretch *s, SHARED Work *work)
+{
+    __global Header *arena = s->arena;
+    const Task *task = &s->task;
+    const bool has_hammer = task->kind == KIND_HAMMER;
+    TaskState state = *s->state;
+    for (uint n = 0; n < (has_hammer ? 3 : 1); n++) silence(s, task->row + n, 0, s->blocks);
+    bool woken = state.awake | state.flying;
+    for (uint n = 0; n < task->terms && !woken; n++)
+        woken = sounds(s, work, s->terms[n].row, 0, s->blocks);
+    if (!woken) return;
+
+    Bank bank = {AT(ModeTile, tiles) + task->first_tile, AT(ModeState, mode_states) + task->first_tile};
+    const uint all_slots = ~0u >> (32 - (task->modes + WIDTH - 1) / WIDTH);
+    uint slots = slots_of(state.awake);
+    for (uint i = 0; i < s->blocks; i++) {
+        bank.frame = frame(s, i);
+        vec block[VECS];
+        uint driven = 0;
+        bool struck = false;
+        if (has_hammer) {
+            struck = *flag(s, s->terms->row, i);
+            if (struck | state.flying) driven = all_slots, state.squaring = task->phantom > 0;
+        } else {
+            uint open = task->kind == KIND_RESONANT ? open_slots(&bank, all_slots) : all_slots;
+            if (open && gather(s, s->terms, task->terms, i, block)) {
+                driven = open;
+                share_input(work, block);
+            }
+        }
+        slots |= driven;
+        if (!slots) continue;
+
+        if (!driven) ring(&bank, work, slots, FREE);
+        else if (has_hammer) contact(s, &bank, work, &state, i, struck);
+        else if (task->kind == KIND_STRUCK) ring(&bank, work, slots, PUSH_XY);
+        else ring(&bank, work, slots, PUSH_X);
+        meet();
+        EACH_VEC(v) block[v] = totals(work, v * WIDTH);
+        meet();
+        if (struck) *flag(s, s->terms->row, i) = 0;  // Nothing else clears a strike row.
+        write_block(s, task->row, i, block);
+        if (state.squaring) {
+            EACH_VEC(v) block[v] *= block[v];
+            write_block(s, task->row + 2, i, block);
+        }
+
+        if ((s->first_block + i + 1) % SLEEP_BLOCKS == 0) {
+            float floor = bank.frame[task->floor], energy = 0;
+            slots = driven | weed(&bank, work, slots & ~driven, floor, &energy);
+            if (!driven && task->phantom * energy * energy <= floor) state.squaring = 0;
+        }
+    }
+    state.awake = awake_of(slots);
+    meet();
+    *s->state = state;
+}

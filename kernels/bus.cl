@@ -1,0 +1,83 @@
+// The arena, and the bus rows through which tasks pass blocks of samples to later stages.
+
+#define AT(type, field) ((__global type *)((__global char *)arena + arena->field##_at))
+
+// One task's view of one stretch. Block i of it is block `first_block + i` of the performance.
+typedef struct {
+    __global Header *arena;
+    Task task;
+    __global TaskState *state;
+    __global const Term *terms;
+    __global float *bus;
+    __global uint *flags;
+    __global float *frames;
+    uint row_floats, row_flags;
+    uint first_block, blocks;
+} Stretch;
+
+INLINE __global float *samples(const Stretch *s, uint row, uint i)
+{
+    return s->bus + (row * s->row_floats + i * BLOCK);
+}
+
+INLINE __global uint *flag(const Stretch *s, uint row, uint i)
+{
+    return s->flags + (row * s->row_flags + i);
+}
+
+INLINE __global float *frame(const Stretch *s, uint i)
+{
+    return s->frames + i * CHANNELS;
+}
+
+INLINE void write_block(const Stretch *s, uint row, uint i, const vec *block)
+{
+    EACH_VEC(v) STORE(samples(s, row, i) + v * WIDTH, block[v]);
+    *flag(s, row, i) = 1;
+}
+
+// Marks blocks [from, to) of a row silent.
+INLINE void silence(const Stretch *s, uint row, uint from, uint to)
+{
+    __global uint *flags = flag(s, row, 0);
+    for (size_t i = from + LANE; i < to; i += THREADS) flags[i] = 0;
+    meet();
+}
+
+// Whether any of blocks [from, to) of a row sounds.
+INLINE bool sounds(const Stretch *s, SHARED Work *work, uint row, uint from, uint to)
+{
+    __global const uint *flags = flag(s, row, 0);
+    uint any_set = 0;
+    for (size_t i = from + LANE; i < to; i += THREADS) any_set |= flags[i];
+    return GPU ? total(work, (vec)(any_set)) > 0 : any_set;
+}
+
+// Block i of the weighted sum of `count` terms, in their order. Returns whether any sounded.
+INLINE bool gather(const Stretch *s, __global const Term *terms, uint count, uint i, vec *block)
+{
+    uint any_set = 0;
+    EACH_VEC(v) block[v] = 0;
+    _Pragma("unroll 4") for (uint n = 0; n < count; n++) {
+        Term term = terms[n];
+        uint set = *flag(s, term.row, i);
+        any_set |= set;
+        // A GPU loads stale samples and drops them sooner than it would learn the flag.
+        if (GPU || set) EACH_VEC(v) {
+            vec sum = block[v] + term.weight * LOAD(samples(s, term.row, i) + v * WIDTH);
+            block[v] = set ? sum : block[v];
+        }
+    }
+    return any_set;
+}
+
+INLINE void run_mix(const Stretch *s)
+{
+    uint from = s->blocks * s->task.part / s->task.parts;
+    uint to = s->blocks * (s->task.part + 1) / s->task.parts;
+    silence(s, s->task.row, from, to);
+    for (uint i = from; i < to; i++) {
+        vec block[VECS];
+        if (gather(s, s->terms, s->task.terms, i, block)) write_block(s, s->task.row, i, block);
+    }
+}

@@ -1,0 +1,125 @@
+// What differs between devices. A worker runs one task at a time on WIDTH lanes.
+//
+//   CPU:  a worker is one work-item, and a `vec` is a vector of WIDTH floats.
+//   GPU:  a worker is WIDTH work-items, and a `vec` is one float in each of them.
+//
+// The host defines WIDTH, PASS (the most vecs of modes held in registers at once), and GPU and
+// NVIDIA as 0 or 1. Control flow is uniform within a worker.
+
+#define INLINE static __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+
+#if GPU
+
+#define THREADS WIDTH
+#define LANE ((uint)get_local_id(0) % WIDTH)
+#define SHARED __local
+typedef float vec;
+#define LOAD(p) ((p)[LANE])
+#define STORE(p, v) ((p)[LANE] = (v))
+
+// The padding of `sums` spreads a column over all banks of local memory.
+typedef struct __attribute__((aligned(16))) {
+    float sums[BLOCK][WIDTH + 4];
+    float input[BLOCK];
+} Work;
+#define SUM(work, t) ((work)->sums[t][LANE])
+
+// Makes each lane's writes visible to the worker's other lanes.
+INLINE void meet(void)
+{
+#if NVIDIA
+    asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");
+#else
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+#endif
+}
+
+// The sum over all lanes, the same in each. It may overwrite `work->input`.
+INLINE float total(SHARED Work *work, vec v)
+{
+#if NVIDIA
+    UNROLL for (int reach = WIDTH / 2; reach; reach /= 2) {
+        float other;
+        asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;"
+                     : "=f"(other) : "f"(v), "r"(reach));
+        v += other;
+    }
+    return v;
+#else
+    meet();
+    work->input[LANE] = v;
+    meet();
+    float sum = 0;
+    for (int lane = 0; lane < WIDTH; lane++) sum += work->input[lane];
+    meet();
+    return sum;
+#endif
+}
+
+// Lane i gets the total of SUM(t + i).
+INLINE vec totals(SHARED Work *work, int t)
+{
+    SHARED float4 *row = (SHARED float4 *)work->sums[t + LANE];
+    float4 sum = row[0];
+    UNROLL for (int i = 1; i < WIDTH / 4; i++) sum += row[i];
+    return (sum.x + sum.y) + (sum.z + sum.w);
+}
+
+#else
+
+#define THREADS 1
+#define LANE 0
+#define SHARED __private
+typedef PASTE(float, WIDTH) vec;
+typedef vec __attribute__((aligned(4))) loose_vec;
+#define LOAD(p) (*(__global const loose_vec *)(p))
+#define STORE(p, v) (*(__global loose_vec *)(p) = (v))
+
+typedef struct {
+    vec sums[BLOCK];
+    float input[BLOCK] __attribute__((aligned(64)));
+} Work;
+#define SUM(work, t) ((work)->sums[t])
+
+INLINE void meet(void) {}
+
+INLINE float total(SHARED Work *work, vec v)
+{
+#if WIDTH == 16
+    float8 eight = v.lo + v.hi;
+#else
+    float8 eight = v;
+#endif
+    float4 four = eight.lo + eight.hi;
+    float2 two = four.lo + four.hi;
+    return two.x + two.y;
+}
+
+INLINE vec totals(SHARED Work *work, int t)
+{
+    vec v[WIDTH];
+    UNROLL for (int i = 0; i < WIDTH; i++) v[i] = work->sums[t + i];
+    UNROLL for (int left = WIDTH / 2; left; left /= 2)
+        UNROLL for (int i = 0; i < WIDTH / 2; i++)
+            if (i < left) {
+                vec a = v[2 * i], b = v[2 * i + 1];
+                v[i] = (vec)(a.even, b.even) + (vec)(a.odd, b.odd);
+            }
+    return v[0];
+}
+
+#endif
+
+// A block of samples is this many vecs.
+#define VECS (BLOCK / WIDTH)
+#define EACH_VEC(v) UNROLL for (int v = 0; v < VECS; v++)
+
+// Puts a block where every lane can read any sample of it.
+INLINE void share_input(SHARED Work *work, const vec *block)
+{
+    EACH_VEC(v) ((SHARED vec *)work->input)[v * THREADS + LANE] = block[v];
+    meet();
+}

@@ -1,0 +1,53 @@
+// The piano in OpenCL C. The host puts the constants and records of gcnsynth/layout.py in front,
+// and pastes in the includes.
+//
+// A job is cut into stretches of blocks. In round r, each task of stage s runs stretch r - s, so
+// it reads only what earlier rounds wrote, and all tasks of a round are independent.
+
+#pragma OPENCL FP_CONTRACT ON
+
+#include "lanes.cl"
+#include "bus.cl"
+#include "control.cl"
+#include "bank.cl"
+#include "room.cl"
+
+// Runs tasks `worker`, `worker + workers`, ... for one round.
+INLINE void run_round(__global Header *arena, SHARED Work *work, Job job, uint round, uint worker,
+                      uint workers, __global const Event *events, __global float *audio)
+{
+    const uint stretch = arena->stretch, tasks = arena->tasks;
+    for (uint index = worker; index < tasks; index += workers) {
+        __global const Task *task = AT(Task, tasks) + index;
+        uint number = round - task->stage, done = number * stretch;
+        if (round < task->stage || done >= job.blocks) continue;
+        uint place = number % BUS_DEPTH * stretch;
+        Stretch s = {
+            arena, *task, AT(TaskState, task_states) + index, AT(Term, terms) + task->first_term,
+            AT(float, bus) + place * BLOCK, AT(uint, flags) + place,
+            AT(float, frames) + number % FRAME_DEPTH * stretch * CHANNELS,
+            arena->row_floats, arena->row_flags,
+            job.first_block + done, min(stretch, job.blocks - done),
+        };
+        if (s.task.kind == KIND_CONTROL) run_control(&s, events, job.events);
+        else if (s.task.kind == KIND_MIX) run_mix(&s);
+        else if (s.task.kind == KIND_OUTPUT) run_output(&s, audio + 2 * done * BLOCK);
+        else run_bank(&s, work);
+    }
+}
+
+#if RESIDENT
+#include "resident.cl"
+#else
+// Each work-group is one worker. Several rounds in one launch need a launch of one group.
+__kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
+void run_rounds(__global Header *arena, __global const Event *events, __global float *audio,
+                Job job, uint2 rounds)
+{
+    SHARED Work work;
+    for (uint round = rounds.x; round < rounds.y; round++) {
+        run_round(arena, &work, job, round, get_group_id(0), get_num_groups(0), events, audio);
+        meet();
+    }
+}
+#endif

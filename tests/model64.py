@@ -1,0 +1,156 @@
+"""The plain model that every kernel is tested against: the same tables, in float64, one sample
+after another, with every mode computed all the time."""
+
+import numpy as np
+
+from gcnsynth import layout
+from gcnsynth.backends.engine import Engine
+from gcnsynth.layout import BLOCK, CHANNELS, KEYS
+
+BANKS = layout.KIND_HAMMER, layout.KIND_STRUCK, layout.KIND_RESONANT
+
+
+class Stage:
+    """All banks of one kind in one stage, side by side."""
+
+    def __init__(self, tables, tasks):
+        self.tasks = tasks
+        picks = np.concatenate(
+            [t["first_tile"] * layout.TILE + np.arange(t["modes"]) for t in tasks]
+        )
+        self.bank = np.repeat(np.arange(len(tasks)), tasks["modes"])
+        self.starts = np.flatnonzero(np.diff(self.bank, prepend=-1))
+        self.c = {n: tables.tiles[n].ravel()[picks].astype(float) for n in layout.MODE_TILE.names}
+        self.x, self.y = np.zeros((2, len(picks)))
+        self.position, self.speed, self.squeeze, self.stiffness = np.zeros((4, len(tasks)))
+        self.flying = np.zeros(len(tasks), bool)
+        self.kind = tasks["kind"][0]
+
+    def run(self, frame, inputs):
+        """One block. For hammers, `inputs` are strike rows. Returns outputs and forces."""
+        c, shift = self.c, frame[layout.CHANNEL_SHIFT]
+        pressure = frame[c["damper"].astype(int)]
+        keep = (
+            c["keep"] - c["damping"] * pressure - frame[layout.CHANNEL_HUSH] / 2**layout.HUSH_SHIFT
+        )
+        push_x, push_y = c["push_x"] + shift * c["shift_x"], c["push_y"] + shift * c["shift_y"]
+        if self.kind == layout.KIND_RESONANT:
+            push_x, push_y = c["push_x"] * (1 - pressure), 0
+        out, drive = np.zeros((2, len(self.tasks), BLOCK))
+        hammers = self.kind == layout.KIND_HAMMER
+        self.touched = inputs[:, 1] > 0
+        busy = not hammers or self.flying.any() or self.touched.any()
+        for t in range(BLOCK):
+            if busy:
+                drive[:, t] = self.force(t, inputs, shift) if hammers else inputs[:, t]
+            u = drive[self.bank, t]
+            self.x, self.y = (
+                keep * self.x + self.y + push_x * u,
+                self.y - c["spring"] * self.x + push_y * u,
+            )
+            out[:, t] = np.add.reduceat(self.x, self.starts)
+        self.flying &= self.touched | (self.speed >= 0)
+        return out, drive
+
+    def force(self, t, strikes, shift):
+        task = self.tasks
+        each = self.c["read_x"] * self.x + self.c["read_y"] * self.y
+        string = np.add.reduceat(each, self.starts) * (1 + task["give"].astype(float) * shift)
+        for n in np.flatnonzero((strikes[:, 0] == t) & (strikes[:, 1] > 0)):
+            self.squeeze[n] = max(self.squeeze[n], 0)
+            self.position[n] = string[n] + self.squeeze[n]
+            self.speed[n], self.stiffness[n], self.flying[n] = strikes[n, 1], strikes[n, 2], True
+        squeeze = np.where(self.flying, self.position - string, self.squeeze)
+        pressed = np.maximum(squeeze, 0) * self.flying
+        rush = np.maximum(1 + task["hysteresis"] * (squeeze - self.squeeze), 0)
+        felt = self.stiffness * pressed ** task["exponent"] * rush
+        force = pressed * felt / (1 + task["slack"] * felt)
+        self.touched |= pressed > 0
+        self.squeeze = squeeze
+        self.speed -= task["recoil"] * force
+        self.position += self.speed * self.flying
+        return force
+
+
+class Model64(Engine):
+    backend = device = "model"
+    max_blocks = 1024
+
+    def __init__(self, tables):
+        self.tables, self.results = tables, []
+        self.value, self.target, self.step = np.zeros((3, CHANNELS))
+        self.room = tables.room
+        self.lines = np.zeros((layout.ROOM_LINES, max(1, int(self.room["length"]))))
+        self.forces = []  # of every block: (hammers, BLOCK)
+        tasks = tables.tasks
+        self.steps = []
+        for stage in range(1, tasks["stage"].max() + 1):
+            here = tasks[tasks["stage"] == stage]
+            self.steps += [Stage(tables, of) for k in BANKS if len(of := here[here["kind"] == k])]
+            self.steps += list(here[~np.isin(here["kind"], BANKS) & (here["part"] == 0)])
+
+    def submit(self, first_block, blocks, events):
+        events = np.frombuffer(events, layout.EVENT)
+        numbers = range(first_block, first_block + blocks)
+        audio = [self.block(n, events[events["block"] == n % 2**32]) for n in numbers]
+        self.results.append(np.concatenate(audio))
+
+    def collect(self):
+        return self.results.pop(0).astype(np.float32)
+
+    def capture(self):
+        raise NotImplementedError("the model's state is not the kernels'")
+
+    def close(self):
+        self.results.clear()
+
+    def block(self, number, events):
+        bus = np.zeros((self.tables.rows, BLOCK))
+        frame = self.control(number, events, bus)
+
+        def gather(task, side=0):
+            terms = self.tables.terms[task["first_term"] + side * task["terms"] :][: task["terms"]]
+            return terms["weight"].astype(float) @ bus[terms["row"]]
+
+        for step in self.steps:
+            if isinstance(step, Stage):
+                rows = step.tasks["row"]
+                bus[rows], force = step.run(frame, np.array([gather(t) for t in step.tasks]))
+                if step.kind == layout.KIND_HAMMER:
+                    bus[rows + 1], bus[rows + 2] = force, bus[rows] ** 2
+                    self.forces.append(force)
+            elif step["kind"] == layout.KIND_MIX:
+                bus[step["row"]] = gather(step)
+            else:
+                dry = np.array([gather(step, 0), gather(step, 1)])
+        return (dry + self.reverberate(number, dry, frame)).T
+
+    def control(self, number, events, bus):
+        for _, channel, a, b, c in events.tolist():
+            if channel >= CHANNELS:
+                bus[layout.ROW_STRIKE + channel - CHANNELS, :3] = a, b, c
+            else:
+                self.value[channel] = max(self.value[channel], a)
+                self.target[channel], self.step[channel] = b, c
+        self.value = np.clip(self.target, self.value - self.step, self.value + self.step)
+        frame = self.value.copy()
+        frame[:KEYS] = (1 - np.maximum(frame[:KEYS], frame[layout.CHANNEL_SUSTAIN])) ** 3
+        for n in range(layout.NOISES):
+            start = number * BLOCK + n * layout.NOISE_SAMPLES // layout.NOISES
+            noise = self.tables.noise.take(start + np.arange(BLOCK), mode="wrap")
+            bus[layout.ROW_NOISE + n] = frame[layout.CHANNEL_NOISE + n] ** 2 * noise
+        return frame
+
+    def reverberate(self, number, dry, frame):
+        room, count, length = self.room, layout.ROOM_LINES, self.lines.shape[1]
+        if not room["length"]:
+            return 0
+        now, line = number * BLOCK + np.arange(BLOCK), np.arange(count)[:, None]
+        taps, late = room["taps"].reshape(count, -1), room["delay"][:, None].astype(int)
+        heard = (1 - frame[layout.CHANNEL_HUSH]) * sum(
+            taps[:, [abs(n)]] * self.lines[line, (now - late + n * int(room["spacing"])) % length]
+            for n in range(1 - layout.ROOM_TAPS, layout.ROOM_TAPS)
+        )
+        hadamard = (-1.0) ** np.bitwise_count(line & line.T)
+        self.lines[:, now % length] = hadamard @ heard + room["feed"][:, None] * dry[line[:, 0] % 2]
+        return np.array([room["left"], room["right"]]) @ heard
