@@ -10,6 +10,9 @@ from gcnsynth.errors import (
     OutputError,
     PresetError,
 )
+from gcnsynth.midi import Note
+from gcnsynth.offline.array import render
+from gcnsynth.preset import Preset
 from gcnsynth.synth import Synth
 
 __all__ = [
@@ -18,8 +21,11 @@ __all__ = [
     "GcnsynthError",
     "GcnsynthWarning",
     "MidiError",
+    "Note",
     "OptionError",
     "OutputError",
+    "Preset",
     "PresetError",
     "Synth",
+    "render",
 ]

@@ -59,7 +59,7 @@ class Rendering:
         self,
         performance: Performance,
         sound: Sound,
-        span: Span = Span(),  # noqa: B008 (frozen)
+        span: Span = Span(),
         *,
         tables: Tables | None = None,
         crowd: bool = False,
@@ -76,7 +76,7 @@ class Rendering:
         unheard_s = max(0.0, span.start - self._ring_s)
         self._begin = int(unheard_s * sound.rate) // BLOCK * BLOCK
         first_block = self._begin * sound.oversampling // BLOCK
-        self._times, self._messages = _cue(performance, tables.rate, first_block * BLOCK, end_s)
+        self._times, self._messages = cue(performance, tables.rate, first_block * BLOCK, end_s)
         self._played = 0
         self.pipeline = Pipeline(
             sound, tables=tables, first_block=first_block, crowd=crowd, skip=skip
@@ -147,7 +147,7 @@ class Rendering:
         self.close()
 
 
-def _cue(
+def cue(
     performance: Performance, rate: int, first_frame: int, end_s: float
 ) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     """The frames and bytes of the messages to play."""

@@ -1,0 +1,76 @@
+"""MIDI in, one array out."""
+
+import os
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Unpack
+
+import numpy as np
+
+from gcnsynth import midi
+from gcnsynth.errors import BackendError, GcnsynthWarning
+from gcnsynth.offline.rendering import Rendering, Span
+from gcnsynth.sound import Sound, SoundOptions
+from gcnsynth.tables import Audio
+
+_SPARE_S = 60  # for an open tail; pages that stay untouched cost nothing
+_under_way: list[int] = []  # the process of each call that has not returned
+
+
+def render(
+    source: midi.Source,
+    *,
+    start: float = 0.0,
+    duration: float | None = None,
+    tail: float | None = None,
+    speed: float = 1.0,
+    transpose: int = 0,
+    channels: Collection[int] | None = None,
+    **options: Unpack[SoundOptions],
+) -> Audio:
+    """Play a path, bytes, a binary stream, a `mido.MidiFile` or a list of notes.
+
+    Returns float32 of shape (frames, 2). `start`, `duration` and `tail` are seconds; without a
+    `tail` the audio ends when the sound has died. The other options are those of `Synth`:
+    `preset`, `settings`, `seed`, `rate`, `dry`, `gain` and `backend`.
+
+    Prints nothing, and any thread may call it. Damage in the file gives a `GcnsynthWarning`, and
+    what cannot be played raises a `GcnsynthError`.
+    """
+    with _fork_guard():
+        sound, span = Sound(**options), Span(start, duration, tail)
+        performance = midi.load(source, channels=channels, speed=speed, transpose=transpose)
+        for line in performance.warnings:
+            warnings.warn(f"{performance.name}: {line}", GcnsynthWarning, stacklevel=2)
+        with Rendering(performance, sound, span) as rendering:
+            return _gather(rendering, _SPARE_S * sound.rate if tail is None else 0)
+
+
+@contextmanager
+def _fork_guard() -> Iterator[None]:
+    """A child that was forked during a call inherits locks that nothing will ever release."""
+    process = os.getpid()
+    if set(_under_way) - {process}:
+        raise BackendError(
+            "this process was forked while another thread was rendering: "
+            "start workers with the 'spawn' or 'forkserver' method"
+        )
+    _under_way.append(process)
+    try:
+        yield
+    finally:
+        _under_way.remove(process)
+
+
+def _gather(rendering: Rendering, spare: int) -> Audio:
+    audio = np.empty((rendering.frames + spare, 2), np.float32)
+    filled = 0
+    for chunk in rendering:
+        end = filled + len(chunk)
+        if end > len(audio):
+            audio.resize((end + spare, 2), refcheck=False)
+        audio[filled:end] = chunk
+        filled = end
+    audio.resize((filled, 2), refcheck=False)  # in place
+    return audio
