@@ -1,10 +1,15 @@
 """`gcnsynth render`: its options, and the choice between one file and a batch."""
 
 import argparse
+import os
+from pathlib import Path
 
 from gcnsynth.cli import options
 from gcnsynth.cli.termination import unwinding_on_termination
-from gcnsynth.offline.encoding import SAMPLE_BYTES, TYPES
+from gcnsynth.errors import OptionError
+from gcnsynth.offline import atomic
+from gcnsynth.offline.encoding import SAMPLE_BYTES, TYPES, Encoding, type_of
+from gcnsynth.offline.export import Recipe
 from gcnsynth.offline.normalize import PEAK_DB
 from gcnsynth.sound import Sound
 
@@ -12,26 +17,77 @@ from gcnsynth.sound import Sound
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     parser.add_argument(
-        "inputs", nargs="+", metavar="FILE", help="MIDI files or folders; - is standard input"
+        "inputs",
+        nargs="+",
+        type=_name,
+        metavar="FILE",
+        help="MIDI files or folders; - is standard input",
     )
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="OUT", help="a file, a folder/, or - (default: ./NAME.wav)")
+    add("-o", "--output", type=_name, metavar="OUT", help="FILE, DIR/ or - (default: NAME.wav)")
     add("--type", choices=TYPES, help="default: by the output's suffix, or wav")
     add("--format", choices=SAMPLE_BYTES, help="of the samples (default: pcm24)")
-    add(
-        "--rate", type=int, default=Sound.rate, metavar="HZ", help="8000 to 192000 (default: 48000)"
-    )
+    add("--rate", type=int, default=Sound.rate, metavar="HZ", help="8000 to 192000; default: 48000")
     add("--mono", action="store_true", help="the mean of left and right")
     add("--normalize", action="store_true", help=f"bring the peak to {PEAK_DB:g} dBFS")
+    add("--plot", type=Path, metavar="FILE.png", help="draw piano roll, pedals and spectrogram")
     add("--overwrite", action="store_true", help="also replace files that -o does not name")
+    add = parser.add_argument_group("data sets").add_argument
+    add("--labels", action="store_true", help="write the notes as they sounded, to NAME.wav.json")
+    add("--vary", action="store_true", help="give each file its own piano and room")
+    add("--jobs", type=_count, metavar="N", help="files at a time (default: to suit the device)")
+    add("--cluster", type=_name, metavar="ADDRESS", help="spread the batch over a Dask cluster")
     options.add_file_options(parser)
     options.add_sound_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     """Render, and return the exit status."""
-    from gcnsynth.cli.render_one import render_one
-
+    output = args.output or ""
+    names = [name for name in (output, *args.inputs) if name != "-"]
     with unwinding_on_termination():
-        render_one(args)
-    return 0
+        if (
+            len(args.inputs) > 1
+            or args.cluster
+            or output.endswith("/")
+            or any(map(os.path.isdir, names))
+        ):
+            from gcnsynth.cli.render_batch import render_batch
+
+            if args.cluster and args.jobs:
+                raise OptionError("--jobs does not go with --cluster: set the workers' --nthreads")
+            return render_batch(args, _recipe(args, args.type or "wav"))
+        from gcnsynth.cli.render_one import render_one
+
+        return render_one(args, _recipe(args, _type(output, args.type)))
+
+
+def _recipe(args: argparse.Namespace, file_type: str) -> Recipe:
+    sound = options.sound_options(args)
+    sound["rate"] = args.rate
+    encoding = Encoding(
+        type=file_type, format=args.format, mono=args.mono, normalize=args.normalize
+    )
+    return Recipe(Sound(**sound), options.span(args), encoding)
+
+
+def _type(output: str, asked: str | None) -> str:
+    named = type_of(Path(output))
+    if named and asked and named != asked:
+        raise OptionError(f"{output}: the suffix does not go with --type {asked}")
+    if not (named or asked or output in ("", "-") or atomic.is_device(Path(output))):
+        suffixes = ", ".join(f".{name}" for name in TYPES)
+        raise OptionError(f"{output}: end the name in one of {suffixes}, or in / for a folder")
+    return named or asked or "wav"
+
+
+def _name(text: str) -> str:
+    if not text:  # as from an unset shell variable; a path would take it for the current folder
+        raise argparse.ArgumentTypeError("it must not be empty")
+    return text
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

@@ -12,16 +12,19 @@ from gcnsynth.cli import options
 from gcnsynth.cli.messages import say, say_limited
 from gcnsynth.cli.progress import ProgressBar
 from gcnsynth.errors import OptionError, OutputError
-from gcnsynth.offline import atomic
-from gcnsynth.offline.encoding import TYPES, Encoding, type_of
-from gcnsynth.offline.export import Recipe, Watcher, export
+from gcnsynth.midi import Performance
+from gcnsynth.offline import atomic, labels
+from gcnsynth.offline.export import Recipe, Summary, Watcher, export
 from gcnsynth.offline.rendering import Rendering
-from gcnsynth.sound import Sound
+from gcnsynth.offline.spectrogram import Spectrogram
+from gcnsynth.tables import Audio, Tables
+
+_STANDARD_INPUT = 0
 
 
 class _Reporter(Watcher):
-    def __init__(self, bar: ProgressBar) -> None:
-        self._bar = bar
+    def __init__(self, bar: ProgressBar, spectrogram: Spectrogram | None) -> None:
+        self._bar, self._spectrogram = bar, spectrogram
 
     def opened(self, rendering: Rendering) -> None:
         engine = rendering.pipeline.engine
@@ -31,56 +34,92 @@ class _Reporter(Watcher):
     def rendered(self, frames: int) -> None:
         self._bar.advance(frames)
 
+    def wrote(self, audio: Audio) -> None:
+        if self._spectrogram:
+            self._spectrogram.add(audio)
 
-def render_one(args: argparse.Namespace) -> None:
-    """Render the only input."""
+
+def render_one(args: argparse.Namespace, recipe: Recipe) -> int:
+    """Render the only input, and return the exit status."""
     name = args.inputs[0]
-    path = _output_path(name, args)
-    stream = path is None or atomic.is_device(path)
-    encoding = Encoding(
-        type=_type(path, stream, args.type),
-        format=args.format,
-        mono=args.mono,
-        normalize=args.normalize,
-    )
-    recipe = Recipe(
-        Sound(rate=args.rate, **options.sound_options(args)), options.span(args), encoding
-    )
-    if path:
-        atomic.refuse_inputs(path, [0 if name == "-" else Path(name)])
+    audio = _audio_path(name, args, recipe.encoding.type)
+    folder = audio.parent if audio and not atomic.is_device(audio) else None
+    if args.labels and not folder:
+        raise OptionError("--labels go beside the audio file, so they need -o FILE")
+    if args.plot and args.plot.suffix.lower() != ".png":
+        raise OptionError(f"{args.plot}: the name of a plot must end in .png")
+    if args.plot and audio and os.path.realpath(args.plot) == os.path.realpath(audio):
+        raise OptionError(f"{args.plot}: the plot and the audio need a file each")
+    notes = Path(f"{audio}{labels.SUFFIX}") if args.labels else None
+    for path in filter(None, (audio, notes, args.plot)):
+        atomic.refuse_inputs(path, [_STANDARD_INPUT if name == "-" else Path(name)])
     performance = options.read_performance(name, args)
     try:
-        with ExitStack() as stack:
-            file = stack.enter_context(atomic.replacing(path) if path else _standard_output())
-            bar = stack.enter_context(ProgressBar(performance.name))
-            folder = path.parent if path and not stream else None
-            summary = export(performance, recipe, file, _Reporter(bar), folder=folder)
-    except BrokenPipeError:
-        return
+        summary = _write(performance, recipe, args, audio, folder, notes)
+    except BrokenPipeError:  # The reader has had enough.
+        return 0
     say_limited(summary.limited_db)
+    if args.output is None:
+        say(f"wrote {audio}")
+    return 0
 
 
-def _output_path(name: str, args: argparse.Namespace) -> Path | None:
+def _write(
+    performance: Performance,
+    recipe: Recipe,
+    args: argparse.Namespace,
+    audio: Path | None,
+    folder: Path | None,
+    notes: Path | None,
+) -> Summary:
+    rate, spectrogram = recipe.sound.rate, None
+    if args.plot:
+        from gcnsynth.offline.plot import draw
+
+        spectrogram = Spectrogram(rate)
+    with ExitStack() as stack:
+        # Every output is opened before the work, and none is put in place until all are whole.
+        file = stack.enter_context(atomic.replacing(audio) if audio else _standard_output())
+        plot_file, notes_file = (
+            stack.enter_context(atomic.replacing(path)) if path else None
+            for path in (args.plot, notes)
+        )
+        tables = _tables(recipe, args)
+        with atomic.explained(audio or "standard output"), ProgressBar(performance.name) as bar:
+            reporter = _Reporter(bar, spectrogram)
+            summary = export(performance, recipe, file, reporter, folder=folder, tables=tables)
+        if plot_file or notes_file:
+            heard = labels.labels_of(performance, recipe, tables, summary.frames)
+        if plot_file and spectrogram:
+            with atomic.explained(args.plot):
+                title = performance.title or Path(performance.name).name
+                draw(plot_file, title, heard, spectrogram, summary.frames / rate)
+                plot_file.flush()
+        if notes_file:
+            notes_file.write(heard.to_json())
+    return summary
+
+
+def _tables(recipe: Recipe, args: argparse.Namespace) -> Tables:
+    sound = recipe.sound
+    if not args.vary:
+        return sound.tables()
+    from gcnsynth.offline.specimens import specimen_seed, specimen_tables
+
+    return specimen_tables(sound, specimen_seed(sound.instrument.seed, Path(args.inputs[0]).name))
+
+
+def _audio_path(name: str, args: argparse.Namespace, file_type: str) -> Path | None:
     """Where the audio goes; nothing for standard output."""
     if args.output is not None:
         return None if args.output == "-" else Path(args.output)
     if name == "-":
         raise OptionError("standard input has no name: give -o FILE.wav, or -o - for a pipe")
-    path = Path(f"{Path(name).stem}.{args.type or 'wav'}")
+    path = Path(f"{Path(name).stem}.{file_type}")
     # A WAV beside a MIDI file may well be the real recording.
     if os.path.lexists(path) and not args.overwrite:
         raise OutputError(f"{path} exists: name it with -o, or add --overwrite, to replace it")
     return path
-
-
-def _type(path: Path | None, stream: bool, asked: str | None) -> str:
-    named = type_of(path) if path else None
-    if named and asked and named != asked:
-        raise OptionError(f"{path}: the suffix does not go with --type {asked}")
-    if not (named or asked or stream):
-        suffixes = ", ".join(f".{name}" for name in TYPES)
-        raise OptionError(f"{path}: end the name in one of {suffixes}, or in / for a folder")
-    return named or asked or "wav"
 
 
 @contextmanager

@@ -3,14 +3,13 @@
 import errno
 import os
 import stat
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gcnsynth.errors import OutputError
-
-_PART = ".gcnsynth-{}.part"
 
 
 @contextmanager
@@ -30,7 +29,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         mode = _mode_of_earlier(target)
         if not target.parent.is_dir():
             raise OutputError(f"{path}: the folder {target.parent} does not exist")
-        part = target.with_name(_PART.format(os.urandom(8).hex()))
+        part = target.with_name(f"{_part_stem(target)}-{os.urandom(8).hex()}.part")
         try:
             with part.open("xb") as file:
                 if mode is not None:
@@ -72,11 +71,19 @@ def refuse_inputs(output: Path, inputs: Iterable[Path | int]) -> None:
                 raise OutputError(f"{output}: this is the input, so it will not be replaced")
 
 
-def sweep(folder: Path) -> None:
-    """Remove the hidden files of killed processes. Nothing else may be writing in `folder`."""
-    with suppress(OSError):
-        for part in folder.glob(_PART.format("*")):
-            part.unlink()
+def sweep(paths: Iterable[Path]) -> None:
+    """Remove the hidden files that killed processes left while they wrote any of `paths`."""
+    stems = {path.with_name(_part_stem(path)) for path in paths}
+    for folder in {stem.parent for stem in stems}:
+        with suppress(OSError):
+            for part in folder.glob(".*.part"):
+                if folder / part.name.rpartition("-")[0] in stems:
+                    part.unlink()
+
+
+def _part_stem(target: Path) -> str:
+    """It is short, since the target's own name may be as long as names can be."""
+    return f".gcnsynth-{zlib.crc32(os.fsencode(target.name)):08x}"
 
 
 def _mode_of_earlier(target: Path) -> int | None:

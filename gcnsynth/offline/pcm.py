@@ -50,4 +50,4 @@ class Quantizer:
         whole &= 0xFFFFFF
         whole[:-1] |= following
         np.copyto(np.ndarray(len(whole), "<i4", packed, strides=(3,)), whole)
-        return packed[: 3 * len(whole)].data
+        return memoryview(packed.data)[: 3 * len(whole)]

@@ -1,0 +1,112 @@
+"""`gcnsynth render` for many files."""
+
+import argparse
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from gcnsynth import midi
+from gcnsynth.cli.messages import say, say_limited
+from gcnsynth.cli.progress import ProgressBar
+from gcnsynth.errors import OptionError
+from gcnsynth.offline import atomic
+from gcnsynth.offline.batch.inputs import find_inputs
+from gcnsynth.offline.batch.job import Job, Order
+from gcnsynth.offline.batch.manifest import DONE, Entry, Manifest, open_manifest
+from gcnsynth.offline.batch.plan import plan
+from gcnsynth.offline.encoding import type_of
+from gcnsynth.offline.export import Recipe
+
+
+class _Tally:
+    """Tells the user of each file's troubles, and at the end of the whole."""
+
+    def __init__(self) -> None:
+        self.failed = self.rendered = self.skipped = 0
+        self._seconds = self._limited_db = 0.0
+
+    def complain(self, line: str) -> None:
+        self.failed += 1
+        say(line)
+
+    def count(self, job: Job, outcome: Entry) -> None:
+        if outcome["status"] != DONE:
+            self.complain(f"{job.source}: {outcome['error']}")
+            return
+        for line in (*outcome["warnings"], *outcome["notices"]):
+            say(f"{job.source}: {line}")
+        self.rendered += 1
+        self._seconds += outcome["duration"]
+        self._limited_db = max(self._limited_db, outcome["limited_db"])
+
+    def sum_up(self) -> None:
+        say_limited(self._limited_db)
+        minutes, seconds = divmod(round(self._seconds), 60)
+        say(
+            f"{self.rendered} rendered ({minutes // 60}:{minutes % 60:02}:{seconds:02} of audio), "
+            f"{self.skipped} already finished, {self.failed} failed"
+        )
+
+
+def render_batch(args: argparse.Namespace, recipe: Recipe) -> int:
+    """Render every input into the output folder, and return the exit status."""
+    folder = _output_folder(args)
+    music = {name: getattr(args, name) for name in ("speed", "transpose", "channels")}
+    # A wrong option or preset is one error, before anything is written.
+    midi.load([], **music)
+    _ = recipe.sound.instrument
+    order, tally = Order(recipe=recipe, labels=args.labels, vary=args.vary, **music), _Tally()
+    inputs = find_inputs([Path(name) for name in args.inputs], tally.complain)
+    if not inputs:
+        return 1
+    with atomic.explained(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    with open_manifest(folder) as manifest:
+        jobs, tally.skipped = plan(
+            inputs, order, folder, manifest, overwrite=args.overwrite, complain=tally.complain
+        )
+        if jobs:
+            _follow(_outcomes(jobs, order, args), jobs, manifest, tally)
+    tally.sum_up()
+    return 1 if tally.failed else 0
+
+
+def _output_folder(args: argparse.Namespace) -> Path:
+    if "-" in args.inputs:
+        raise OptionError("standard input cannot be part of a batch: give it alone, with -o FILE")
+    if args.plot:
+        raise OptionError("--plot draws one file, not a batch")
+    if args.output in (None, "-"):
+        raise OptionError("a batch needs a folder for its files: give -o DIR/")
+    folder = Path(args.output)
+    if not folder.is_dir() and (folder.exists() or (type_of(folder) and args.output[-1] != "/")):
+        raise OptionError(f"{folder}: a batch goes into a folder, not a file: give -o DIR/")
+    return folder
+
+
+def _outcomes(
+    jobs: Sequence[Job], order: Order, args: argparse.Namespace
+) -> Generator[tuple[Job, Entry], None, None]:
+    if args.cluster:
+        from gcnsynth.offline.batch.cluster import run_on_cluster
+
+        return run_on_cluster(jobs, order, args.cluster, say)
+    from gcnsynth.offline.batch.local import run_locally
+
+    return run_locally(jobs, order, args.jobs, say)
+
+
+def _follow(
+    outcomes: Generator[tuple[Job, Entry], None, None],
+    jobs: Sequence[Job],
+    manifest: Manifest,
+    tally: _Tally,
+) -> None:
+    paths = [path for job in jobs for path in (job.audio_path, job.labels_path)]
+    atomic.sweep(paths)
+    with closing(outcomes), ProgressBar("rendering", sum(job.size for job in jobs)) as bar:
+        for job, outcome in outcomes:
+            manifest.add([manifest.entries[job.output] | outcome])
+            tally.count(job, outcome)
+            bar.advance(job.size)
+    atomic.sweep(paths)  # after workers that died

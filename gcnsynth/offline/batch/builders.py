@@ -1,0 +1,52 @@
+"""Processes that build varied pianos, which in threads would fight over the GIL."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+
+_ONE_THREAD = dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+
+
+@contextmanager
+def builders(count: int) -> Iterator[Executor]:
+    """A pool whose processes all start at once, and never outlive this one."""
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(count, context, initializer=_prepare)
+    try:
+        with _inheritance():
+            for _ in range(count):  # a process is started for each task that finds none idle
+                pool.submit(int)
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _inheritance() -> Iterator[None]:
+    """What a process needs from its first moment: BLAS in one thread, and deafness to Ctrl-C."""
+    earlier = {name: os.environ[name] for name in _ONE_THREAD if name in os.environ}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    os.environ.update(_ONE_THREAD)
+    try:
+        yield
+    finally:
+        for name in _ONE_THREAD:
+            del os.environ[name]
+        os.environ.update(earlier)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _prepare() -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

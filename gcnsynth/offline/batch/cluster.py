@@ -1,0 +1,71 @@
+"""Runs a batch on a Dask cluster, whose workers see the same files under the same paths."""
+
+import logging
+import uuid
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from gcnsynth.errors import BackendError, OptionError
+from gcnsynth.offline.batch.job import Job, Order, failure, perform
+from gcnsynth.offline.batch.manifest import Entry
+from gcnsynth.offline.export import Watcher
+from gcnsynth.offline.specimens import specimen_tables
+
+try:
+    import distributed
+except ImportError as error:
+    raise OptionError("--cluster needs Dask: pip install 'gcnsynth[cluster]'") from error
+
+CONNECT_S = 10.0
+
+_dask: Any = distributed  # its interface is only partly typed
+
+
+def run_on_cluster(
+    jobs: Sequence[Job], order: Order, address: str, say: Callable[[str], None]
+) -> Generator[tuple[Job, Entry], None, None]:
+    """Yield each job with its outcome. The scheduler gives a dead worker's jobs to the others."""
+    order = order.pinned(order.recipe.sound.backend)  # "auto" is for each worker to settle
+    with _connect(address) as client:
+        workers = len(client.nthreads())
+        say(f"rendering on the cluster at {address}, which has {workers or 'as yet no'} workers")
+        run, release = uuid.uuid4().hex, version("gcnsynth")
+        started = {
+            client.submit(
+                partial(_work, _with_whole_paths(job), order, release),
+                key=f"gcnsynth-{run}-{index}",
+                priority=-index,
+            ): job
+            for index, job in enumerate(jobs)
+        }
+        done = _dask.as_completed(started, client.loop, with_results=True, raise_errors=False)
+        for future, result in done:
+            job = started.pop(future)
+            if isinstance(result, CancelledError):
+                raise BackendError(f"{address}: the cluster has gone, or has cancelled the batch")
+            future.release()  # or the death of the worker that holds it would run the job again
+            yield job, result if isinstance(result, dict) else failure(job, result[1])
+
+
+def _connect(address: str) -> Any:
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks, then raises
+    try:
+        return _dask.Client(address, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
+        raise BackendError(f"{address}: cannot reach a Dask scheduler: {error}") from error
+
+
+def _with_whole_paths(job: Job) -> Job:
+    return replace(job, source=job.source.absolute(), folder=job.folder.absolute())
+
+
+def _work(job: Job, order: Order, release: str) -> Entry:
+    if version("gcnsynth") != release:
+        raise BackendError(f"a worker has gcnsynth {version('gcnsynth')}, not {release}")
+    sound = order.recipe.sound
+    tables = partial(specimen_tables, sound, job.seed) if order.vary else sound.tables
+    return perform(job, order, tables, Watcher())

@@ -1,0 +1,26 @@
+"""A piano of its own for each file."""
+
+import hashlib
+import unicodedata
+
+from gcnsynth.instrument import without_room
+from gcnsynth.preset.variation import vary
+from gcnsynth.sound import Sound
+from gcnsynth.tables import Tables
+
+_SEED_BYTES = 6  # every JSON reader holds so many exactly
+
+
+def specimen_seed(run_seed: int, relative_path: str) -> int:
+    """The seed of one file's piano, the same on every system."""
+    text = f"{run_seed}/{unicodedata.normalize('NFC', relative_path)}"
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+    return int.from_bytes(digest[:_SEED_BYTES])
+
+
+def specimen_tables(sound: Sound, seed: int) -> Tables:
+    """The tables of a varied instrument. They are used once, so they bypass the cache."""
+    from gcnsynth.model.piano import build
+
+    tables = build(vary(sound.instrument, seed), sound.rate * sound.oversampling)
+    return without_room(tables) if sound.dry else tables
