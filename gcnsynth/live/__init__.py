@@ -1,0 +1,1 @@
+"""Sound cards and keyboards. docs/live.md shows which process does what."""

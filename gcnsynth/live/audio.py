@@ -1,0 +1,209 @@
+"""Sound cards, through sounddevice and PortAudio."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any, Self
+
+import numpy as np
+
+from gcnsynth.errors import DeviceError
+from gcnsynth.live.clock import Clock
+from gcnsynth.live.fade import Fade
+from gcnsynth.live.meters import Meters
+from gcnsynth.live.names import matching
+from gcnsynth.live.realtime import keep_responsive
+from gcnsynth.tables import Audio
+
+LIVE_BUFFER = 256  # frames, where no server sets the period
+TICK_S = 0.1
+PATIENCE_TICKS = 30  # counted in ticks, so that a pause of this very process is not a failure
+
+_INVALID_RATE = -9997  # paInvalidSampleRate
+_JACK = "JACK"
+
+Fill = Callable[[Audio, float], bool]
+"""Writes into a silent buffer that was due at that time. Returns False if its audio is late."""
+
+
+class NoSoundDeviceError(DeviceError):
+    """This machine cannot play sound at all."""
+
+
+@dataclass(frozen=True)
+class AudioDevice:
+    """An output. Its name ends in that of its host API, like "system (JACK)"."""
+
+    index: int
+    name: str
+    api: str
+    channels: int
+    rate: int
+    default: bool  # of its host API
+
+
+@dataclass(frozen=True)
+class AudioRequest:
+    """Part of a device's name, a rate, and the frames in a period. None leaves each open."""
+
+    name: str | None = None
+    rate: int | None = None
+    buffer: int | None = None
+
+
+def audio_devices() -> list[AudioDevice]:
+    """The outputs, the default first. With none, a `DeviceError` names the fix."""
+    library = _sounddevice()
+    apis = library.query_hostapis()
+    devices = []
+    for info in library.query_devices():
+        host = apis[info["hostapi"]]
+        api = host["name"].replace("JACK Audio Connection Kit", _JACK)
+        if channels := info["max_output_channels"]:
+            index, rate = info["index"], round(info["default_samplerate"])
+            default = index == host["default_output_device"]
+            devices.append(
+                AudioDevice(index, f"{info['name']} ({api})", api, channels, rate, default)
+            )
+    if not devices:
+        raise NoSoundDeviceError(
+            "there is no sound device: plug one in, or start PipeWire, PulseAudio or JACK"
+        )
+    first = library.default.device["output"]
+    return sorted(devices, key=lambda device: (device.index != first, not device.default))
+
+
+def _sounddevice() -> Any:
+    try:
+        import sounddevice
+    except (ImportError, OSError) as error:
+        raise NoSoundDeviceError(
+            f"there is no sound device, as PortAudio cannot be loaded ({error}): install it "
+            "(Debian and Ubuntu: libportaudio2; Fedora, Arch and Homebrew: portaudio)"
+        ) from error
+    except Exception as error:  # its own class of error is lost with the failed import
+        raise NoSoundDeviceError(
+            f"there is no sound device, as PortAudio cannot start ({error}): "
+            "check that the sound server is running"
+        ) from error
+    return sounddevice
+
+
+def _candidates(part: str | None) -> list[AudioDevice]:
+    devices = audio_devices()
+    if part is None:
+        return [device for device in devices if device.default] or devices
+    names = [device.name for device in devices]
+    if chosen := matching(part, names):
+        return [device for device in devices if device.name in chosen]
+    raise DeviceError(f"no sound device has {part!r} in its name; there are: {', '.join(names)}")
+
+
+class Output:
+    """An open sound card. It belongs in a `Child`, since it cannot be closed once it has failed."""
+
+    def __init__(self, request: AudioRequest, meters: Meters, *, live: bool) -> None:
+        self._meters = meters
+        self._callbacks = 0
+        self._dropping = self._closing = self._lost = False
+        failures = []
+        for self.device in _candidates(request.name):
+            self.rate = request.rate or self.device.rate
+            try:
+                self._stream = self._open(request.buffer, live)
+                break
+            except _sounddevice().PortAudioError as error:
+                failures.append(self._explain(error, request))
+        else:
+            raise failures[0]
+        self.latency_s = float(self._stream.latency)
+        self._clock, self._fade = Clock(self.rate), Fade(self.rate)
+
+    def _open(self, buffer: int | None, live: bool) -> Any:
+        usual = LIVE_BUFFER if live and self.device.api != _JACK else 0
+        return _sounddevice().OutputStream(
+            device=self.device.index,
+            samplerate=self.rate,
+            channels=min(2, self.device.channels),
+            dtype="float32",
+            blocksize=buffer or usual,
+            latency=2 * buffer / self.rate if buffer else "low" if live else "high",
+            callback=self._callback,
+        )
+
+    def _explain(self, error: Exception, request: AudioRequest) -> DeviceError:
+        name = self.device.name
+        if _INVALID_RATE in error.args and request.rate:
+            return DeviceError(
+                f"{name} cannot run at {request.rate} Hz: leave out --rate to use its own "
+                f"{self.device.rate} Hz"
+            )
+        kind = DeviceError if request.name else NoSoundDeviceError
+        return kind(
+            f"the sound device {name} cannot be opened ({error.args[0]}): "
+            "close what else is using it, or choose another with --audio"
+        )
+
+    def start(self, fill: Fill) -> None:
+        """From now on PortAudio's thread calls `fill`, which must not block for long."""
+        self._fill = fill
+        keep_responsive()
+        try:
+            self._stream.start()
+        except _sounddevice().PortAudioError as error:
+            self._lost = True
+            raise DeviceError(f"{self.device.name} does not start: {error.args[0]}") from error
+
+    def _callback(self, out: Audio, frames: int, _times: object, status: Any) -> None:
+        now, meters = time.perf_counter(), self._meters
+        self._callbacks += 1
+        due = self._clock.tick(now, frames)
+        dropping = status.output_underflow or now - due > self.latency_s + frames / self.rate
+        if dropping:
+            self._clock.restart()
+            due = now
+        mono = out.shape[1] == 1
+        audio = np.empty((frames, 2), np.float32) if mono else out
+        audio.fill(0)
+        dropping |= not self._fill(audio, due)
+        self._fade.apply(audio, on=not self._closing)
+        if mono:
+            audio.mean(axis=1, keepdims=True, out=out)
+        meters.peak = max(meters.peak, np.abs(audio).max(initial=0))
+        meters.dropouts += dropping and not self._dropping
+        self._dropping = dropping
+
+    def orders(self, link: Connection) -> Iterator[object]:
+        """Yield each order from the parent, and None at each tick, until told to stop.
+
+        When its server dies PortAudio reports nothing: the callbacks just cease.
+        """
+        seen = idle = 0
+        while True:
+            order = None
+            if link.poll(TICK_S) and (order := link.recv()) is None:
+                return
+            seen, idle = self._callbacks, idle + 1 if self._callbacks == seen else 0
+            if idle >= PATIENCE_TICKS:
+                self._lost = True
+                raise DeviceError(
+                    f"the sound device {self.device.name} has stopped: "
+                    "it was unplugged, or its server has died"
+                )
+            yield order
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._lost:
+            return
+        self._closing = True
+        deadline = time.perf_counter() + 5 * TICK_S
+        while self._stream.active and self._fade.frames_to_silence:
+            if time.perf_counter() > deadline:
+                return
+            time.sleep(0.005)
+        self._stream.stop()
+        self._stream.close()

@@ -1,0 +1,61 @@
+"""Keeps the interpreter and the scheduler out of the audio's way."""
+
+import gc
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+_SWITCH_S = 1e-4
+_PRIORITY = 5  # of JACK's clients, at that server's default settings
+_GAP = 0.25  # of a period
+_NAP_S = 5e-4
+
+
+def keep_responsive() -> None:
+    """Spare this process long garbage collections, and long waits for the GIL."""
+    gc.freeze()
+    sys.setswitchinterval(_SWITCH_S)
+
+
+def hasten_other_threads() -> None:
+    """Give real-time priority, where that is allowed, to every thread but the caller.
+
+    That reaches the threads of an OpenCL driver, for which the audio callback waits.
+    """
+    if sys.platform == "linux":
+        for task in Path("/proc/self/task").iterdir():
+            with suppress(OSError):
+                thread = int(task.name)
+                ordinary = os.sched_getscheduler(thread) == os.SCHED_OTHER
+                if ordinary and thread != threading.get_native_id():
+                    os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(_PRIORITY))
+
+
+def step_back() -> None:
+    """Let the processes that this one has started go first."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.nice(5)
+
+
+class Gaps:
+    """Lets a thread run Python only just after a buffer was delivered, when the GIL is free."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    def open(self, period_s: float) -> None:
+        """The audio callback calls this when it is done."""
+        self._until = time.perf_counter() + _GAP * period_s
+
+    def confine_this_thread(self) -> None:
+        """From now on the thread waits for a gap at each function call and return."""
+
+        def wait(*_: object) -> None:
+            while time.perf_counter() > self._until:
+                time.sleep(_NAP_S)
+
+        sys.setprofile(wait)
