@@ -2,13 +2,62 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 
-from gcnsynth.live.audio import LIVE_BUFFER, AudioRequest
+from gcnsynth.errors import BackendError, GcnsynthError
+from gcnsynth.live.audio import LIVE_BUFFER, AudioRequest, audio_devices
+from gcnsynth.live.ports import SYSTEMS, MidiSystem
+from gcnsynth.midi import plain_text
 from gcnsynth.sound import HIGHEST_RATE, LOWEST_RATE
 
 NO_SOUND_DEVICE = 3  # the exit status
 
 _BUFFERS = 16, 8192
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """There are no options."""
+
+
+def run(args: argparse.Namespace) -> int:
+    """List what there is. A kind that is missing gets its fix instead, and is no failure."""
+    _section("Compute (--backend)", _compute)
+    _section("Audio (--audio)", _audio)
+    for name, system in SYSTEMS.items():
+        _section(f"MIDI (--midi, with --midi-api {name})", partial(_midi, system))
+    return 0
+
+
+def _section(heading: str, find: Callable[[], list[str]]) -> None:
+    try:
+        lines = find()
+    except GcnsynthError as error:
+        lines = [str(error)]
+    print(heading, *(f"  {plain_text(line)}" for line in lines), sep="\n", flush=True)
+
+
+def _compute() -> list[str]:
+    try:
+        from gcnsynth.backends.opencl.program import find_devices
+    except (ImportError, OSError) as error:
+        raise BackendError(f"pyopencl cannot be loaded ({error}): install it again") from error
+    return [
+        f"{kind}: {device.name.strip()} ({device.platform.name}), "
+        f"{device.max_compute_units} compute units"
+        for kind in ("gpu", "cpu")
+        for device in find_devices(kind)
+    ] or ["there is no OpenCL device: install your graphics card's OpenCL driver, or PoCL"]
+
+
+def _audio() -> list[str]:
+    return [
+        f"{device.name}, {device.channels} channels, {device.rate} Hz{'' if rank else ', default'}"
+        for rank, device in enumerate(audio_devices())
+    ]
+
+
+def _midi(system: MidiSystem) -> list[str]:
+    return system.inputs() or ["there is no input: plug a keyboard in"]
 
 
 def add_audio_options(parser: argparse.ArgumentParser) -> None:

@@ -13,6 +13,7 @@ class Meters(ctypes.Structure):
         ("latency_s", ctypes.c_double),
         ("limited_db", ctypes.c_double),
         ("dropouts", ctypes.c_int64),
+        ("unrecorded", ctypes.c_int64),  # frames and messages that the recorder was too late for
     )
 
 

@@ -1,0 +1,71 @@
+"""`gcnsynth live`: play from a MIDI keyboard."""
+
+import argparse
+from contextlib import ExitStack
+from pathlib import Path
+
+from gcnsynth import preset
+from gcnsynth.cli import options
+from gcnsynth.cli.devices import NO_SOUND_DEVICE, add_audio_options, audio_request
+from gcnsynth.cli.messages import say, say_limited
+from gcnsynth.live.audio import NoSoundDeviceError
+from gcnsynth.live.keyboards import VIRTUAL_PORT, MidiRequest
+from gcnsynth.live.ports import SYSTEMS
+from gcnsynth.live.session import Session
+from gcnsynth.live.takes import AudioTake, MidiTake, Take
+from gcnsynth.live.terminal import controls
+from gcnsynth.live.view import showing
+
+_HINT = "q quit"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options."""
+    add = parser.add_argument_group("keyboard").add_argument
+    add("--midi", metavar="NAME", help="part of a name from `gcnsynth devices` (default: all)")
+    add("--virtual", action="store_true", help=f"open a port named {VIRTUAL_PORT}, for a DAW")
+    add("--midi-api", type=str.lower, choices=SYSTEMS, help="default: the first with a keyboard")
+    add("--invert-sustain", action="store_true", help="for a pedal that works the wrong way round")
+    add(
+        "--program",
+        action="append",
+        metavar="NAME|FILE",
+        help="the preset for program 2, then 3 and so on (default: the built-in ones)",
+    )
+    add_audio_options(parser)
+    add = parser.add_argument_group("recording (no file is ever replaced)").add_argument
+    add("--record", type=Path, metavar="FILE.wav", help="save the sound")
+    add("--record-midi", type=Path, metavar="FILE.mid", help="save the keys and pedals")
+    options.add_sound_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    """Play until told to stop."""
+    sound = options.sound_options(args)
+    for name in args.program or ():
+        preset.load(name, sound["settings"])  # a mistake should not wait for the concert
+    others = args.program or [name for name in preset.names() if name != args.preset]
+    midi = MidiRequest(args.midi, args.midi_api, args.virtual, args.invert_sustain)
+    session = Session(sound, [args.preset, *others], (audio_request(args), midi), _takes(args), say)
+    try:
+        with controls() as keys, session, showing(session.scene, _HINT, say) as draw:
+            while "q" not in keys():
+                session.step()
+                draw()
+    except NoSoundDeviceError as error:
+        say(str(error))
+        return NO_SOUND_DEVICE
+    finally:
+        say_limited(session.scene.meters.limited_db)
+    return 0 if session.complete else 1
+
+
+def _takes(args: argparse.Namespace) -> list[Take]:
+    takes: list[Take] = []
+    with ExitStack() as undo:
+        for kind, path in (AudioTake, args.record), (MidiTake, args.record_midi):
+            if path:
+                takes.append(take := kind(path))
+                undo.callback(take.close)
+        undo.pop_all()
+    return takes

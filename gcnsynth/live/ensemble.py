@@ -1,0 +1,92 @@
+"""The piano that is being played, and those that still ring after a program change."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gcnsynth.action import ALL_SOUND_OFF, CONTROL, NOTE_ON
+from gcnsynth.live.hands import PEDALS, Hands
+from gcnsynth.offline.rendering import DEAD
+from gcnsynth.post.limiter import Limiter
+from gcnsynth.synth import Synth
+from gcnsynth.tables import Audio
+
+_MOST_RINGING = 2  # beyond these, the oldest is hushed
+_DEAD_FOR_S = 0.3
+
+
+@dataclass
+class _Ringing:
+    synth: Synth
+    hands: Hands
+    quiet_frames: int = 0
+
+    def send(self, status: int, number: int, value: int, offset: int) -> None:
+        """Only what lets go: a pedal that went down again would keep it alive for ever."""
+        kind = status & 0xF0
+        strikes = kind == NOTE_ON and value
+        is_pedal = kind == CONTROL and number in PEDALS
+        if not (strikes or (is_pedal and value >= self.hands.depth(number, status & 15))):
+            self.hands.follow(status, number, value)
+            self.synth.send_bytes(status, number, value, offset)
+
+
+class Ensemble:
+    """Used like a `Synth`, by one thread; any thread may `offer`.
+
+    `retire` is given each piano that has fallen silent, to close it off the audio path.
+    """
+
+    def __init__(self, synth: Synth, retire: Callable[[Synth], None]) -> None:
+        self._synth, self._retire = synth, retire
+        self._hands = Hands()
+        self._offers: deque[Synth] = deque()
+        self._ringing: list[_Ringing] = []
+        self._limiter: Limiter | None = None  # each piano is limited, but their sum is not
+        self._last_offset = 0
+        self.limited_db = 0.0
+
+    def offer(self, synth: Synth) -> None:
+        """Keys struck after the next buffer play this piano."""
+        self._offers.append(synth)
+
+    def send(self, status: int, number: int, value: int, offset: int) -> None:
+        """Play a message, but never ahead of an earlier one."""
+        offset = self._last_offset = max(offset, self._last_offset)
+        self._hands.follow(status, number, value)
+        self._synth.send_bytes(status, number, value, offset)
+        for old in self._ringing:
+            old.send(status, number, value, offset)
+
+    def process(self, frames: int) -> Audio:
+        """The next frames of all the pianos."""
+        audio = self._synth.process(frames)
+        self._last_offset = max(0, self._last_offset - frames)
+        for old in list(self._ringing):
+            audio += (part := old.synth.process(frames))
+            old.quiet_frames = old.quiet_frames + frames if np.abs(part).max() < DEAD else 0
+            if old.quiet_frames > _DEAD_FOR_S * old.synth.rate:
+                self._ringing.remove(old)
+                self._retire(old.synth)
+        if self._limiter:
+            self._limiter.process(audio)
+            self.limited_db = max(self.limited_db, self._limiter.reduction_db)
+        self.limited_db = max(self.limited_db, self._synth.limited_db)
+        if self._offers:
+            self._switch(self._offers.popleft())
+        return audio
+
+    def _switch(self, synth: Synth) -> None:
+        old = _Ringing(self._synth, Hands())
+        for message in self._hands.controls():
+            old.hands.follow(*message)
+            synth.send_bytes(*message)
+        # This hides the noise of its pedal going down, and ends at the first strike.
+        synth.send_bytes(CONTROL, ALL_SOUND_OFF, 0)
+        self._ringing.append(old)
+        for surplus in self._ringing[:-_MOST_RINGING]:
+            surplus.synth.send_bytes(CONTROL, ALL_SOUND_OFF, 0, self._last_offset)
+        self._synth = synth
+        self._limiter = self._limiter or Limiter(synth.rate)

@@ -1,0 +1,145 @@
+"""The audio process of `live`: stamped messages in, sound out."""
+
+import importlib
+import queue
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+
+import numpy as np
+
+from gcnsynth.action import NOTE_ON
+from gcnsynth.errors import BackendError, GcnsynthError
+from gcnsynth.live.audio import AudioRequest, Output
+from gcnsynth.live.ensemble import Ensemble
+from gcnsynth.live.meters import Meters
+from gcnsynth.live.realtime import hasten_other_threads
+from gcnsynth.live.ring import Ring
+from gcnsynth.live.worker import Worker
+from gcnsynth.sound import SoundOptions
+from gcnsynth.synth import Synth
+from gcnsynth.tables import Audio
+
+_STALE_S = 1.0  # a key pressed this long ago, during start-up or a stall, is not struck
+
+
+@dataclass(frozen=True)
+class Rings:
+    """What flows between the processes."""
+
+    stamped: Ring[np.int64]  # from the keyboards: nanoseconds and three bytes
+    played: Ring[np.int64]  # to the parent: a frame of `audio` and three bytes
+    audio: Ring[np.float32]  # to the parent
+
+    @classmethod
+    def make(cls) -> "Rings":
+        """Room for seconds of a flood of messages, and for 20 s of audio at 48 kHz."""
+        return cls(
+            Ring(1 << 15, 4, np.int64), Ring(1 << 17, 4, np.int64), Ring(1 << 20, 2, np.float32)
+        )
+
+
+@dataclass(frozen=True)
+class Running:
+    """Sent once the sound card runs."""
+
+    card: str
+    rate: int
+    backend: str
+    device: str
+
+
+@dataclass(frozen=True)
+class Program:
+    """An order to change to another piano, and the answer when that is done."""
+
+    name: str
+    options: SoundOptions
+
+
+class Performer:
+    """Plays each message one period after its stamp, so that latency does not depend on phase."""
+
+    def __init__(self, ensemble: Ensemble, synth: Synth, rings: Rings, meters: Meters) -> None:
+        self._ensemble, self._rings, self._meters = ensemble, rings, meters
+        self._rate, self._delay = synth.rate, synth.latency
+        self._frame = 0
+        self.card_latency_s = 0.0
+
+    def compute(self, frames: int, due: float) -> Audio:
+        """The buffer that was due at that time."""
+        rings, rate, ensemble = self._rings, self._rate, self._ensemble
+        if len(rings.stamped):
+            rows = rings.stamped.read()
+            offsets = []
+            for stamp, status, number, value in rows.tolist():
+                age_s = due - stamp * 1e-9
+                offsets.append(offset := max(0, frames - round(age_s * rate)))
+                if not (age_s > _STALE_S and status & 0xF0 == NOTE_ON and value):
+                    ensemble.send(status, number, value, offset)
+            rows[:, 0] = offsets
+            rows[:, 0] += self._frame + self._delay
+            self._meters.unrecorded += len(rows) - rings.played.write(rows)
+        audio = ensemble.process(frames)
+        self._frame += frames
+        self._meters.unrecorded += frames - rings.audio.write(audio)
+        self._meters.limited_db = ensemble.limited_db
+        self._meters.latency_s = self.card_latency_s + (frames + self._delay) / rate
+        return audio
+
+
+def run_piano(
+    link: Connection, rings: Rings, meters: Meters, options: SoundOptions, request: AudioRequest
+) -> None:
+    """Play until told to stop."""
+    threading.Thread(target=_load_opencl, daemon=True).start()  # while the sound card opens
+    with Output(request, meters, live=True) as output:
+        synth = _warm_synth(options, output.rate)
+        chores: queue.SimpleQueue[Program | Synth] = queue.SimpleQueue()
+        ensemble = Ensemble(synth, chores.put)
+        performer = Performer(ensemble, synth, rings, meters)
+        performer.card_latency_s = output.latency_s
+        worker = Worker(performer.compute, output.rate, meters)
+        running = Running(output.device.name, output.rate, synth.backend, synth.device)
+        del synth  # a program change frees it
+
+        def do_chores() -> None:
+            worker.gaps.confine_this_thread()
+            while True:
+                _do(chores.get(), ensemble, output.rate, link)
+
+        output.start(worker.fill)
+        hasten_other_threads()
+        threading.Thread(target=do_chores, daemon=True).start()
+        link.send(running)
+        for order in output.orders(link):
+            try:
+                worker.check()
+            except BackendError as error:
+                raise BackendError(f"{error}; the sound is off") from error
+            if isinstance(order, Program):
+                chores.put(order)
+
+
+def _load_opencl() -> None:
+    with suppress(Exception):  # the back end that needs it says what is wrong
+        importlib.import_module("gcnsynth.backends.opencl.launches")
+
+
+def _warm_synth(options: SoundOptions, rate: int) -> Synth:
+    """A driver compiles, and memory is paged in, at the first launch."""
+    synth = Synth(**(options | SoundOptions(rate=rate)))
+    synth.process(4 * synth.latency)
+    return synth
+
+
+def _do(chore: Program | Synth, ensemble: Ensemble, rate: int, link: Connection) -> None:
+    try:
+        if isinstance(chore, Synth):
+            chore.close()
+        else:
+            ensemble.offer(_warm_synth(chore.options, rate))
+            link.send(chore)
+    except GcnsynthError as error:
+        link.send(f"the program change has failed: {error}")
