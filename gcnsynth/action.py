@@ -19,6 +19,7 @@ SILENT_VELOCITY = 1
 # A mode sleeps when what it has still to give is this part of its note's energy.
 SKIP = 2e-11
 
+_CHANNEL_BITS = 9  # enough for every channel and every key's strike
 _AT_ONCE = 1e30  # a step that reaches any target in one block
 _BODY_FLOOR_FALL = 0.1  # in a second, after a loud note
 _NOISE_S = 0.06, 0.35  # dampers, pedal
@@ -84,12 +85,16 @@ class Action:
         return events
 
     def _emit(self, block: int, channel: int, a: float, b: float, c: float) -> None:
-        self._events[block << 9 | channel] = _pack(block & 0xFFFFFFFF, channel, a, b, c)
+        self._events[(block << _CHANNEL_BITS) + channel] = _pack(
+            block & 0xFFFFFFFF, channel, a, b, c
+        )
 
     def _press(self, frame: int, channel: int, key: int, velocity: int) -> None:
-        block, emit = frame // BLOCK, self._emit
+        # This runs for 88 keys at once within a live buffer, so it calls as little as it can.
+        block, events = frame // BLOCK, self._events
+        place, number = block << _CHANNEL_BITS, block & 0xFFFFFFFF
         self._holders[key] |= 1 << channel
-        emit(block, CHANNEL_KEY + key, 1, 1, 0)
+        events[place + CHANNEL_KEY + key] = _pack(number, CHANNEL_KEY + key, 1.0, 1.0, 0.0)
         speed = self._speed[velocity]
         if fine := self._fine[channel]:
             speed += (self._speed[velocity + 1] - speed) * fine / 128
@@ -98,18 +103,18 @@ class Action:
         if velocity == SILENT_VELOCITY or self._struck[key] >= (block, speed):
             return  # A key has one hammer: within a block, the fastest blow counts.
         self._struck[key] = block, speed
-        slower, softer = self._factors
-        emit(block, CHANNELS + key, frame % BLOCK, speed * slower, self._stiffness[key] * softer)
-        floor = self._floor[key][velocity]
-        emit(block, CHANNEL_FLOOR + key, 0, floor, _AT_ONCE)
+        (slower, softer), floor = self._factors, self._floor[key][velocity]
+        events[place + CHANNELS + key] = _pack(
+            number, CHANNELS + key, frame % BLOCK, speed * slower, self._stiffness[key] * softer
+        ) + _pack(number, CHANNEL_FLOOR + key, 0.0, floor, _AT_ONCE)
         since, body = self._body_floor
         if since != block or floor > body:
             body = max(floor, body * _BODY_FLOOR_FALL ** ((block - since) * self._block_s))
             self._body_floor = block, body
-            emit(block, layout.CHANNEL_BODY_FLOOR, 0, body, _AT_ONCE)
+            self._emit(block, layout.CHANNEL_BODY_FLOOR, 0, body, _AT_ONCE)
         if self._hushed:
             self._hushed = False
-            emit(block, layout.CHANNEL_HUSH, 0, 0, _AT_ONCE)
+            self._emit(block, layout.CHANNEL_HUSH, 0, 0, _AT_ONCE)
 
     def _release(self, block: int, channel: int, key: int, velocity: int) -> None:
         if self._holders[key] >> channel & 1:

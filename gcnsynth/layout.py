@@ -118,13 +118,13 @@ EVENT = record(block=U32, channel=U32, a=F32, b=F32, c=F32)
 CHANNEL_STATE = record(value=(F32, CHANNELS), target=(F32, CHANNELS), step=(F32, CHANNELS))
 
 ROOM = record(
-    length=U32,  # of each line's ring, a power of two; 0 for no room
-    spacing=U32,  # samples between taps
     delay=(U32, ROOM_LINES),  # of the centre tap
     taps=(F32, ROOM_LINES * ROOM_TAPS),  # for each line, from the centre outwards
     feed=(F32, ROOM_LINES),  # even lines are fed from the left, odd ones from the right
     left=(F32, ROOM_LINES),
     right=(F32, ROOM_LINES),
+    length=U32,  # of each line's ring, a power of two; 0 for no room
+    spacing=U32,  # samples between taps
 )
 
 # All device memory is one arena that starts with this record. `_at` fields are byte offsets.

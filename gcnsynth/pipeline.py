@@ -58,7 +58,7 @@ class Pipeline:
         if events := self._unsent + self.action.take():
 
             def ahead(index: int) -> int:
-                return (_block_of(events, index * _EVENT_BYTES)[0] - first) & 0xFFFFFFFF
+                return int(_block_of(events, index * _EVENT_BYTES)[0] - first) & 0xFFFFFFFF
 
             count = len(events) // _EVENT_BYTES
             if count > JOB_EVENTS:

@@ -2,13 +2,12 @@
 
 #define SLOT_BITS (WIDTH / AWAKE_MODES)
 #define MODE(field, slot) (bank->tiles[(slot) * WIDTH / TILE].field + (slot) * WIDTH % TILE)
-#define STATE(field, slot) (bank->states[(slot) * WIDTH / TILE].field + (slot) * WIDTH % TILE)
+#define STATE(field, slot) (states[(slot) * WIDTH / TILE].field + (slot) * WIDTH % TILE)
 
 enum { FREE, PUSH_X, PUSH_XY };
 
 typedef struct {
     __global const ModeTile *tiles;
-    __global ModeState *states;
     __global const float *frame;
 } Bank;
 
@@ -58,16 +57,22 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const in
     vec x[PASS], y[PASS], keep[PASS], spring[PASS], push_x[PASS], push_y[PASS];
     UNROLL for (int n = 0; n < PASS; n++) if (n < count) {
         slot[n] = take_slot(slots);
-        x[n] = LOAD(STATE(x, slot[n]));
-        y[n] = LOAD(STATE(y, slot[n]));
+        x[n] = OWN(work->x, slot[n]);
+        y[n] = OWN(work->y, slot[n]);
         keep[n] = damped_keep(bank, slot[n]);
         spring[n] = LOAD(MODE(spring, slot[n]));
         load_pushes(bank, slot[n], drive, &push_x[n], &push_y[n]);
     }
-    for (int start = 0; start < BLOCK; start += 4) {
-        float u[4];
-        UNROLL for (int t = 0; t < 4; t++) u[t] = work->input[start + t];
-        UNROLL for (int t = 0; t < 4; t++) {
+    // Each turn reads the next one's input first, so that a GPU need not wait for it. Unrolled any
+    // further, the loop would no longer fit a GPU's instruction cache.
+    float u[RUN], next[RUN];
+    UNROLL for (int t = 0; t < RUN; t++) next[t] = work->input[t];
+    _Pragma("unroll 1") for (int start = 0; start < BLOCK; start += RUN) {
+        UNROLL for (int t = 0; t < RUN; t++) {
+            u[t] = GPU ? next[t] : work->input[start + t];
+            next[t] = work->input[start + RUN + t];
+        }
+        UNROLL for (int t = 0; t < RUN; t++) {
             vec sum = PASS * WIDTH < BANK_MODES ? SUM(work, start + t) : (vec)(-0.0f);
             UNROLL for (int n = 0; n < PASS; n++) if (n < count)
                 sum += advance(&x[n], &y[n], keep[n], spring[n], push_x[n], push_y[n], u[t], drive);
@@ -75,8 +80,8 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const in
         }
     }
     UNROLL for (int n = 0; n < PASS; n++) if (n < count) {
-        STORE(STATE(x, slot[n]), x[n]);
-        STORE(STATE(y, slot[n]), y[n]);
+        OWN(work->x, slot[n]) = x[n];
+        OWN(work->y, slot[n]) = y[n];
     }
 }
 
@@ -106,8 +111,8 @@ INLINE void contact(const Stretch *s, const Bank *bank, SHARED Work *work, TaskS
     vec x[SLOTS], y[SLOTS], keep[SLOTS], spring[SLOTS], push_x[SLOTS], push_y[SLOTS];
     vec read_x[SLOTS], read_y[SLOTS];
     UNROLL for (int n = 0; n < SLOTS; n++) {
-        x[n] = LOAD(STATE(x, n));
-        y[n] = LOAD(STATE(y, n));
+        x[n] = OWN(work->x, n);
+        y[n] = OWN(work->y, n);
         keep[n] = damped_keep(bank, n);
         spring[n] = LOAD(MODE(spring, n));
         load_pushes(bank, n, PUSH_XY, &push_x[n], &push_y[n]);
@@ -116,7 +121,7 @@ INLINE void contact(const Stretch *s, const Bank *bank, SHARED Work *work, TaskS
     }
     __global float *forces = samples(s, task->row + 1, i);
     bool touched = struck;
-    for (int t = 0; t < BLOCK; t++) {
+    _Pragma("unroll 1") for (int t = 0; t < BLOCK; t++) {
         vec from_x = 0, from_y = 0;
         UNROLL for (int n = 0; n < SLOTS; n++) {
             from_x += read_x[n] * x[n];
@@ -151,21 +156,20 @@ INLINE void contact(const Stretch *s, const Bank *bank, SHARED Work *work, TaskS
     if (!touched && hammer->speed < 0) hammer->flying = 0;
     *flag(s, task->row + 1, i) = touched;
     UNROLL for (int n = 0; n < SLOTS; n++) {
-        STORE(STATE(x, n), x[n]);
-        STORE(STATE(y, n), y[n]);
+        OWN(work->x, n) = x[n];
+        OWN(work->y, n) = y[n];
     }
 }
 
-// Those of `slots` in which some damper is not fully down.
-INLINE uint open_slots(const Bank *bank, uint slots)
+// The slots in which some damper is not fully down.
+INLINE uint open_slots(const Bank *bank, SHARED Work *work, uint modes)
 {
+    enum { STEP = WIDTH < DAMPER_MODES ? WIDTH : DAMPER_MODES };
     uint open = 0;
-    while (slots) {
-        uint slot = take_slot(&slots);
-        UNROLL for (int mode = 0; mode < WIDTH; mode += DAMPER_MODES)
+    for (uint slot = LANE; slot * WIDTH < modes; slot += THREADS)
+        UNROLL for (int mode = 0; mode < WIDTH; mode += STEP)
             open |= (uint)(bank->frame[MODE(damper, slot)[mode]] < 1) << slot;
-    }
-    return open;
+    return GPU ? (uint)total(work, (vec)(open)) : open;
 }
 
 // Zeroes those of `slots` whose modes have less than `floor` still to give, each on average.
@@ -175,16 +179,16 @@ INLINE uint weed(const Bank *bank, SHARED Work *work, uint slots, float floor, f
     uint alive = 0;
     while (slots) {
         uint slot = take_slot(&slots);
-        vec x = LOAD(STATE(x, slot)), y = LOAD(STATE(y, slot)), spring = LOAD(MODE(spring, slot));
+        vec x = OWN(work->x, slot), y = OWN(work->y, slot), spring = LOAD(MODE(spring, slot));
         vec loss = max(1 - spring - damped_keep(bank, slot), 1e-6f);  // of energy, each sample
-        vec to_come = (spring * x * (x - y) + y * y) / (spring * (2 - 0.5f * spring) * loss);
+        vec to_come = native_divide(spring * x * (x - y) + y * y, spring * (2 - 0.5f * spring) * loss);
         float sum = total(work, to_come);
         if (sum > floor * WIDTH) {
             alive |= 1u << slot;
             *energy += sum;
         } else {
-            STORE(STATE(x, slot), (vec)0);
-            STORE(STATE(y, slot), (vec)0);
+            OWN(work->x, slot) = 0;
+            OWN(work->y, slot) = 0;
         }
     }
     return alive;
@@ -202,7 +206,7 @@ INLINE uint slots_of(uint awake)
 INLINE uint awake_of(uint slots)
 {
     uint awake = 0;
-    while (slots) awake |= (1u << SLOT_BITS) - 1 << take_slot(&slots) * SLOT_BITS;
+    while (slots) awake |= ((1u << SLOT_BITS) - 1) << take_slot(&slots) * SLOT_BITS;
     return awake;
 }
 
@@ -218,8 +222,14 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
         woken = sounds(s, work, s->terms[n].row, 0, s->blocks);
     if (!woken) return;
 
-    Bank bank = {AT(ModeTile, tiles) + task->first_tile, AT(ModeState, mode_states) + task->first_tile};
+    Bank bank = {AT(ModeTile, tiles) + task->first_tile};
+    __global ModeState *states = AT(ModeState, mode_states) + task->first_tile;
+    const uint stored = (has_hammer ? HAMMER_MODES : task->modes + WIDTH - 1) / WIDTH;
     const uint all_slots = ~0u >> (32 - (task->modes + WIDTH - 1) / WIDTH);
+    for (uint n = 0; n < stored; n++)
+        OWN(work->x, n) = LOAD(STATE(x, n)), OWN(work->y, n) = LOAD(STATE(y, n));
+    // Keys rise along a bank, and those without dampers are the highest.
+    const bool undamped = bank.tiles->damper[0] == CHANNEL_ZERO;
     uint slots = slots_of(state.awake);
     for (uint i = 0; i < s->blocks; i++) {
         bank.frame = frame(s, i);
@@ -230,10 +240,16 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
             struck = *flag(s, s->terms->row, i);
             if (struck | state.flying) driven = all_slots, state.squaring = task->phantom > 0;
         } else {
-            uint open = task->kind == KIND_RESONANT ? open_slots(&bank, all_slots) : all_slots;
-            if (open && gather(s, s->terms, task->terms, i, block)) {
-                driven = open;
-                share_input(work, block);
+            if (task->kind == KIND_STRUCK) {
+                if (gather(s, s->terms, task->terms, i, 1, block)) driven = all_slots;
+            } else {
+                bool all_open = undamped || bank.frame[CHANNEL_SUSTAIN] > 0;
+                uint open = all_open ? all_slots : open_slots(&bank, work, task->modes);
+                if (open && gather(s, s->terms, task->terms, i, GPU ? 2 : 1, block)) driven = open;
+            }
+            if (driven) {
+                EACH_VEC(v) OWN(work->input, v) = block[v];
+                meet();
             }
         }
         slots |= driven;
@@ -253,12 +269,15 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
             write_block(s, task->row + 2, i, block);
         }
 
-        if ((s->first_block + i + 1) % SLEEP_BLOCKS == 0) {
+        // Weeding is a long wait for a GPU's worker, and dead modes cost it less.
+        if ((s->first_block + i + 1) % (SLEEP_BLOCKS * (GPU ? 4 : 1)) == 0) {
             float floor = bank.frame[task->floor], energy = 0;
             slots = driven | weed(&bank, work, slots & ~driven, floor, &energy);
             if (!driven && task->phantom * energy * energy <= floor) state.squaring = 0;
         }
     }
+    for (uint n = 0; n < stored; n++)
+        STORE(STATE(x, n), OWN(work->x, n)), STORE(STATE(y, n), OWN(work->y, n));
     state.awake = awake_of(slots);
     meet();
     *s->state = state;

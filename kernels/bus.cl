@@ -54,20 +54,23 @@ INLINE bool sounds(const Stretch *s, SHARED Work *work, uint row, uint from, uin
 }
 
 // Block i of the weighted sum of `count` terms, in their order. Returns whether any sounded.
-INLINE bool gather(const Stretch *s, __global const Term *terms, uint count, uint i, vec *block)
+// With `batch` over 1, so many terms are loaded at once, stale or not: a GPU drops stale samples
+// sooner than it would learn the flag.
+INLINE bool gather(const Stretch *s, __global const Term *terms, uint count, uint i,
+                   const int batch, vec *block)
 {
     uint any_set = 0;
     EACH_VEC(v) block[v] = 0;
-    _Pragma("unroll 4") for (uint n = 0; n < count; n++) {
-        Term term = terms[n];
-        uint set = *flag(s, term.row, i);
-        any_set |= set;
-        // A GPU loads stale samples and drops them sooner than it would learn the flag.
-        if (GPU || set) EACH_VEC(v) {
-            vec sum = block[v] + term.weight * LOAD(samples(s, term.row, i) + v * WIDTH);
-            block[v] = set ? sum : block[v];
+    _Pragma("unroll 1") for (uint first = 0; first < count; first += batch)
+        UNROLL for (int n = 0; n < batch; n++) {
+            Term term = terms[min(first + n, count - 1)];
+            uint set = *flag(s, term.row, i) & (first + n < count);
+            any_set |= set;
+            if (batch > 1 || set) EACH_VEC(v) {
+                vec loaded = LOAD(samples(s, term.row, i) + v * WIDTH);
+                block[v] += term.weight * (set ? loaded : (vec)0);
+            }
         }
-    }
     return any_set;
 }
 
@@ -78,6 +81,6 @@ INLINE void run_mix(const Stretch *s)
     silence(s, s->task.row, from, to);
     for (uint i = from; i < to; i++) {
         vec block[VECS];
-        if (gather(s, s->terms, s->task.terms, i, block)) write_block(s, s->task.row, i, block);
+        if (gather(s, s->terms, s->task.terms, i, GPU ? 8 : 1, block)) write_block(s, s->task.row, i, block);
     }
 }

@@ -8,6 +8,7 @@
 
 #define INLINE static __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
+#define RUN (GPU ? 16 : 8)  // samples in one turn of the inner loop
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 
@@ -23,7 +24,8 @@ typedef float vec;
 // The padding of `sums` spreads a column over all banks of local memory.
 typedef struct __attribute__((aligned(16))) {
     float sums[BLOCK][WIDTH + 4];
-    float input[BLOCK];
+    float input[BLOCK + RUN];
+    float x[BANK_MODES], y[BANK_MODES];
 } Work;
 #define SUM(work, t) ((work)->sums[t][LANE])
 
@@ -31,7 +33,7 @@ typedef struct __attribute__((aligned(16))) {
 INLINE void meet(void)
 {
 #if NVIDIA
-    asm volatile("bar.warp.sync 0xffffffff;" ::: "memory");
+    __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory");
 #else
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 #endif
@@ -43,7 +45,7 @@ INLINE float total(SHARED Work *work, vec v)
 #if NVIDIA
     UNROLL for (int reach = WIDTH / 2; reach; reach /= 2) {
         float other;
-        asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;"
+        __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;"
                      : "=f"(other) : "f"(v), "r"(reach));
         v += other;
     }
@@ -80,7 +82,7 @@ typedef vec __attribute__((aligned(4))) loose_vec;
 
 typedef struct {
     vec sums[BLOCK];
-    float input[BLOCK] __attribute__((aligned(64)));
+    float x[BANK_MODES], y[BANK_MODES], input[BLOCK + RUN];
 } Work;
 #define SUM(work, t) ((work)->sums[t])
 
@@ -117,9 +119,5 @@ INLINE vec totals(SHARED Work *work, int t)
 #define VECS (BLOCK / WIDTH)
 #define EACH_VEC(v) UNROLL for (int v = 0; v < VECS; v++)
 
-// Puts a block where every lane can read any sample of it.
-INLINE void share_input(SHARED Work *work, const vec *block)
-{
-    EACH_VEC(v) ((SHARED vec *)work->input)[v * THREADS + LANE] = block[v];
-    meet();
-}
+// Vec n of one of the arrays in a worker's own memory.
+#define OWN(array, n) (((SHARED vec *)(array))[(n) * THREADS + LANE])

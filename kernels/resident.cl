@@ -10,7 +10,7 @@
     INLINE uint name(__global uint *word)                                                         \
     {                                                                                             \
         uint value;                                                                               \
-        asm volatile("ld.acquire." scope ".global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory"); \
+        __asm__ volatile("ld.acquire." scope ".global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory"); \
         return value;                                                                             \
     }
 ACQUIRE(read_device, "gpu")
@@ -18,18 +18,18 @@ ACQUIRE(read_host, "sys")
 
 INLINE void publish(__global uint *word, uint value)
 {
-    asm volatile("st.release.sys.global.u32 [%0], %1;" :: "l"(word), "r"(value) : "memory");
+    __asm__ volatile("st.release.sys.global.u32 [%0], %1;" :: "l"(word), "r"(value) : "memory");
 }
 
 INLINE void arrive(__global uint *counter)
 {
-    asm volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(counter) : "memory");
+    __asm__ volatile("red.release.gpu.global.add.u32 [%0], 1;" :: "l"(counter) : "memory");
 }
 
 INLINE ulong nanoseconds(void)
 {
     ulong now;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    __asm__ volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
     return now;
 }
 

@@ -1,38 +1,46 @@
 // The last stage: the room, a feedback delay network, and the stereo output.
 // Every line is longer than a block, so the samples of a block do not depend on each other.
 
-// Adds the room to one vec of samples from time `now` on.
+// Element n of an aligned array, read so that four neighbours cost a GPU one load.
+#define FOURS(type, array, n) PASTE(pick_, type)(((__global const type##4 *)(array))[(n) / 4], (n) % 4)
+#define PICK(type) \
+    INLINE type pick_##type(type##4 v, int n) { return n == 0 ? v.x : n == 1 ? v.y : n == 2 ? v.z : v.w; }
+PICK(float)
+PICK(uint)
+
+// Adds the room to the block that starts at sample `now`.
 INLINE void reverberate(__global const Room *room, __global float *lines, uint now, float open,
-                        vec *left, vec *right)
+                        const int spacing, vec *left, vec *right)
 {
-    const uint length = room->length, spacing = room->spacing, reach = (ROOM_TAPS - 1) * spacing;
-    const vec dry[2] = {*left, *right};
-    vec line[ROOM_LINES];
+    const uint length = room->length, reach = (ROOM_TAPS - 1) * spacing;
+    vec dry[2][VECS], line[ROOM_LINES][VECS];
+    EACH_VEC(v) dry[0][v] = left[v], dry[1][v] = right[v];
     UNROLL for (int n = 0; n < ROOM_LINES; n++) {
-        __global const float *taps = room->taps + n * ROOM_TAPS;
-        __global const float *centre = lines + n * (length + ROOM_MIRROR) + reach
-                                     + ((now - room->delay[n] - reach) & (length - 1));
-        vec sum = taps[0] * LOAD(centre);
-        UNROLL for (int tap = 1; tap < ROOM_TAPS; tap++)
-            sum += taps[tap] * (LOAD(centre - tap * spacing) + LOAD(centre + tap * spacing));
-        line[n] = open * sum;
-        *left += room->left[n] * line[n];
-        *right += room->right[n] * line[n];
+        uint oldest = (now - FOURS(uint, room->delay, n) - reach) & (length - 1);
+        __global const float *centre = lines + (n * (length + ROOM_MIRROR) + oldest + reach);
+        EACH_VEC(v) {
+            __global const float *at = centre + v * WIDTH;
+            vec sum = FOURS(float, room->taps, n * ROOM_TAPS) * LOAD(at);
+            UNROLL for (int tap = 1; tap < ROOM_TAPS; tap++)
+                sum += FOURS(float, room->taps, n * ROOM_TAPS + tap)
+                     * (LOAD(at - tap * spacing) + LOAD(at + tap * spacing));
+            line[n][v] = open * sum;
+            left[v] += FOURS(float, room->left, n) * line[n][v];
+            right[v] += FOURS(float, room->right, n) * line[n][v];
+        }
     }
     // A Hadamard matrix scatters every line into all. Its scale is in the taps.
-    UNROLL for (int span = 1; span < ROOM_LINES; span *= 2)
+    EACH_VEC(v) UNROLL for (int span = 1; span < ROOM_LINES; span *= 2)
         UNROLL for (int n = 0; n < ROOM_LINES; n++)
             if (!(n & span)) {
-                vec a = line[n], b = line[n + span];
-                line[n] = a + b, line[n + span] = a - b;
+                vec a = line[n][v], b = line[n + span][v];
+                line[n][v] = a + b, line[n + span][v] = a - b;
             }
-    UNROLL for (int n = 0; n < ROOM_LINES; n++) line[n] += room->feed[n] * dry[n % 2];
-    const uint place = now & (length - 1);
-    UNROLL for (int n = 0; n < ROOM_LINES; n++) {
-        __global float *head = lines + n * (length + ROOM_MIRROR) + place;
-        STORE(head, line[n]);
-        if (place < ROOM_MIRROR) STORE(head + length, line[n]);
-    }
+    UNROLL for (int n = 0; n < ROOM_LINES; n++)
+        EACH_VEC(v) line[n][v] += FOURS(float, room->feed, n) * dry[n % 2][v];
+    for (uint place = now & (length - 1); place < length + ROOM_MIRROR; place += length)
+        UNROLL for (int n = 0; n < ROOM_LINES; n++)
+            EACH_VEC(v) STORE(lines + (n * (length + ROOM_MIRROR) + place) + v * WIDTH, line[n][v]);
 }
 
 INLINE void write_stereo(__global float *audio, vec left, vec right)
@@ -52,17 +60,17 @@ INLINE void run_output(const Stretch *s, __global float *audio)
     __global Header *arena = s->arena;
     __global const Room *room = AT(Room, room);
     __global float *lines = AT(float, lines);
-    const bool wet = room->length;
+    const uint spacing = room->length ? room->spacing : 0;
     for (uint i = 0; i < s->blocks; i++) {
+        uint now = (s->first_block + i) * BLOCK;
         vec left[VECS], right[VECS];
         float open = 1 - frame(s, i)[CHANNEL_HUSH];
-        gather(s, s->terms, s->task.terms, i, left);
-        gather(s, s->terms + s->task.terms, s->task.terms, i, right);
-        EACH_VEC(v) {
-            uint now = (s->first_block + i) * BLOCK + v * WIDTH;
-            if (wet) reverberate(room, lines, now, open, &left[v], &right[v]);
-            write_stereo(audio + 2 * (i * BLOCK + v * WIDTH), left[v], right[v]);
-        }
+        gather(s, s->terms, s->task.terms, i, 1, left);
+        gather(s, s->terms + s->task.terms, s->task.terms, i, 1, right);
+        // The usual rates get a copy in which the taps' addresses are constants.
+        if (spacing == 1) reverberate(room, lines, now, open, 1, left, right);
+        else if (spacing) reverberate(room, lines, now, open, spacing, left, right);
+        EACH_VEC(v) write_stereo(audio + 2 * (i * BLOCK + v * WIDTH), left[v], right[v]);
         meet();
     }
 }

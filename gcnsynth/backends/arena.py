@@ -68,3 +68,11 @@ def lay_out(tables: Tables, stretch: int, state: State | None = None) -> Arena:
     if state is not None:
         image[live] = state
     return Arena(image, end, live, len(tables.tasks), stages, stretch)
+
+
+def awake_modes(tables: Tables, state: State) -> int:
+    """How many modes are being computed in a captured state, padding not counted."""
+    task_states = np.frombuffer(state, layout.TASK_STATE, len(tables.tasks))
+    firsts = np.arange(0, layout.BANK_MODES, layout.AWAKE_MODES)
+    covered = np.clip(tables.tasks["modes"].astype(int)[:, None] - firsts, 0, layout.AWAKE_MODES)
+    return int(np.sum(covered * (task_states["awake"][:, None] >> np.arange(len(firsts)) & 1)))

@@ -42,6 +42,10 @@ class Engine(ABC):
     def capture(self) -> State:
         """Everything that the next job starts from. No job may be in flight."""
 
+    def barrier_rate(self) -> float | None:
+        """Global barriers a second with no work between them, if the engine can time that."""
+        return None
+
     @abstractmethod
     def close(self) -> None:
         """Free the device. Jobs in flight are dropped."""

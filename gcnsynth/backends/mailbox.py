@@ -13,7 +13,7 @@ from gcnsynth.errors import BackendError
 from gcnsynth.tables import Audio
 
 IDLE_S = 0.1  # a kernel leaves after this long without a job, so a dead host frees the GPU
-LIFE_S = 0.5  # and at the first pause between jobs after this; display watchdogs allow 2 s
+LIFE_S = 0.8  # and at the first pause between jobs after this; display watchdogs allow 2 s
 
 _SPIN_S = 300e-6  # longer than a live block takes, and about what a sleep would cost
 _WRAP = 0xFFFFFFFF
@@ -46,6 +46,7 @@ class ResidentEngine(Engine):
     one left. While jobs flow, a successor is always queued behind the running launch.
     """
 
+    queued_launches = 2  # how many there are after each top-up
     patience_s = 10.0  # for one job, before the kernel counts as dead
 
     def __init__(self, memory: NDArray[np.uint8]) -> None:
@@ -101,9 +102,10 @@ class ResidentEngine(Engine):
         self._words[_STOP] = 0
 
     def _keep_queued(self) -> None:
-        while self._launched - self._words[_LEFT] < 2:
-            self._launched += 1
-            self._launch(self._launched)
+        if self._launched - (left := self._words[_LEFT]) < 2:
+            while self._launched - left < self.queued_launches:
+                self._launched += 1
+                self._launch(self._launched)
 
     def _idle(self, waited: float) -> None:
         # The time is checked against a fresh look at the device, since this process may be the

@@ -49,10 +49,10 @@ class Graph:
         return int(task["row"])
 
     def output(self, stage: int, left: Terms, right: Terms) -> None:
-        """The two channels, before the room."""
-        assert len(left) == len(right)
-        task = self._task(layout.KIND_OUTPUT, stage, [*left, *right], rows=0)
-        self._tasks.append(task | {"terms": len(left)})
+        """The two channels, before the room. It takes this stage and the next."""
+        # The room is a GPU's longest task, so its input is summed for it.
+        sides = [(self.mix(stage, side), 1.0) for side in (left, right)]
+        self._tasks.append(self._task(layout.KIND_OUTPUT, stage + 1, sides, rows=0) | {"terms": 1})
 
     def records(self) -> tuple[Records, Records, Records]:
         """Tasks, terms and tiles."""

@@ -34,7 +34,7 @@ class Fader:
         self._scale(audio, first)
 
     def _at(self, frames: np.ndarray) -> np.ndarray:
-        return np.interp(frames - self._since, [0, self._glide], [self._from, self._to])
+        return np.asarray(np.interp(frames - self._since, [0, self._glide], [self._from, self._to]))
 
     def _scale(self, audio: Audio, first: int) -> None:
         if first < self._since + self._glide:

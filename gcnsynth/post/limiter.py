@@ -1,6 +1,7 @@
 """The limiter."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,22 +25,32 @@ class Limiter:
         self._step = 2.0 ** round(math.log2(_RECOVERY_PER_S / rate))
         self._open = float(np.float32(1 / THRESHOLD))
         self._room = self._open
+        self._ramp = np.zeros(0)
         self.peak = 0.0  # of the last chunk, before limiting
         self.reduction_db = 0.0  # the most so far
 
     def process(self, audio: Audio) -> None:
         """Limit in place."""
-        self.peak = float(max(audio.max(), -audio.min()))
-        if not math.isfinite(self.peak):
+        self.peak = peak = float(
+            max(np.maximum.reduce(audio, None), -np.minimum.reduce(audio, None))
+        )
+        if not math.isfinite(peak):
             raise BackendError("the engine's output is not finite")
-        if self.peak <= THRESHOLD and self._room == self._open:
+        if peak <= THRESHOLD and self._room == self._open:
             return
-        size = np.abs(audio)
-        room = 1 / np.maximum(np.maximum(size[:, 0], size[:, 1]), np.float32(THRESHOLD))
-        ramp = np.arange(1, len(audio) + 1) * self._step
-        held = np.minimum(np.minimum.accumulate(room - ramp), self._room) + ramp
+        if len(self._ramp) != len(audio):
+            self._ramp = np.arange(1, len(audio) + 1) * self._step
+        held = self._room + self._ramp
+        if held[-1] * max(peak, THRESHOLD) > 1 - 1e-6:  # or else it just recovers
+            size = np.abs(audio)
+            room = 1 / np.maximum(np.maximum(size[:, 0], size[:, 1]), np.float32(THRESHOLD))
+            np.minimum(held, np.minimum.accumulate(room - self._ramp) + self._ramp, out=held)
+            self.reduction_db = max(self.reduction_db, -20 * math.log10(_gain(float(held.min()))))
         self._room = float(held[-1])
-        over = (1 / held - 1 / self._open) / (CEILING - THRESHOLD)
-        gain = (1 / self._open + (CEILING - THRESHOLD) * over / (1 + over)) * held
-        audio *= gain.astype(np.float32)[:, None]
-        self.reduction_db = max(self.reduction_db, -20 * math.log10(gain.min()))
+        np.multiply(audio, _gain(held)[:, None], out=audio, casting="same_kind")
+
+
+def _gain(room: Any) -> Any:
+    """What takes a peak of 1 / room onto a hyperbola from the threshold towards the ceiling."""
+    knee = CEILING - THRESHOLD
+    return room * (CEILING - knee**2 / (1 / room + (knee - THRESHOLD)))

@@ -34,8 +34,10 @@ class LaunchEngine(Engine):
             program = build(device, shape)
             context, flags = program.context, cl.mem_flags
             self._memory = DeviceArena(context, self._arena)
-            shape_out = layout.JOB_SLOTS, self.max_blocks * layout.BLOCK, 2
-            self._results = self._host_array(context, shape_out)
+            # Pinned memory, which a GPU can fill without the host's help.
+            size = layout.JOB_SLOTS * self.max_blocks * layout.BLOCK * 8
+            pinned = self._memory.map(cl.Buffer(context, flags.ALLOC_HOST_PTR, size))
+            self._results = pinned.view(np.float32).reshape(layout.JOB_SLOTS, -1, 2)
             self._events = cl.Buffer(
                 context, flags.READ_ONLY, layout.JOB_EVENTS * layout.EVENT.itemsize
             )
@@ -43,14 +45,6 @@ class LaunchEngine(Engine):
             self._kernel = cl.Kernel(program, "run_rounds")
             for index, buffer in enumerate((self._memory.buffer, self._events, self._audio)):
                 self._kernel.set_arg(index, buffer)
-
-    def _host_array(self, context: cl.Context, shape: tuple[int, int, int]) -> Audio:
-        """Pinned memory, which a GPU can fill without the host's help."""
-        size = 4 * int(np.prod(shape))
-        pinned = cl.Buffer(context, cl.mem_flags.ALLOC_HOST_PTR, size)
-        access = cl.map_flags.READ | cl.map_flags.WRITE
-        array, _ = cl.enqueue_map_buffer(self._memory.queue, pinned, access, 0, shape, np.float32)
-        return np.asarray(array)
 
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
         refuse_forked_child()

@@ -4,6 +4,7 @@ import ctypes
 import sys
 import time
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
@@ -19,6 +20,7 @@ from gcnsynth.tables import Tables
 
 _STRETCH = 128
 _BLOCKS_PER_UNIT = 128  # in a job, so that one takes some 50 ms on a small GPU as on a large one
+_TIMED_BARRIERS = 200_000
 _MEM_LOCATION_HOST_NV = 1
 
 
@@ -36,13 +38,15 @@ def _host_buffer(context: cl.Context, size: int) -> cl.Buffer:
     handle = create(context.int_ptr, flags, _MEM_LOCATION_HOST_NV, size, None, ctypes.byref(status))
     if status.value:
         raise BackendError(f"clCreateBufferNV failed with error {status.value}")
-    return cl.Buffer.from_int_ptr(handle, retain=False)
+    return cast(cl.Buffer, cl.Buffer.from_int_ptr(handle, retain=False))
 
 
 class NvidiaEngine(ResidentEngine):
     """One group on each multiprocessor, which leaves room for other engines beside it."""
 
     backend = "gpu"
+    # A top-up holds up a live buffer, so they are rare. Idle, all of these are gone within a second.
+    queued_launches = 7
 
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
         self.device = f"{device.name.strip()}, resident kernel"
@@ -55,9 +59,7 @@ class NvidiaEngine(ResidentEngine):
             context = self._program.context
             self._memory = DeviceArena(context, lay_out(tables, _STRETCH, request.state))
             self._mailbox = _host_buffer(context, size)
-            access = cl.map_flags.READ | cl.map_flags.WRITE
-            queue = self._memory.queue
-            mapped, _ = cl.enqueue_map_buffer(queue, self._mailbox, access, 0, size, np.uint8)
+            mapped = self._memory.map(self._mailbox)
             self._kernel = cl.Kernel(self._program, "stay_resident")
             times = np.uint32(IDLE_S * 1e9), np.uint32(LIFE_S * 1e9)
             self._kernel.set_args(self._memory.buffer, self._mailbox, np.uint32(0), *times)
@@ -83,14 +85,13 @@ class NvidiaEngine(ResidentEngine):
             raise BackendError(f"the kernel on {self.device} failed with error {status}")
         return status != cl.command_execution_status.COMPLETE
 
-    def barrier_rate(self, count: int = 200_000) -> float:
-        """Global barriers a second, with no work between them."""
+    def barrier_rate(self) -> float:
         self.stop()
         sync = np.zeros(1, layout.SYNC)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         buffer = cl.Buffer(self._program.context, flags, hostbuf=sync)
         kernel = cl.Kernel(self._program, "meet_often")
-        kernel.set_args(buffer, np.uint32(count))
+        kernel.set_args(buffer, np.uint32(_TIMED_BARRIERS))
         start = time.perf_counter()
         self._enqueue(kernel).wait()
         seconds = time.perf_counter() - start

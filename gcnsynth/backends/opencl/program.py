@@ -94,12 +94,19 @@ def _context(device: cl.Device) -> cl.Context:
 
 @functools.cache
 def _build(device: cl.Device, shape: Shape) -> cl.Program:
+    source = source_for(shape)
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        program = cl.Program(_context(device), source)
+        program.build(["-cl-denorms-are-zero"])
+    return program
+
+
+def source_for(shape: Shape) -> str:
+    """The whole text that the driver compiles."""
     options = {name.strip("_").upper(): int(value) for name, value in asdict(shape).items()}
     defines = [f"#define {name} {value}" for name, value in (layout.CONSTANTS | options).items()]
     structs = [_declaration(name, record) for name, record in layout.RECORDS.items()]
-    source = "\n".join([*defines, *structs, _paste("piano.cl")])
-    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        return cl.Program(_context(device), source).build(["-cl-denorms-are-zero"])
+    return "\n".join([*defines, *structs, _paste("piano.cl")])
 
 
 def _paste(name: str) -> str:
