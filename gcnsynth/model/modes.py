@@ -56,14 +56,26 @@ class Modes:
 
     def response(self, hz: ArrayLike) -> Complex:
         """The steady response of all modes together to a sine at each frequency."""
-        s = 2j * np.pi * np.asarray(hz)[..., None]
-        each = self.gain / (s - self.pole) + self.gain.conj() / (s - self.pole.conj())
-        return np.asarray(each.sum(axis=-1) / 2)
+        return np.asarray(self.responses(hz).sum(axis=-1))
+
+    def responses(self, hz: ArrayLike) -> Complex:
+        """The same for each mode, along a last axis."""
+        s, pole = 2j * np.pi * np.asarray(hz)[..., None], self.pole
+        above = s * self.gain.real - (self.gain * pole.conj()).real
+        return np.asarray(above / (s * (s - 2 * pole.real) + np.abs(pole) ** 2))
 
 
 def poles(hz: ArrayLike, loss_factor: ArrayLike) -> Complex:
     """Poles whose bandwidths are this part of their frequencies."""
     return np.asarray(2 * np.pi * np.asarray(hz) * (1j - np.asarray(loss_factor) / 2))
+
+
+def mean_decay(rate: ArrayLike, start_s: ArrayLike, end_s: ArrayLike) -> Real:
+    """The mean of exp(-rate * t) between two times."""
+    rate, length = np.asarray(rate), np.subtract(end_s, start_s)
+    return np.asarray(
+        np.exp(-rate * np.asarray(start_s)) * -np.expm1(-rate * length) / (rate * length)
+    )
 
 
 def amplitude(db: ArrayLike) -> Real:

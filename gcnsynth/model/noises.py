@@ -1,28 +1,53 @@
-"""The knock of the key, and the sounds of dampers and pedal."""
+"""The knock of the key, the ring of the body, and the sounds of dampers and pedal."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth import layout
 from gcnsynth.model.chance import dice
-from gcnsynth.model.modes import Modes, amplitude, band_passes, poles
-from gcnsynth.model.soundboard import Soundboard
-from gcnsynth.model.strings import PASCAL_PER_NEWTON
+from gcnsynth.model.modes import DB_PER_NEPER, Modes, amplitude, band_passes, poles
+from gcnsynth.model.soundboard import full_scale
 from gcnsynth.preset import Preset
 
 _KNOCK_MODES = 16
+_BODY_MODES = 256
+_BODY_HZ = 45.0, 6000.0
+_BODY_KNEE_HZ = 400.0
+_BODY_SPREAD = 10.0  # from the slowest decay to the fastest
 _BANDS_HZ = ((90.0, 900.0), (70.0, 4000.0))  # a damper's thud; the pedal's rumble and swish
 
 
-def knock(preset: Preset, board: Soundboard, key: int) -> Modes:
-    """The hammer's force, carried to the board by the frame and key bed."""
+def knock(preset: Preset, key: int) -> Modes:
+    """The hammer's force, carried to the board by the key bed."""
     chance, noises = dice(preset, "knock", key), preset.noises
-    hz = np.geomspace(70, 6000, _KNOCK_MODES) * np.exp(chance.uniform(-0.1, 0.1, _KNOCK_MODES))
-    level = amplitude(
-        noises.knock_db(key) + noises.knock_shape_db(hz) + preset.board.voicing_db(key)
-    )
-    peak = noises.amount * PASCAL_PER_NEWTON * board.radiation(hz) * level
-    return band_passes(poles(hz, 0.08), 4 * peak * chance.choice([-1, 1], _KNOCK_MODES))
+    hz = np.geomspace(70, 8000, _KNOCK_MODES) * np.exp(chance.uniform(-0.1, 0.1, _KNOCK_MODES))
+    shape = noises.knock_shape_db(hz) + noises.knock_brightness_db(key) * np.log2(hz / 500)
+    level = amplitude(noises.knock_db(key) + shape + preset.board.voicing_db(key))
+    peak = 4 * noises.amount * full_scale(preset) * level
+    return band_passes(poles(hz, 0.08), peak * chance.choice([-1, 1], _KNOCK_MODES))
+
+
+def body(preset: Preset) -> Modes:
+    """The frame, the case and the dead ends of the strings, which every blow sets ringing.
+
+    Their decays differ widely, so the ring starts as a thump and trails off as in a recording.
+    """
+    chance, noises, count = dice(preset, "body"), preset.noises, _BODY_MODES
+    # Evenly spaced for the ear: by hertz at the bottom, and by ratio above.
+    grid = np.geomspace(*np.add(_BODY_HZ, _BODY_KNEE_HZ), count)
+    spacing = np.gradient(grid)
+    hz = grid - _BODY_KNEE_HZ + spacing * chance.uniform(-0.5, 0.5, count)
+    # Steps of the golden ratio give every band its share of slow modes.
+    haste = _BODY_SPREAD ** ((chance.uniform() + 0.618034 * np.arange(count)) % 1) ** 1.5
+    slowest = 60 / DB_PER_NEPER / noises.body_decay_s(hz)
+    level = noises.amount * full_scale(preset) * amplitude(noises.body_shape_db(hz))
+    peak = level * np.sqrt(spacing / slowest) * chance.choice([-1, 1], count)
+    return band_passes(2j * np.pi * hz - slowest * haste, peak)
+
+
+def body_drive(preset: Preset, key: int) -> float:
+    """How much of a key's blow reaches the body."""
+    return float(amplitude(preset.noises.body_db(key) + preset.board.voicing_db(key)))
 
 
 def colour(source: int, rate: int) -> Modes:

@@ -3,13 +3,15 @@
     hammer <-> felt modes -+-----------------+-> share of a group -+-> sides -> board -> room
         |                  +-> longitudinal -+         |           |
         +-> other modes, knock --------------+       bridge -> sympathetic strings
+        +-> body -> bridge and sides
 
 Nothing feeds back, so the whole is stable if each mode is.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import IntEnum
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,10 +22,11 @@ from gcnsynth.model.longitudinal import SQUARED_BELOW_HZ, longitudinal
 from gcnsynth.model.modes import Modes
 from gcnsynth.model.room import room
 from gcnsynth.model.soundboard import Soundboard, soundboard
-from gcnsynth.model.strings import Unison, unison
+from gcnsynth.model.strings import Unison
 from gcnsynth.model.touch import touch
+from gcnsynth.model.voicing import voiced
 from gcnsynth.preset import Preset
-from gcnsynth.tables import Tables
+from gcnsynth.tables import Records, Tables
 
 ALL_KEYS = range(layout.LOWEST_KEY, layout.LOWEST_KEY + layout.KEYS)
 
@@ -33,18 +36,34 @@ _MIDDLE_KEY = 64.5
 Stage = IntEnum("Stage", "HAMMERS FOLLOWERS SHARES BRIDGE SYMPATHY SIDES BOARD OUTPUT")
 
 
+class _Hammer(NamedTuple):
+    row: int
+    floor: int
+    felt: hammer.Felt
+    unfelt: Modes
+    lengthwise: Modes | None
+
+
+class _KeyRows(NamedTuple):
+    sound: Terms
+    force: int
+
+
 def build(preset: Preset, rate: int, keys: Iterable[int] = ALL_KEYS) -> Tables:
     """The tables at a rate of 44.1 kHz or more. Keys that are left out have no strings."""
     graph, board = Graph(rate), soundboard(preset)
-    unisons = [unison(preset, board, key) for key in sorted(keys)]
-    groups = [list(group) for _, group in groupby(unisons, _group_number)]
-    places = [float(np.mean([strings.key for strings in group])) for group in groups]
+    unisons = [voiced(board, key) for key in sorted(keys)]
+    added = {strings.key: _key(graph, preset, strings) for strings in unisons}
+    groups = [list(group) for _, group in groupby(unisons, _place)]
+    places = [_place(group[0]) for group in groups]
     shares = [
-        graph.mix(Stage.SHARES, [t for strings in group for t in _key(graph, board, strings)])
+        graph.mix(Stage.SHARES, [term for strings in group for term in added[strings.key].sound])
         for group in groups
     ]
     action = graph.mix(Stage.SHARES, [_noise(graph, source) for source in range(layout.NOISES)])
     heard = [*zip(shares, places, strict=True), (action, _MIDDLE_KEY)]
+    blows = [(rows.force, noises.body_drive(preset, key)) for key, rows in added.items()]
+    heard += _body(graph, preset, blows)
 
     if preset.board.resonance:
         bridge = graph.mix(Stage.BRIDGE, [(row, 1.0) for row, _ in heard])
@@ -54,19 +73,31 @@ def build(preset: Preset, rate: int, keys: Iterable[int] = ALL_KEYS) -> Tables:
             heard.append((graph.bank(layout.KIND_RESONANT, Stage.SYMPATHY, others, modes), place))
 
     graph.output(Stage.OUTPUT, *(_side(graph, board, side, heard) for side in (0, 1)))
-    sounding = {strings.key: strings.modes() for strings in unisons}
-    tasks, terms, tiles = graph.records()
-    noise, action_table = noises.samples(preset), touch(preset, rate, sounding)
-    return Tables(rate, graph.rows, tasks, terms, tiles, noise, room(preset, rate), action_table)
+    return _tables(graph, preset, unisons, room(preset, rate))
 
 
-def _group_number(strings: Unison) -> int:
-    return (strings.key - layout.LOWEST_KEY) // sympathy.GROUP_KEYS
+def bare_hammers(preset: Preset, rate: int, unisons: Collection[Unison], scale: float) -> Tables:
+    """Tables whose output is the hammers' force in newtons, times `scale`, for measuring it."""
+    graph = Graph(rate)
+    forces = [(_hammer(graph, preset, strings).row + 1, scale) for strings in unisons]
+    graph.output(Stage.FOLLOWERS, forces, forces)
+    return _tables(graph, preset, unisons, np.zeros((), layout.ROOM))
 
 
-def _key(graph: Graph, board: Soundboard, strings: Unison) -> Terms:
-    """Add one key's banks, and return its sound."""
-    preset, index = board.preset, strings.key - layout.LOWEST_KEY
+def _tables(graph: Graph, preset: Preset, unisons: Iterable[Unison], hall: Records) -> Tables:
+    action = touch(preset, graph.rate, {strings.key: strings.modes() for strings in unisons})
+    return Tables(graph.rate, graph.rows, *graph.records(), noises.samples(preset), hall, action)
+
+
+def _place(strings: Unison) -> float:
+    """The middle of the group that a key belongs to."""
+    within = (strings.key - layout.LOWEST_KEY) % sympathy.GROUP_KEYS
+    return strings.key - within + (sympathy.GROUP_KEYS - 1) / 2
+
+
+def _hammer(graph: Graph, preset: Preset, strings: Unison) -> _Hammer:
+    """Add a key's hammer, with the modes that it feels."""
+    index = strings.key - layout.LOWEST_KEY
     felt, floor = hammer.felt(preset, strings.key), layout.CHANNEL_FLOOR + index
     loud = hammer.amplitudes(felt, strings.modes(), hammer.speed_m_s(preset, 120))
     lengthwise = longitudinal(preset, strings, float(np.sum(loud**2) / 2))
@@ -77,10 +108,16 @@ def _key(graph: Graph, board: Soundboard, strings: Unison) -> Terms:
         # Phantom energy is gain * power * energy, and the power is at most energy / 10 ms.
         fields["phantom"] = lengthwise[1] / (0.01 * graph.rate)
     strike, lead = [(layout.ROW_STRIKE + index, 1.0)], hammer.longest_first(felt, lead)
-    rows = [graph.bank(layout.KIND_HAMMER, Stage.HAMMERS, strike, lead, floor=floor, **fields)]
-    force, square = [(rows[0] + 1, 1.0)], [(rows[0] + 2, 1.0)]
+    row = graph.bank(layout.KIND_HAMMER, Stage.HAMMERS, strike, lead, floor=floor, **fields)
+    return _Hammer(row, floor, felt, rest, lengthwise[0] if lengthwise else None)
 
-    knock = noises.knock(preset, board, strings.key)
+
+def _key(graph: Graph, preset: Preset, strings: Unison) -> _KeyRows:
+    """Add one key's banks."""
+    row, floor, felt, rest, lengthwise = _hammer(graph, preset, strings)
+    rows, force, square = [row], [(row + 1, 1.0)], [(row + 2, 1.0)]
+
+    knock = noises.knock(preset, strings.key)
     # The knock has no damper, but takes the key's channel, as its neighbours in a bank do.
     knock.damper[:] = strings.damper
     rest = hammer.longest_first(felt, Modes.join(rest, knock))
@@ -88,8 +125,16 @@ def _key(graph: Graph, board: Soundboard, strings: Unison) -> Terms:
         rows.append(graph.bank(layout.KIND_STRUCK, Stage.FOLLOWERS, force, modes, floor=floor))
     if lengthwise:
         kind = layout.KIND_RESONANT
-        rows.append(graph.bank(kind, Stage.FOLLOWERS, square, lengthwise[0], floor=floor))
-    return [(row, 1.0) for row in rows]
+        rows.append(graph.bank(kind, Stage.FOLLOWERS, square, lengthwise, floor=floor))
+    return _KeyRows([(each, 1.0) for each in rows], row + 1)
+
+
+def _body(graph: Graph, preset: Preset, blows: Terms) -> list[tuple[int, float]]:
+    """Add the body, and return its rows and their places: half of its modes lie at each end."""
+    blow, modes = [(graph.mix(Stage.FOLLOWERS, blows), 1.0)], noises.body(preset)
+    halves = (half[np.argsort(-half.pole.real)] for half in (modes[::2], modes[1::2]))
+    rows = [graph.bank(layout.KIND_RESONANT, Stage.SHARES, blow, half) for half in halves]
+    return list(zip(rows, (ALL_KEYS[0], ALL_KEYS[-1]), strict=True))
 
 
 def _noise(graph: Graph, source: int) -> tuple[int, float]:

@@ -7,10 +7,18 @@ import numpy as np
 from gcnsynth import layout
 from gcnsynth.model.chance import dice
 from gcnsynth.model.modes import Complex, Modes, Real, amplitude, band_passes, poles
+from gcnsynth.model.tuning import first_partial_hz
 from gcnsynth.preset import Preset
+from gcnsynth.preset.schema import Board
 
+_PER_NEWTON = 0.004
 _TOP_HZ = 12000.0
-_MOST_SPACING = 0.8  # bandwidths between modes, where a real board's are too many to tell apart
+_MOST_SPACING = 0.9  # bandwidths between modes, where a real board's are too many to tell apart
+_BLEND_HZ = 700.0  # above it, a real board's modes overlap and its admittance evens out
+_APART_HZ = 150.0  # longer waves reach both ears alike
+_LEADING_KEYS = range(40, 109)  # their first partial is their loudest
+_EVEN_RANGE = 0.8, 1.25  # of the board's gain at those partials
+_MOST_SIDE = 0.7  # against the middle, at those partials
 
 
 @dataclass(frozen=True)
@@ -22,17 +30,22 @@ class Soundboard:
     direct: float
     share: Real  # each mode's peak, such that together they have a mean response of one
 
+    def mean_admittance(self, key: int, hz: Real) -> Real:
+        """The bridge's velocity per force under a key, s/kg, without its resonances."""
+        return self.preset.board.admittance_s_kg(hz) * self.preset.board.mobility(key)
+
     def admittance(self, key: int, hz: Real) -> Complex:
-        """The bridge's velocity per force under a key, s/kg. Its real part is positive."""
-        shapes = dice(self.preset, "bridge", key).normal(size=len(self.share)) ** 2
+        """The same with them. Its real part is positive."""
+        shapes = dice(self.preset, "bridge", key).gamma(1.0, size=len(self.share))
         modal = band_passes(self.sides[0].pole, self.share * shapes).response(hz)
         # A part that does not resonate stands for the modes that the list leaves out.
-        ripple = np.where(hz < _TOP_HZ, 0.3 + 0.7 * modal, 1)
-        return np.asarray(self.preset.board.admittance_s_kg(hz) * ripple)
+        resonant = (0.35 + 0.45 / (1 + (hz / _BLEND_HZ) ** 2)) * (hz < _TOP_HZ)
+        return np.asarray(self.mean_admittance(key, hz) * (1 + resonant * (modal - 1)))
 
-    def radiation(self, hz: Real) -> Real:
-        """The smooth part of the way to the listener, which goes into each source's gains."""
-        return amplitude(self.preset.board.radiation_db(hz) + self.preset.gain_db)
+    def power(self, key: int, hz: Real) -> Real:
+        """What the modes do to the power of a key's steady partials. It is near one on average."""
+        gains = [self.direct + side.response(hz) for side in self.sides]
+        return np.asarray(np.square(self.pan(key)) @ np.abs(gains) ** 2)
 
     def pan(self, key: float) -> tuple[float, float]:
         """Left and right gains of constant power, as the player hears them."""
@@ -40,25 +53,62 @@ class Soundboard:
         return float(np.cos(angle)), float(np.sin(angle))
 
 
+def full_scale(preset: Preset) -> float:
+    """What a newton on the bridge comes to, before the levels that shape the sound."""
+    return float(_PER_NEWTON * amplitude(preset.gain_db))
+
+
+def radiation(preset: Preset, key: int, hz: Real) -> Real:
+    """The smooth part of the way from a key's partials to the listener, which is in their gains."""
+    board = preset.board
+    slope = board.brightness_db(key) * np.log2(hz / hz[0])
+    return full_scale(preset) * amplitude(board.radiation_db(hz) + board.voicing_db(key) + slope)
+
+
 def soundboard(preset: Preset) -> Soundboard:
     """Draw a board."""
     board, chance = preset.board, dice(preset, "board")
-    grid = [board.lowest_mode_hz]
-    while grid[-1] < _TOP_HZ and len(grid) < layout.BANK_MODES:
-        grid.append(grid[-1] + max(1 / board.modes_per_hz, _spacing(board.loss_factor) * grid[-1]))
+    grid = _grid(board)
     spacing = np.gradient(grid)
     hz = grid + spacing * chance.uniform(-0.4, 0.4, len(grid))
-    pole = poles(hz, board.loss_factor * np.exp(0.15 * chance.normal(size=len(grid))))
+    pole = poles(hz, board.loss_factor(hz) * np.exp(0.15 * chance.normal(size=len(grid))))
     share = spacing / -pole.real * 2
-    # The sides have most of each mode in common, so their sum does not cancel.
-    middle, side = chance.normal(size=(2, len(grid))) * np.sqrt(share * (1 - board.direct))
-    apart = 0.6 * board.width
-    left, right = (
-        band_passes(pole, np.cos(apart) * middle + s * np.sin(apart) * side) for s in (1, -1)
-    )
-    return Soundboard(preset, (left, right), float(np.sqrt(board.direct)), share)
+
+    # The two sides are the sum and the difference of a middle and a side signal.
+    apart = board.width * hz / (hz + _APART_HZ)
+    sizes = np.sqrt(share * (1 - board.direct) / (1 + apart**2)) * [np.ones_like(hz), apart]
+    direct = float(np.sqrt(board.direct))
+    middle, side = _evened(preset, pole, direct, sizes, chance.normal(size=sizes.shape))
+    sides = band_passes(pole, middle + side), band_passes(pole, middle - side)
+    return Soundboard(preset, sides, direct, share)
 
 
-def _spacing(loss_factor: float) -> float:
-    """Relative spacing of the high modes. The floor lets one bank reach the top."""
-    return max(_MOST_SPACING * loss_factor, 0.016)
+def _grid(board: Board) -> Real:
+    """Where the modes lie on average: as densely as asked, unless one bank cannot hold them."""
+    hz = np.geomspace(board.lowest_mode_hz, _TOP_HZ, 200)
+    spacing = np.maximum(1 / board.modes_per_hz, _MOST_SPACING * board.loss_factor(hz) * hz)
+    number = np.append(0, np.cumsum(np.diff(hz) / spacing[1:]))
+    count = min(int(number[-1]), layout.BANK_MODES)
+    return np.interp(np.linspace(0, number[-1], count), number, hz)
+
+
+def _evened(preset: Preset, pole: Complex, direct: float, sizes: Real, draws: Real) -> Real:
+    """Peaks of the middle and the side, as near the draws as leaves no key with a dead spot.
+
+    At each first partial the middle is kept from fading, so the mono sum holds. The side is kept
+    at right angles to it, so it widens the note without moving it.
+    """
+    hz = [first_partial_hz(preset, key) for key in _LEADING_KEYS]
+    each = band_passes(pole, 1.0).responses(hz)
+    middle, side = (sizes * draws) @ each.T
+    middle += direct
+    phase, gain = np.exp(1j * np.angle(middle)), np.abs(middle).clip(*_EVEN_RANGE)
+    across = (side / phase).imag.clip(-_MOST_SIDE * gain, _MOST_SIDE * gain)
+    misses = gain * phase - middle, 1j * across * phase - side
+    peaks = sizes * draws
+    for peak, size, miss in zip(peaks, sizes, misses, strict=True):
+        effect = np.vstack([each.real, each.imag]) * size
+        # The ridge spares the low modes, which are fewer than the keys that they serve.
+        normal = effect @ effect.T + 0.02 * np.eye(len(effect))
+        peak += size * (np.linalg.solve(normal, np.append(miss.real, miss.imag)) @ effect)
+    return peaks

@@ -6,16 +6,17 @@ import numpy as np
 
 from gcnsynth import layout
 from gcnsynth.model.chance import dice
-from gcnsynth.model.modes import DB_PER_NEPER, TOP_HZ, Complex, Modes, Real, amplitude
-from gcnsynth.model.soundboard import Soundboard
+from gcnsynth.model.modes import DB_PER_NEPER, TOP_HZ, Complex, Modes, Real
+from gcnsynth.model.soundboard import Soundboard, radiation
 from gcnsynth.model.tuning import first_partial_hz
 from gcnsynth.preset import Preset
-
-PASCAL_PER_NEWTON = 0.004  # from bridge force to full scale, before the preset's own levels
 
 # Each string's share of the blow with the soft pedal down, for keys of one to three strings.
 _SHIFTED = {1: [1.0], 2: [0.7, 0.3], 3: [0.5, 0.5, 0.0]}
 _MOST_PARTIALS = 320
+_NODE_FILL = 0.06
+_SIDEWAYS_RADIATION = 0.6  # against vertical motion
+_UNLIKE_HZ = 1500.0  # above it, the strings of a key no longer act as if at one point
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,23 @@ class Unison:
     shift: Complex
     read: Complex
     reaction: Complex  # force on the bridge for a unit impulse of force from other strings
+    plain_gain: Real  # of each partial, were its strings as one and the bridge without resonances
+    plain_decay: Real  # 1/s
     damping: Real
     damper: int
     impedance: float  # of all its strings together, kg/s
     give: float  # how much further they yield at full una corda, relative
+
+    @property
+    def hz(self) -> Real:
+        """Each partial's frequency."""
+        return np.asarray(self.pole.imag.mean(axis=1) / (2 * np.pi))
+
+    def power(self, seconds: Real, partials: int) -> Real:
+        """The mean square of the first partials at each time, after a unit impulse."""
+        pole = self.pole[:partials] - 2j * np.pi * self.hz[:partials, None]
+        motion = self.gain[:partials, None] @ np.exp(pole[:, :, None] * seconds)
+        return np.asarray(np.abs(motion[:, 0]) ** 2 / 2)
 
     def modes(self) -> Modes:
         """Every mode, partial by partial."""
@@ -47,43 +61,43 @@ def unison(preset: Preset, board: Soundboard, key: int) -> Unison:
     f0 = first_partial_hz(preset, key) / np.sqrt(1 + stiffness)
     impedance = float(strings.tension_n(key) / (2 * strings.length_m(key) * f0))
 
-    spread = preset.tuning.unison_width * preset.tuning.unison_cents(key)
-    cents = chance.permutation(np.arange(count) + chance.uniform(-0.4, 0.4, count))
-    cents = spread * np.exp(0.25 * chance.normal()) * (cents - cents.mean()) / max(count - 1, 1)
-    cents = np.append(cents, cents + strings.sideways_cents * chance.uniform(0.5, 1.5, count))
     n = np.arange(1.0, _MOST_PARTIALS + 1)
     hz = n * f0 * np.sqrt(1 + stiffness * n**2)
-    heard = hz * 2 ** (cents.max() / 1200) < TOP_HZ
-    n, hz = n[heard], hz[heard]
+    detuned = hz[:, None] * 2 ** (_cents(preset, key, count) / 1200)
+    heard = np.logical_and.accumulate(detuned.max(axis=1) < TOP_HZ)
+    n, hz, detuned = n[heard], hz[heard], detuned[heard]
+    at_bridge, radiated, touch = _directions(preset, key, count, hz)
 
     khz = hz / 1000
     loss = strings.loss_db_s(key) + khz * (
         strings.friction_db_s(key) + khz * strings.viscosity_db_s(key)
     )
-    free = 2j * np.pi * np.outer(hz, 2 ** (cents / 1200)) - loss[:, None] / DB_PER_NEPER
-    at_bridge = np.repeat([1, strings.sideways_coupling], count)
+    free = 2j * np.pi * detuned - loss[:, None] / DB_PER_NEPER
     load = 2 * impedance * f0 * board.admittance(key, hz)
     # A load that moved a partial by much of the way to the next would not be a small change.
     load /= np.hypot(1, np.abs(load) * count / (0.3 * f0))
-    matrix = free[:, :, None] * np.eye(2 * count) - load[:, None, None] * np.outer(
-        at_bridge, at_bridge
-    )
-    pole, shapes = np.linalg.eig(matrix)
+    coupling = load[:, None, None] * at_bridge[:, :, None] * at_bridge[:, None, :]
+    pole, shapes = np.linalg.eig(free[:, :, None] * np.eye(2 * count) - coupling)
     weights = np.linalg.inv(shapes)
 
-    blow, shifted = (
-        np.kron([1, hammer.tilt], shares) for shares in (np.full(count, 1 / count), _SHIFTED[count])
-    )
-    # A mode that the bridge cannot hear still needs a scale for its state.
-    bridge = at_bridge @ shapes
-    bridge = np.where(np.abs(bridge) < 1e-5, 1e-5, bridge)
+    def seen(direction: Real | Complex) -> Complex:
+        return np.asarray(np.einsum("ps,psm->pm", direction, shapes))
+
+    def driven(direction: Real) -> Complex:
+        return np.asarray(np.einsum("pms,ps->pm", weights, direction))
+
+    blow, shifted = touch / count, touch * np.tile(_SHIFTED[count], 2)
+    # A mode that cannot be heard still needs a scale for its state.
+    sound = seen(radiated)
+    sound = np.where(np.abs(sound) < 1e-5, 1e-5, sound)
     # The felt is wide and the string's ends give, so no partial has a perfect node under it.
     node = np.sin(np.pi * n * hammer.strike_point(key))
-    node = np.copysign(np.hypot(node, 0.03), node)[:, None]
-    level = PASCAL_PER_NEWTON * board.radiation(hz) * amplitude(preset.board.voicing_db(key))
-    out = -4j * f0 * (level * (-1) ** n)[:, None] * bridge
+    node = np.copysign(np.hypot(node, _NODE_FILL), node)[:, None]
+    level = 4 * f0 * radiation(preset, key, hz)
+    out = -1j * (level * (-1) ** n)[:, None] * sound
     modal_mass = impedance / (4 * f0)
-    displacement = -1000j * node * (blow @ shapes) / (modal_mass * 2 * np.pi * hz[:, None])
+    displacement = -1000j * node * seen(blow) / (modal_mass * 2 * np.pi * hz[:, None])
+    mean_load = 2 * count * impedance * f0 * board.mean_admittance(key, hz)
 
     damped = key <= preset.dampers.highest_key
     # Felt takes high partials away sooner than low ones.
@@ -91,12 +105,45 @@ def unison(preset: Preset, board: Soundboard, key: int) -> Unison:
     return Unison(
         key,
         pole,
-        gain=out * node * (weights @ blow),
-        shift=out * node * (weights @ (shifted - blow)),
+        gain=out * node * driven(blow),
+        shift=out * node * driven(shifted - blow),
         read=displacement / out,
-        reaction=-2 * load[:, None] * bridge * (weights @ at_bridge),
+        reaction=-2 * load[:, None] * seen(at_bridge) * driven(at_bridge),
+        plain_gain=level * np.abs(node[:, 0]),
+        plain_decay=loss / DB_PER_NEPER + mean_load,
         damping=np.broadcast_to(damped * damping[:, None], pole.shape),
         damper=layout.CHANNEL_KEY + key - layout.LOWEST_KEY if damped else layout.CHANNEL_ZERO,
         impedance=count * impedance,
         give=float(count * np.sum(np.square(_SHIFTED[count])) - 1),
     )
+
+
+def _cents(preset: Preset, key: int, count: int) -> Real:
+    """How far each string lies from each partial: all vertical motions, then all horizontal."""
+    chance = dice(preset, "unison", key)
+    spread = np.exp(0.2 * chance.normal()) / max(count - 1, 1)
+    tuned = chance.permutation(np.arange(count) + chance.uniform(-0.4, 0.4, count))
+    # No two wires are alike, so each partial beats at a rate of its own.
+    vertical = tuned - tuned.mean() + 0.25 * chance.normal(size=(_MOST_PARTIALS, count))
+    vertical *= spread * preset.tuning.unison_width * preset.tuning.unison_cents(key)
+    sideways = preset.strings.sideways_cents * chance.uniform(0.3, 1.7, vertical.shape)
+    return np.hstack([vertical, vertical + sideways])
+
+
+def _directions(preset: Preset, key: int, count: int, hz: Real) -> tuple[Real, Complex, Real]:
+    """How much each motion of each string loads the bridge, radiates, and is struck.
+
+    The bridge rocks as well as rises, in another way at each frequency, and the felt does not meet
+    all strings alike. So the motions that hardly load the bridge are heard too, as the aftersound.
+    """
+    draws = dice(preset, "directions", key).normal(size=(len(hz), 5, count))
+    rocking, felt, real, imaginary, turn = draws.transpose(1, 0, 2)
+    level = np.ones_like(rocking)
+    sideways = preset.strings.sideways_coupling * rocking[:, :1] * level
+    unlike = (0.08 + 0.22 * hz / (hz + _UNLIKE_HZ))[:, None] * (count > 1)
+    radiated = 1 + unlike * (real + 1j * imaginary)
+    radiated = np.hstack([radiated, _SIDEWAYS_RADIATION * np.exp(3j * turn[:, :1]) * level])
+    struck = np.exp(unlike * felt)
+    struck /= struck.mean(axis=1, keepdims=True)
+    tilt = preset.hammer.tilt(key)
+    return np.hstack([level, sideways]), radiated, np.hstack([struck, tilt * struck])

@@ -21,7 +21,8 @@ def touch(preset: Preset, rate: int, sounding: Mapping[int, Modes]) -> Records:
     record = np.zeros((), TOUCH)
     speed = hammer.speed_m_s(preset, np.arange(129))
     record["speed"] = speed * 1000 / rate
-    ring_s = preset.room.decay_s * _AUDIBLE_DB / 60
+    body_s = max(seconds for _, seconds in noises.body_decay_s.points)
+    ring_s = max(preset.room.decay_s, body_s) * _AUDIBLE_DB / 60
     for key, modes in sounding.items():
         felt, index = hammer.felt(preset, key), key - layout.LOWEST_KEY
         record["stiffness"][index] = felt.stiffness

@@ -52,7 +52,7 @@ class Hammer:
     felt_exponent: Curve = curve(1.2, 5, "force grows with this power of compression")
     hysteresis_s_m: Curve = curve(0, 0.3, "stiffening per m/s of compression speed")
     strike_point: Curve = curve(0.03, 0.25, "part of the string's length")
-    tilt: float = number(0.01, 0.5, "horizontal against vertical force")
+    tilt: Curve = curve(0.01, 0.5, "horizontal against vertical force")
     unevenness: float = number(0, 0.5, "random variation of the felt from key to key")
 
 
@@ -74,11 +74,14 @@ class Board:
     """The bridge and the soundboard."""
 
     admittance_s_kg: Curve = curve(1e-5, 1e-2, "mean, at the bridge", "hertz")
+    mobility: Curve = curve(0.1, 10, "factor on admittance_s_kg along the bridge")
     lowest_mode_hz: float = number(30, 200, "the first resonance")
     modes_per_hz: float = number(0.02, 0.08, "below 1 kHz or so; above, they blend")
-    loss_factor: float = number(0.01, 0.1, "of each mode")
+    loss_factor: Curve = curve(0.005, 0.2, "of each mode", "hertz")
     direct: float = number(0, 1, "share of the power that is heard without the modes' ringing")
+    ripple: Curve = curve(0, 1.5, "factor on the decibels by which the modes lift and sink partials")
     radiation_db: Curve = curve(-60, 30, "from bridge force to the listener", "hertz")
+    brightness_db: Curve = curve(-12, 12, "further gain for each octave above the first partial")
     voicing_db: Curve = curve(-30, 30, "level along the keyboard")
     width: float = number(0, 1, "of the stereo image, with the bass on the left")
     resonance: float = number(0, 3, "strength of sympathetic resonance; 0 turns it off")
@@ -88,9 +91,13 @@ class Board:
 class Noises:
     """What is heard besides the strings."""
 
-    amount: float = number(0, 4, "factor on all three noises")
-    knock_db: Curve = curve(-60, 20, "the blow, carried through the key bed and frame")
+    amount: float = number(0, 4, "factor on all noises")
+    knock_db: Curve = curve(-60, 20, "the blow, carried to the board by the key bed")
     knock_shape_db: Curve = curve(-60, 20, "its spectrum", "hertz")
+    knock_brightness_db: Curve = curve(-12, 12, "further gain for each octave above 500 Hz")
+    body_db: Curve = curve(-60, 20, "the ring of the frame and case after the blow")
+    body_shape_db: Curve = curve(-60, 20, "its spectrum", "hertz")
+    body_decay_s: Curve = curve(0.1, 3, "for its slowest modes to fall 60 dB", "hertz")
     damper_db: float = number(-100, -30, "a damper landing, against full scale")
     pedal_db: float = number(-100, -30, "all dampers leaving the strings, against full scale")
 

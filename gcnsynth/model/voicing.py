@@ -1,0 +1,33 @@
+"""What a technician does last: bring each key into line with its neighbours."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gcnsynth.model import hammer
+from gcnsynth.model.modes import Modes, mean_decay
+from gcnsynth.model.soundboard import Soundboard
+from gcnsynth.model.strings import Unison, unison
+
+_PARTIALS = 24
+_HEARD_S = 0.35  # over which the ear judges a note's level
+_SPEED_M_S = 2.5
+_NULL = 0.1  # a partial that the board takes more from is not lifted further
+
+
+def voiced(board: Soundboard, key: int) -> Unison:
+    """A key's strings, as loud as they would be on a board and bridge without resonances."""
+    strings = unison(board.preset, board, key)
+    through = board.power(key, strings.hz)
+    # Each key drives the board at another point, where its modes may show more or less.
+    even = (through + _NULL) ** (board.preset.board.ripple(key) - 1)
+
+    hz, decay = strings.hz[:_PARTIALS], strings.plain_decay[:_PARTIALS]
+    felt, partials = hammer.felt(board.preset, key), Modes.of(2j * np.pi * hz, 1.0)
+    blow = hammer.amplitudes(felt, partials, _SPEED_M_S) ** 2
+    times = (np.arange(12) + 0.5) * _HEARD_S / 12
+    heard = strings.power(times, _PARTIALS).mean(axis=1) * (even * through)[:_PARTIALS]
+    wanted = strings.plain_gain[:_PARTIALS] ** 2 / 2 * mean_decay(2 * decay, 0, _HEARD_S)
+    factor = np.sqrt(even * (blow @ wanted) / (blow @ heard))[:, None]
+    gain, shift, read = strings.gain * factor, strings.shift * factor, strings.read / factor
+    return replace(strings, gain=gain, shift=shift, read=read)
