@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from gcnsynth.backends.engine import Engine, Request
 from gcnsynth.errors import BackendError, OptionError
+from gcnsynth.gcn import passes
 from gcnsynth.tables import Tables
 
 _FIXES = {
@@ -28,7 +29,26 @@ def _opencl(kind: str, tables: Tables, request: Request) -> Engine:
     raise failure
 
 
+def _gcn(tables: Tables, request: Request, *, tested_only: bool = False) -> Engine:
+    from gcnsynth.gcn import cards, engine, hardware
+
+    for card in cards.usable_cards():
+        if not tested_only or passes.is_stored(card):
+            return engine.GcnEngine(hardware.HipRuntime(card), tables, request)
+    raise BackendError("no card has passed `gcnsynth doctor` with its present driver")
+
+
+def _gcn_emulator(tables: Tables, request: Request) -> Engine:
+    from gcnsynth.gcn import emulated, engine
+
+    return engine.GcnEngine(emulated.EmulatedRuntime(request.gcn_target), tables, request)
+
+
 def _auto(tables: Tables, request: Request) -> Engine:
+    # Cooperative kernels take turns on a card, so a crowd of them would be slow.
+    if not request.crowd and passes.any_stored():
+        with suppress(BackendError):
+            return _gcn(tables, request, tested_only=True)
     with suppress(BackendError):
         return _opencl("gpu", tables, request)
     return _opencl("cpu", tables, request)
@@ -38,6 +58,8 @@ _OPENERS: dict[str, Callable[[Tables, Request], Engine]] = {
     "auto": _auto,
     "gpu": lambda tables, request: _opencl("gpu", tables, request),
     "cpu": lambda tables, request: _opencl("cpu", tables, request),
+    "gcn": _gcn,
+    "gcn-emulator": _gcn_emulator,
 }
 BACKENDS = tuple(_OPENERS)
 

@@ -1,0 +1,81 @@
+"""The engine for the assembly kernel, on a card or on the emulator."""
+
+import numpy as np
+
+from gcnsynth import layout
+from gcnsynth.backends.arena import lay_out
+from gcnsynth.backends.engine import Request, State
+from gcnsynth.backends.mailbox import IDLE_S, LIFE_S, ResidentEngine, mailbox_size
+from gcnsynth.errors import BackendError
+from gcnsynth.gcn import contract
+from gcnsynth.gcn.runtime import Runtime
+from gcnsynth.tables import Tables
+
+_BLOCKS_PER_UNIT = 128  # in a job, so that one takes as long on a small card as on a large one
+_MOST_WAVES_PER_UNIT = 8  # an HD 7770 was reported to crash in GWS with more
+
+
+class GcnEngine(ResidentEngine):
+    """Takes `runtime` over, and closes it.
+
+    For tests, `waves` and `stretch` can be set lower, and `code_object` replaces the shipped one.
+    """
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        tables: Tables,
+        request: Request,
+        *,
+        waves: int | None = None,
+        stretch: int = contract.STRETCH,
+        code_object: bytes | None = None,
+    ) -> None:
+        assert 0 < stretch <= contract.STRETCH
+        card = runtime.card
+        self._runtime, self._closed = runtime, False
+        self.backend, self.patience_s = runtime.backend, runtime.patience_s
+        self.device = f"{card.name} ({card.target})"
+        self.max_blocks = _BLOCKS_PER_UNIT * card.compute_units
+        arena, size = lay_out(tables, stretch, request.state), mailbox_size(self.max_blocks)
+        try:
+            per_unit = runtime.load(code_object or contract.object_path(card.target).read_bytes())
+            room = min(per_unit, _MOST_WAVES_PER_UNIT) * card.compute_units
+            self.waves = waves or min(room, arena.tasks)
+            if not 0 < self.waves <= room:
+                raise BackendError(
+                    f"{self.device} holds {room} waves of the kernel at once, "
+                    f"and the barrier needs all {max(self.waves, 1)}"
+                )
+            self._arena_at = runtime.allocate(arena.size, arena.image)
+            mailbox_at, mailbox = runtime.share(size)
+        except BaseException:
+            runtime.close()
+            raise
+        self._state = arena.state
+        self._arguments = np.zeros((), contract.ARGUMENTS)
+        self._arguments["arena"], self._arguments["mailbox"] = self._arena_at, mailbox_at
+        launch = self._arguments["launch"]
+        launch["waves"], launch["arena_bytes"] = self.waves, arena.size
+        launch["slot_bytes"] = (size - layout.MAILBOX.itemsize) // layout.JOB_SLOTS
+        launch["idle_ticks"], launch["life_ticks"] = IDLE_S * card.clock_hz, LIFE_S * card.clock_hz
+        super().__init__(mailbox)
+
+    def _launch(self, number: int) -> None:
+        self._arguments["launch"]["number"] = number
+        self._runtime.launch(self.waves, self._arguments.tobytes())
+
+    def _running(self) -> bool:
+        return self._runtime.running()
+
+    def capture(self) -> State:
+        self.stop()
+        return self._runtime.read(self._arena_at, self._state)
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        if self._runtime.autonomous:
+            self.stop()  # If this fails, the memory stays: freeing it would wait for the kernel.
+        self._runtime.close()
