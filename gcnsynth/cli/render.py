@@ -75,7 +75,10 @@ def _type(output: str, asked: str | None) -> str:
     named = type_of(Path(output))
     if named and asked and named != asked:
         raise OptionError(f"{output}: the suffix does not go with --type {asked}")
-    if not (named or asked or output in ("", "-") or atomic.is_device(Path(output))):
+    stream = output == "-" or atomic.is_device(Path(output))
+    if stream and (named or asked or "wav") != "wav":
+        raise OptionError(f"{output}: a pipe or a device takes only WAV")
+    if output and not (named or asked or stream):
         suffixes = ", ".join(f".{name}" for name in TYPES)
         raise OptionError(f"{output}: end the name in one of {suffixes}, or in / for a folder")
     return named or asked or "wav"

@@ -52,8 +52,9 @@ def audio_file(
                 sound.write(audio[first : first + _VORBIS_FRAMES])
 
     try:
+        # libsndfile gets a descriptor of its own, as a failure to open closes it regardless.
         with _File(
-            descriptor, "w", rate, encoding.channels, subtype, format=container, closefd=False
+            os.dup(descriptor), "w", rate, encoding.channels, subtype, format=container
         ) as sound:
             # A peak chunk holds the time of day, and raw writes would not fill it in.
             _library.sf_command(sound._file, _SET_ADD_PEAK_CHUNK, _ffi.NULL, 0)
@@ -61,7 +62,7 @@ def audio_file(
                 text = title.encode("latin-1" if container == "MP3" else "utf-8", "replace")
                 _library.sf_set_string(sound._file, _TITLE, text)
             yield write
-            if encoding.type != "wav" and not sound.frames:  # encoders start at the first write
+            if container in ("FLAC", "MP3") and not sound.frames:  # else they would be empty
                 _library.sf_command(sound._file, _UPDATE_HEADER_NOW, _ffi.NULL, 0)
     except soundfile.LibsndfileError as error:
         _try_one_more_byte(descriptor)

@@ -67,7 +67,7 @@ def export(
     tables: Tables | None = None,
     crowd: bool = False,
 ) -> Summary:
-    """Render into `file`, which is a new file in `folder`, or a stream if there is no folder.
+    """Render into `file`, which is a new file in `folder`, or a WAV stream if there is no folder.
 
     `tables` and `crowd` are those of `Pipeline`.
     """
@@ -105,7 +105,7 @@ def _writer(
     file: BinaryIO, recipe: Recipe, title: str, frames: int, stream: bool
 ) -> AbstractContextManager[Callable[[Audio], None]]:
     rate = recipe.sound.rate
-    if stream and recipe.encoding.type == "wav":
+    if stream:
         return wav_stream(file, recipe.encoding, rate)
     from gcnsynth.offline.audio_file import audio_file
 

@@ -2,8 +2,9 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -30,7 +31,7 @@ def run_on_cluster(
 ) -> Generator[tuple[Job, Entry], None, None]:
     """Yield each job with its outcome. The scheduler gives a dead worker's jobs to the others."""
     order = order.pinned(order.recipe.sound.backend)  # "auto" is for each worker to settle
-    with _connect(address) as client:
+    with _connected(address) as client:
         workers = len(client.nthreads())
         say(f"rendering on the cluster at {address}, which has {workers or 'as yet no'} workers")
         run, release = uuid.uuid4().hex, version("gcnsynth")
@@ -51,12 +52,16 @@ def run_on_cluster(
             yield job, result if isinstance(result, dict) else failure(job, result[1])
 
 
-def _connect(address: str) -> Any:
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks, then raises
-    try:
-        return _dask.Client(address, timeout=CONNECT_S, set_as_default=False)
-    except (OSError, ValueError, RuntimeError, TypeError) as error:
-        raise BackendError(f"{address}: cannot reach a Dask scheduler: {error}") from error
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    with ExitStack() as stack:
+        logging.disable()  # Dask logs a traceback for each failure that it also reports to us.
+        stack.callback(logging.disable, logging.NOTSET)
+        try:
+            client = _dask.Client(address, timeout=CONNECT_S, set_as_default=False)
+        except (OSError, ValueError, RuntimeError, TypeError) as error:
+            raise BackendError(f"{address}: cannot reach a Dask scheduler: {error}") from error
+        yield stack.enter_context(client)
 
 
 def _with_whole_paths(job: Job) -> Job:
@@ -68,4 +73,16 @@ def _work(job: Job, order: Order, release: str) -> Entry:
         raise BackendError(f"a worker has gcnsynth {version('gcnsynth')}, not {release}")
     sound = order.recipe.sound
     tables = partial(specimen_tables, sound, job.seed) if order.vary else sound.tables
-    return perform(job, order, tables, Watcher())
+    return perform(job, order, tables, _UntilCancelled())
+
+
+class _UntilCancelled(Watcher):
+    """Dask cannot stop a running task, which might then replace the file of a later run."""
+
+    def __init__(self) -> None:
+        worker = _dask.get_worker()
+        self._task = worker.state.tasks[worker.get_current_task()]
+
+    def rendered(self, frames: int) -> None:
+        if self._task.state == "cancelled":
+            raise CancelledError

@@ -20,7 +20,8 @@ def output_names(
 ) -> Iterator[str]:
     """A name in `folder` for each input, in turn."""
     earlier = {_folded(name): entry for name, entry in entries.items()}
-    taken = {_folded(str(p)) for item in inputs for p in PurePosixPath(item.relative).parents}
+    paths = [*entries, *(item.relative for item in inputs)]
+    taken = {_folded(str(above)) for path in paths for above in PurePosixPath(path).parents}
     for item in inputs:
         for name in _candidates(PurePosixPath(item.relative), suffix):
             entry = earlier.get(_folded(name))

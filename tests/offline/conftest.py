@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import pytest
+from offline import pieces
+
+from gcnsynth.cli.main import main
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """The current folder, which holds only tune.mid."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tune.mid").write_bytes(pieces.TUNE)
+    return Path()
+
+
+@pytest.fixture
+def command(here, capfd):
+    """Runs `gcnsynth render` in this process, checks its status, and returns what it said."""
+
+    def run(*words, status=0):
+        actual = main(["render", "--backend", "cpu", *map(str, words)])
+        said = capfd.readouterr()
+        assert actual == status, said.err
+        assert not said.out
+        return said.err.splitlines()
+
+    return run
+
+
+@pytest.fixture
+def spawn(here):
+    """Starts the command in a process that does not outlast the test."""
+    processes = []
+
+    def start(*words, **options):
+        processes.append(pieces.start(*words, **options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def tune():
+    return pieces.render(pieces.TUNE)
