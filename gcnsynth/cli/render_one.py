@@ -126,9 +126,9 @@ def _audio_path(name: str, args: argparse.Namespace, file_type: str) -> Path | N
 def _standard_output() -> Iterator[BinaryIO]:
     if sys.stdout.isatty():
         raise OutputError("standard output is a terminal: pipe it into a player, or give -o FILE")
-    # A stream of our own leaves nothing in sys.stdout that would fail again at exit.
+    # Without a buffer, nothing is left to fail again on a closed pipe, or to wait on a full one.
     with (
         atomic.explained("standard output"),
-        open(sys.stdout.fileno(), "wb", closefd=False) as file,
+        open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as file,
     ):
         yield file

@@ -27,7 +27,8 @@ from offline.pieces import (
 )
 from playing import error_db
 
-from gcnsynth import preset
+from gcnsynth import BackendError, preset
+from gcnsynth.offline.batch.builders import builders
 from gcnsynth.offline.specimens import specimen_seed
 from gcnsynth.preset.schema import RULES
 from gcnsynth.preset.variation import vary
@@ -208,6 +209,11 @@ def test_the_builders_of_pianos_end_with_the_batch(spawn, number):
     (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
     _, said = process.communicate(timeout=120)  # until the last of them has let go of the pipe
     assert b"Traceback" not in said
+
+
+def test_a_dead_builder_is_an_error_of_ours():
+    with pytest.raises(BackendError, match="resume"), builders(1) as pool:
+        pool.submit(os._exit, 1).result()
 
 
 def test_each_file_gets_its_own_piano_from_the_seed_and_its_path(batch, command):

@@ -165,6 +165,13 @@ def test_a_closed_pipe_is_a_quiet_exit(spawn):
     assert len(process.stderr.readlines()) == 1
 
 
+def test_a_full_pipe_does_not_hold_up_termination(spawn):
+    process = spawn("tune.mid", "-o", "-", stdout=subprocess.PIPE)
+    process.stdout.read(1000)
+    process.terminate()
+    assert process.wait(120) == 143
+
+
 def test_the_plot_shows_notes_pedal_and_sound_at_the_same_place(command):
     from matplotlib.image import imread
 

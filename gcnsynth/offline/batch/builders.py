@@ -5,8 +5,10 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
+
+from gcnsynth.errors import BackendError
 
 _ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
@@ -23,6 +25,10 @@ def builders(count: int) -> Iterator[Executor]:
             for _ in range(count):  # a process is started for each task that finds none idle
                 pool.submit(int)
         yield pool
+    except BrokenExecutor as error:
+        raise BackendError(
+            "a process that builds pianos was killed; run again to resume"
+        ) from error
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -7,7 +7,6 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 from gcnsynth.errors import BackendError, OptionError
@@ -15,6 +14,7 @@ from gcnsynth.offline.batch.job import Job, Order, failure, perform
 from gcnsynth.offline.batch.manifest import Entry
 from gcnsynth.offline.export import Watcher
 from gcnsynth.offline.specimens import specimen_tables
+from gcnsynth.version import VERSION
 
 try:
     import distributed
@@ -34,7 +34,7 @@ def run_on_cluster(
     with _connected(address) as client:
         workers = len(client.nthreads())
         say(f"rendering on the cluster at {address}, which has {workers or 'as yet no'} workers")
-        run, release = uuid.uuid4().hex, version("gcnsynth")
+        run, release = uuid.uuid4().hex, VERSION
         started = {
             client.submit(
                 partial(_work, _with_whole_paths(job), order, release),
@@ -69,8 +69,8 @@ def _with_whole_paths(job: Job) -> Job:
 
 
 def _work(job: Job, order: Order, release: str) -> Entry:
-    if version("gcnsynth") != release:
-        raise BackendError(f"a worker has gcnsynth {version('gcnsynth')}, not {release}")
+    if VERSION != release:
+        raise BackendError(f"a worker has gcnsynth {VERSION}, not {release}")
     sound = order.recipe.sound
     tables = partial(specimen_tables, sound, job.seed) if order.vary else sound.tables
     return perform(job, order, tables, _UntilCancelled())

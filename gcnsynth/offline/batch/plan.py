@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 
 from gcnsynth import preset
@@ -16,6 +15,7 @@ from gcnsynth.offline.batch.job import Job, Order
 from gcnsynth.offline.batch.manifest import DONE, PENDING, Entry, Manifest
 from gcnsynth.offline.batch.names import output_names, source_of
 from gcnsynth.offline.specimens import specimen_seed
+from gcnsynth.version import VERSION
 
 
 def plan(
@@ -68,7 +68,7 @@ def _settings(order: Order) -> Entry:
     sound = order.recipe.sound
     given = sound.preset
     return {
-        "version": version("gcnsynth"),
+        "version": VERSION,
         "preset": given.description if isinstance(given, preset.Preset) else os.fspath(given),
         "set": json.loads(json.dumps(dict(sound.settings or {}), default=str)),
         "preset_sha256": hashlib.sha256(ascii(preset.dump(sound.instrument)).encode()).hexdigest(),
