@@ -69,7 +69,7 @@ def _with_whole_paths(job: Job) -> Job:
 
 
 def _work(job: Job, order: Order, release: str) -> Entry:
-    if VERSION != release:
+    if release != VERSION:
         raise BackendError(f"a worker has gcnsynth {VERSION}, not {release}")
     sound = order.recipe.sound
     tables = partial(specimen_tables, sound, job.seed) if order.vary else sound.tables
