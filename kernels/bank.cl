@@ -230,6 +230,7 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
         OWN(work->x, n) = LOAD(STATE(x, n)), OWN(work->y, n) = LOAD(STATE(y, n));
     // Keys rise along a bank, and those without dampers are the highest.
     const bool undamped = bank.tiles->damper[0] == CHANNEL_ZERO;
+    __global const float *sector = input_sector(s, task->terms);
     uint slots = slots_of(state.awake);
     for (uint i = 0; i < s->blocks; i++) {
         bank.frame = frame(s, i);
@@ -255,6 +256,7 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
         slots |= driven;
         if (!slots) continue;
 
+        float2 touched = touch(s, sector, i + 1);
         if (!driven) ring(&bank, work, slots, FREE);
         else if (has_hammer) contact(s, &bank, work, &state, i, struck);
         else if (task->kind == KIND_STRUCK) ring(&bank, work, slots, PUSH_XY);
@@ -262,6 +264,7 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
         meet();
         EACH_VEC(v) block[v] = totals(work, v * WIDTH);
         meet();
+        discard(work, touched);
         if (struck) *flag(s, s->terms->row, i) = 0;  // Nothing else clears a strike row.
         write_block(s, task->row, i, block);
         if (state.squaring) {

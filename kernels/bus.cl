@@ -74,6 +74,19 @@ INLINE bool gather(const Stretch *s, __global const Term *terms, uint count, uin
     return any_set;
 }
 
+// This lane's sector of the first block of the first two terms.
+INLINE __global const float *input_sector(const Stretch *s, uint terms)
+{
+    enum { SECTORS = BLOCK / SECTOR };
+    return samples(s, s->terms[min(LANE / SECTORS, terms - 1)].row, 0) + LANE % SECTORS * SECTOR;
+}
+
+// Touches block i's controls and input.
+INLINE float2 touch(const Stretch *s, __global const float *sector, uint i)
+{
+    return GPU ? (float2)(frame(s, i)[LANE * SECTOR % CHANNELS], sector[i * BLOCK]) : (float2)0;
+}
+
 INLINE void run_mix(const Stretch *s)
 {
     uint from = s->blocks * s->task.part / s->task.parts;

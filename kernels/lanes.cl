@@ -73,7 +73,7 @@ INLINE vec totals(SHARED Work *work, int t)
 #else
 
 #define THREADS 1
-#define LANE 0
+#define LANE 0u
 #define SHARED __private
 typedef PASTE(float, WIDTH) vec;
 typedef vec __attribute__((aligned(4))) loose_vec;
@@ -121,3 +121,13 @@ INLINE vec totals(SHARED Work *work, int t)
 
 // Vec n of one of the arrays in a worker's own memory.
 #define OWN(array, n) (((SHARED vec *)(array))[(n) * THREADS + LANE])
+
+// A lone warp has nothing else to do while it waits for memory. So during each block its lanes
+// read one float from every 32-byte sector that the next block needs, which pulls those into the
+// cache. Storing the sum afterwards keeps the compiler from dropping the reads.
+#define SECTOR 8
+
+INLINE void discard(SHARED Work *work, float2 touched)
+{
+    if (GPU) work->input[BLOCK + LANE % RUN] = touched.x + touched.y;
+}

@@ -31,7 +31,7 @@ INLINE void run_round(__global Header *arena, SHARED Work *work, Job job, uint r
         };
         if (s.task.kind == KIND_CONTROL) run_control(&s, events, job.events);
         else if (s.task.kind == KIND_MIX) run_mix(&s);
-        else if (s.task.kind == KIND_OUTPUT) run_output(&s, audio + 2 * done * BLOCK);
+        else if (s.task.kind == KIND_OUTPUT) run_output(&s, work, audio + 2 * done * BLOCK);
         else run_bank(&s, work);
     }
 }

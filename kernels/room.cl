@@ -55,22 +55,31 @@ INLINE void write_stereo(__global float *audio, vec left, vec right)
 #endif
 }
 
-INLINE void run_output(const Stretch *s, __global float *audio)
+INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audio)
 {
     __global Header *arena = s->arena;
     __global const Room *room = AT(Room, room);
     __global float *lines = AT(float, lines);
     const uint spacing = room->length ? room->spacing : 0;
+    __global const float *sector = input_sector(s, 2 * s->task.terms);
+    // Two lanes share the touching of each line.
+    const uint line = LANE / 2 % ROOM_LINES, length = max(room->length, 1u);
+    const uint ahead = BLOCK + LANE % 2 * BLOCK / 2 + 2 * SECTOR - room->delay[line];
+    __global const float *own_line = lines + line * (room->length + ROOM_MIRROR);
     for (uint i = 0; i < s->blocks; i++) {
         uint now = (s->first_block + i) * BLOCK;
         vec left[VECS], right[VECS];
         float open = 1 - frame(s, i)[CHANNEL_HUSH];
         gather(s, s->terms, s->task.terms, i, 1, left);
         gather(s, s->terms + s->task.terms, s->task.terms, i, 1, right);
+        float2 touched = touch(s, sector, i + 1);
+        __global const float *next = own_line + ((now + ahead) & (length - 1));
+        float4 more = GPU ? (float4)(next[0], next[SECTOR], next[2 * SECTOR], next[3 * SECTOR]) : (float4)0;
         // The usual rates get a copy in which the taps' addresses are constants.
         if (spacing == 1) reverberate(room, lines, now, open, 1, left, right);
         else if (spacing) reverberate(room, lines, now, open, spacing, left, right);
         EACH_VEC(v) write_stereo(audio + 2 * (i * BLOCK + v * WIDTH), left[v], right[v]);
+        discard(work, touched + more.lo + more.hi);
         meet();
     }
 }

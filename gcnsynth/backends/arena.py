@@ -49,7 +49,7 @@ def lay_out(tables: Tables, stretch: int, state: State | None = None) -> Arena:
         "flags": 4 * tables.rows * row_flags,
         "frames": 4 * layout.FRAME_DEPTH * stretch * layout.CHANNELS,
         "events": layout.JOB_EVENTS * layout.EVENT.itemsize,
-        "bus": 4 * tables.rows * row_floats,
+        "bus": 4 * (tables.rows * row_floats + layout.BLOCK),  # a GPU reads a block ahead
     }
     stages = int(tables.tasks["stage"].max()) + 1
     header = np.zeros(1, layout.HEADER)

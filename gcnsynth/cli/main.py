@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from gcnsynth.cli.messages import say
 from gcnsynth.errors import GcnsynthError
+from gcnsynth.version import VERSION
 
 COMMANDS = {
     "play": "play MIDI files through the sound card",
@@ -36,9 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.add_arguments(parsers[words[0]])
             return int(command.run(parsers[words[0]].parse_intermixed_args(words[1:])))
         if parser.parse_args(words).version:
-            from importlib.metadata import version
-
-            print(f"gcnsynth {version('gcnsynth')}")
+            print(f"gcnsynth {VERSION}")
         else:
             parser.print_help()
         return 0

@@ -19,7 +19,7 @@ from gcnsynth.errors import BackendError
 from gcnsynth.tables import Tables
 
 _STRETCH = 128
-_BLOCKS_PER_UNIT = 128  # in a job, so that one takes some 50 ms on a small GPU as on a large one
+_BLOCKS_PER_UNIT = 192  # in a job, so that one takes some 50 ms on a small GPU as on a large one
 _TIMED_BARRIERS = 200_000
 _MEM_LOCATION_HOST_NV = 1
 
