@@ -203,3 +203,22 @@ def test_only_auto_falls_back(monkeypatch):
         Synth(backend="gpu")
     with Synth() as synth:
         assert synth.backend == "cpu"
+
+
+def test_a_child_forked_beside_an_open_synth_is_refused_and_exits(backend):
+    code = (
+        "import gcnsynth, os, sys\n"
+        f"synth = gcnsynth.Synth(backend={backend!r})\n"
+        "synth.send_bytes(0x90, 40, 100)\n"
+        "for _ in range(10):\n"
+        "    synth.process(64)\n"
+        "    if not os.fork():\n"
+        "        try: synth.process(640)\n"
+        "        except gcnsynth.BackendError as error: print('spawn' in str(error))\n"
+        "        sys.exit()\n"
+        "    assert os.wait()[1] == 0\n"
+        "assert synth.process(640).any()"
+    )
+    command = [sys.executable, "-W", "ignore", "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+    assert (done.stdout.split(), done.stderr) == (["True"] * 10, "")

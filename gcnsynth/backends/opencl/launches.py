@@ -1,7 +1,7 @@
 """The engine for CPUs, and for GPUs without a resident kernel: one launch for each round."""
 
 import struct
-from collections import deque
+from collections import defaultdict, deque
 
 import numpy as np
 import pyopencl as cl
@@ -9,12 +9,39 @@ import pyopencl as cl
 from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
 from gcnsynth.backends.engine import Engine, Request, State
+from gcnsynth.backends.opencl.forks import forked, leak_in_children, refuse_forked_child
 from gcnsynth.backends.opencl.memory import DeviceArena
-from gcnsynth.backends.opencl.program import Shape, build, explained, refuse_forked_child
+from gcnsynth.backends.opencl.program import Shape, build, explained
 from gcnsynth.tables import Audio, Tables
 
 # On a CPU, one core finishes a job this short before a second one has woken for each round.
 _SOLO_BLOCKS = 8
+# Blocks in a stretch and in a job. A CPU wants its buses in cache, and a GPU wants few launches.
+# In a crowd all of them pass through one interpreter, so a card with memory to spare gets fewer.
+_CPU_SIZES, _GPU_SIZES, _CROWD_SIZES = (64, 4096), (128, 16384), (512, 32768)
+_CROWD_BYTES = 20 << 30
+
+
+class _Workspace(DeviceArena):
+    """An arena with a kernel, and buffers for its events and audio."""
+
+    def __init__(self, program: cl.Program, size: int, max_blocks: int) -> None:
+        context, flags = program.context, cl.mem_flags
+        super().__init__(context, size)
+        audio_bytes = max_blocks * layout.BLOCK * 8
+        # Pinned memory, which a GPU can fill without the host's help.
+        pinned = self.map(cl.Buffer(context, flags.ALLOC_HOST_PTR, layout.JOB_SLOTS * audio_bytes))
+        self.results = pinned.view(np.float32).reshape(layout.JOB_SLOTS, -1, 2)
+        self.events = cl.Buffer(context, flags.READ_ONLY, layout.JOB_EVENTS * layout.EVENT.itemsize)
+        self.audio = cl.Buffer(context, flags.WRITE_ONLY, audio_bytes)
+        self.kernel = cl.Kernel(program, "run_rounds")
+        for index, buffer in enumerate((self.buffer, self.events, self.audio)):
+            self.kernel.set_arg(index, buffer)
+        leak_in_children(self)
+
+
+# A GPU's driver holds up all threads while it allocates or frees, so a crowd reuses workspaces.
+_spare: defaultdict[object, list[_Workspace]] = defaultdict(list)
 
 
 class LaunchEngine(Engine):
@@ -23,33 +50,30 @@ class LaunchEngine(Engine):
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
         self.backend = "gpu" if shape.gpu else "cpu"
         self.device = device.name.strip()
-        # A CPU wants its buses in cache; a GPU wants few launches, and few that are half empty.
-        stretch, self.max_blocks = (128, 16384) if shape.gpu else (64, 4096)
+        roomy = request.crowd and device.global_mem_size >= _CROWD_BYTES
+        gpu_sizes = _CROWD_SIZES if roomy else _GPU_SIZES
+        stretch, self.max_blocks = gpu_sizes if shape.gpu else _CPU_SIZES
         self._arena = lay_out(tables, stretch, request.state)
         self._threads = shape.width if shape.gpu else 1
         self._solo_blocks = 0 if shape.gpu else _SOLO_BLOCKS
         self._jobs = 0
         self._flying: deque[tuple[Audio, list[cl.Event]]] = deque()
+        leak_in_children(self)
+        # Specimens of one preset differ a little in size, and are to share workspaces.
+        grain = 1 << self._arena.size.bit_length() - 4
+        size = -(-self._arena.size // grain) * grain
+        self._spare = _spare[device, shape, size] if request.crowd else []
         with explained(self.device):
-            program = build(device, shape)
-            context, flags = program.context, cl.mem_flags
-            self._memory = DeviceArena(context, self._arena)
-            # Pinned memory, which a GPU can fill without the host's help.
-            size = layout.JOB_SLOTS * self.max_blocks * layout.BLOCK * 8
-            pinned = self._memory.map(cl.Buffer(context, flags.ALLOC_HOST_PTR, size))
-            self._results = pinned.view(np.float32).reshape(layout.JOB_SLOTS, -1, 2)
-            self._events = cl.Buffer(
-                context, flags.READ_ONLY, layout.JOB_EVENTS * layout.EVENT.itemsize
-            )
-            self._audio = cl.Buffer(context, flags.WRITE_ONLY, self._results[0].nbytes)
-            self._kernel = cl.Kernel(program, "run_rounds")
-            for index, buffer in enumerate((self._memory.buffer, self._events, self._audio)):
-                self._kernel.set_arg(index, buffer)
+            try:
+                self._memory = self._spare.pop()
+            except IndexError:
+                self._memory = _Workspace(build(device, shape), size, self.max_blocks)
+            self._memory.load(self._arena)
 
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
         refuse_forked_child()
-        queue, kernel, threads = self._memory.queue, self._kernel, self._threads
-        result = self._results[self._jobs % layout.JOB_SLOTS, : blocks * layout.BLOCK]
+        queue, kernel, threads = self._memory.queue, self._memory.kernel, self._threads
+        result = self._memory.results[self._jobs % layout.JOB_SLOTS, : blocks * layout.BLOCK]
         self._jobs += 1
         rounds = self._arena.rounds(blocks)
         groups, step = (1, rounds) if blocks <= self._solo_blocks else (self._arena.tasks, 1)
@@ -58,12 +82,14 @@ class LaunchEngine(Engine):
         copies = []
         with explained(self.device):
             if events:
-                copies.append(cl.enqueue_copy(queue, self._events, events, is_blocking=False))
+                copies.append(
+                    cl.enqueue_copy(queue, self._memory.events, events, is_blocking=False)
+                )
             kernel.set_arg(3, struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, 0))
             for first in range(0, rounds, step):
                 kernel.set_arg(4, struct.pack("<2I", first, first + step))
                 cl.enqueue_nd_range_kernel(queue, kernel, (groups * threads,), (threads,))
-            copies.append(cl.enqueue_copy(queue, result, self._audio, is_blocking=False))
+            copies.append(cl.enqueue_copy(queue, result, self._memory.audio, is_blocking=False))
             queue.flush()
         self._flying.append((result, copies))
 
@@ -78,7 +104,10 @@ class LaunchEngine(Engine):
         return self._memory.read_state()
 
     def close(self) -> None:
-        refuse_forked_child()
+        if forked():
+            return
         with explained(self.device):
             self._memory.queue.finish()
         self._flying.clear()
+        self._spare.append(self._memory)
+        self._spare = []  # so that closing twice does not hand it on twice

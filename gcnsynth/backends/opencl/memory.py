@@ -11,11 +11,15 @@ from gcnsynth.backends.engine import State
 
 
 class DeviceArena:
-    """The filled buffer, and a queue of its own for the kernels that use it."""
+    """A buffer, and a queue of its own for the kernels that use it."""
 
-    def __init__(self, context: cl.Context, arena: Arena) -> None:
+    def __init__(self, context: cl.Context, size: int) -> None:
         self.queue = cl.CommandQueue(context)
-        self.buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, arena.size)
+        self.buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, size)
+        self._state = slice(0, 0)
+
+    def load(self, arena: Arena) -> None:
+        """Put an instrument in."""
         self._state = arena.state
         cl.enqueue_copy(self.queue, self.buffer, arena.image)
 

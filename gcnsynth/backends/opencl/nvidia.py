@@ -13,8 +13,9 @@ from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
 from gcnsynth.backends.engine import Request, State
 from gcnsynth.backends.mailbox import IDLE_S, LIFE_S, ResidentEngine, mailbox_size
+from gcnsynth.backends.opencl.forks import forked, leak_in_children, refuse_forked_child
 from gcnsynth.backends.opencl.memory import DeviceArena
-from gcnsynth.backends.opencl.program import Shape, build, explained, refuse_forked_child
+from gcnsynth.backends.opencl.program import Shape, build, explained
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Tables
 
@@ -45,7 +46,7 @@ class NvidiaEngine(ResidentEngine):
     """One group on each multiprocessor, which leaves room for other engines beside it."""
 
     backend = "gpu"
-    # A top-up holds up a live buffer, so they are rare. Idle, all of these are gone within a second.
+    # A top-up holds up a live buffer, so they are rare. Idle, these are all gone in a second.
     queued_launches = 7
 
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
@@ -53,11 +54,13 @@ class NvidiaEngine(ResidentEngine):
         self.max_blocks = _BLOCKS_PER_UNIT * device.max_compute_units
         self._groups, self._threads = device.max_compute_units, shape.warps * shape.width
         self._last: cl.Event | None = None
-        size = mailbox_size(self.max_blocks)
+        size, arena = mailbox_size(self.max_blocks), lay_out(tables, _STRETCH, request.state)
+        leak_in_children(self)
         with explained(self.device):
             self._program = build(device, replace(shape, resident=True))
             context = self._program.context
-            self._memory = DeviceArena(context, lay_out(tables, _STRETCH, request.state))
+            self._memory = DeviceArena(context, arena.size)
+            self._memory.load(arena)
             self._mailbox = _host_buffer(context, size)
             mapped = self._memory.map(self._mailbox)
             self._kernel = cl.Kernel(self._program, "stay_resident")
@@ -103,4 +106,5 @@ class NvidiaEngine(ResidentEngine):
         return self._memory.read_state()
 
     def close(self) -> None:
-        self.stop()
+        if not forked():
+            self.stop()

@@ -1,7 +1,6 @@
 """Finds OpenCL devices, and builds the kernel for one."""
 
 import functools
-import os
 import re
 import threading
 import warnings
@@ -14,11 +13,11 @@ import pyopencl as cl
 
 from gcnsynth import layout
 from gcnsynth.backends.opencl import pocl
+from gcnsynth.backends.opencl.forks import refuse_forked_child
 from gcnsynth.errors import BackendError
 from gcnsynth.resources import KERNELS
 
 _lock = threading.Lock()
-_first_process = functools.cache(os.getpid)
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,6 @@ class Shape:
     nvidia: bool = False
     resident: bool = False
     warps: int = 4
-
-
-def refuse_forked_child() -> None:
-    """OpenCL's threads do not survive a fork, so any call in the child could hang."""
-    if _first_process() != os.getpid():
-        raise BackendError(
-            "OpenCL cannot be used in a process forked after gcnsynth has run in its parent: "
-            "start workers with the 'spawn' or 'forkserver' method"
-        )
 
 
 @contextmanager
