@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from enum import StrEnum
 from functools import partial
-from importlib.metadata import version
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -30,6 +29,7 @@ from gcnsynth.model.piano import build
 from gcnsynth.pipeline import Pipeline
 from gcnsynth.sound import Sound
 from gcnsynth.tables import Audio
+from gcnsynth.version import VERSION
 
 PATIENCE_S = 120.0  # for one check; a first OpenCL build can take most of a minute
 
@@ -57,9 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Print the report. The status is 1 if anything has failed, or nothing can play."""
-    print(
-        f"gcnsynth {version('gcnsynth')}, Python {platform.python_version()}, {platform.platform()}"
-    )
+    print(f"gcnsynth {VERSION}, Python {platform.python_version()}, {platform.platform()}")
     seen = set()
     for name, check in CHECKS.items():
         for verdict, text in isolated(name, check):
@@ -99,6 +97,14 @@ def _open(backend: str) -> Pipeline:
     return Pipeline(sound, tables=build(sound.instrument, sound.rate, [_KEY]))
 
 
+def _has_no_device(backend: str) -> bool:
+    if backend not in ("cpu", "gpu"):
+        return False
+    from gcnsynth.backends.opencl.program import find_devices
+
+    return not find_devices(backend)
+
+
 def _play(pipeline: Pipeline) -> Audio:
     with closing(pipeline):
         pipeline.action.play([(0, NOTE_ON, _KEY, 90)])
@@ -123,7 +129,7 @@ def check_note(backend: str) -> Findings:
     try:
         pipeline = _open(backend)
     except BackendError as error:
-        yield Verdict.MISSING, str(error)
+        yield Verdict.MISSING if _has_no_device(backend) else Verdict.FAILED, str(error)
         return
     except ImportError as error:
         yield Verdict.MISSING, f"a library cannot be loaded ({error}): install gcnsynth again"

@@ -24,7 +24,7 @@ class EmulatedRuntime(Runtime):
 
     def load(self, code_object: bytes) -> int:
         self._code = code_object
-        return _LDS_BYTES // read_code_object(code_object).kernel(contract.KERNEL).lds_bytes
+        return _LDS_BYTES // max(read_code_object(code_object).kernel(contract.KERNEL).lds_bytes, 1)
 
     def allocate(self, size: int, start: Bytes) -> int:
         address = self.machine.allocate(size)

@@ -1,6 +1,7 @@
 """A real card, through HIP's cooperative launch: no other way gives a kernel GWS."""
 
 import ctypes
+import weakref
 from contextlib import suppress
 
 import numpy as np
@@ -25,6 +26,7 @@ class HipRuntime(Runtime):
             raise BackendError(why)
         self.card, self._hip = card, hip.load()
         self._owned: list[tuple[str, int]] = []  # each with the function that frees it
+        self._shared: list[ctypes.Array[ctypes.c_uint8]] = []
         self._code, self._function, self._stream = b"", 0, 0
 
     def _select(self) -> hip.Hip:
@@ -53,9 +55,10 @@ class HipRuntime(Runtime):
 
     def share(self, size: int) -> tuple[int, Bytes]:
         flags = hip.CONSTANTS["hipHostMallocMapped"] | hip.CONSTANTS["hipHostMallocCoherent"]
-        pointer = self._create("hipHostMalloc", "hipHostFree", size, flags)
-        view = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(pointer))
-        return self._hip.get("hipHostGetDevicePointer", pointer, 0), view
+        pointer = self._select().get("hipHostMalloc", size, flags)
+        self._shared.append((ctypes.c_uint8 * size).from_address(pointer))
+        address = self._hip.get("hipHostGetDevicePointer", pointer, 0)
+        return address, np.frombuffer(self._shared[-1], np.uint8)
 
     def read(self, address: int, span: slice) -> Bytes:
         copy = np.empty(span.stop - span.start, np.uint8)
@@ -83,6 +86,13 @@ class HipRuntime(Runtime):
 
     def close(self) -> None:
         while self._owned:
-            destroyer, handle = self._owned.pop()
-            with suppress(hip.HipError):  # A card that has failed must not hide the first error.
-                self._select().call(destroyer, handle)
+            self._destroy(*self._owned.pop())
+        # Audio that the caller still holds lies in host memory, so that goes with its last view.
+        while self._shared:
+            memory = self._shared.pop()
+            free = weakref.finalize(memory, self._destroy, "hipHostFree", ctypes.addressof(memory))
+            free.atexit = False
+
+    def _destroy(self, destroyer: str, handle: int) -> None:
+        with suppress(BackendError):  # A card that has failed must not hide the first error.
+            self._select().call(destroyer, handle)

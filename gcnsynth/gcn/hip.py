@@ -64,18 +64,21 @@ class Hip:
 
     def __init__(self, library: Any) -> None:
         self._library, self._process = library, os.getpid()
+        self._functions = {}
         for name, arguments in SIGNATURES.items():
-            if not hasattr(library, name):
+            # From HIP 6 on, the headers add this suffix where a structure has changed.
+            function = getattr(library, f"{name}R0600", getattr(library, name, None))
+            if function is None:
                 raise BackendError(f"this HIP runtime has no {name}: {_FIX}")
-            function = getattr(library, name)
             function.argtypes, function.restype = arguments, c_int
+            self._functions[name] = function
         library.hipGetErrorName.argtypes, library.hipGetErrorName.restype = (c_int,), c_char_p
 
     def call(self, name: str, *arguments: object) -> None:
         """Call a function, and raise `HipError` unless it succeeds."""
         if os.getpid() != self._process:
             raise BackendError("HIP does not survive a fork: start workers with the 'spawn' method")
-        if code := getattr(self._library, name)(*arguments):
+        if code := self._functions[name](*arguments):
             error = HipError(f"{name} failed with {self._library.hipGetErrorName(code).decode()}")
             error.code = code
             raise error

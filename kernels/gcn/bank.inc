@@ -119,7 +119,7 @@ listened:
     each BANK_TILES, count_awake
     v_readfirstlane_b32 s[s_squaring], v[v_state_squaring]
     s_add_u32 s[s_tiles], s[s_task_modes], TILE - 1
-    s_lshr_b32 s[s_tiles], s[s_tiles], 6
+    s_lshr_b32 s[s_tiles], s[s_tiles], LANE_SHIFT
     s_cmp_eq_u32 s[s_task_kind], KIND_HAMMER
     s_cselect_b32 s[s_tiles], HAMMER_TILES, s[s_tiles]
     each_tile s_tiles, load_tile
@@ -184,6 +184,9 @@ bank_next:
 
     each_tile s_tiles, store_tile
     s_mul_i32 s[s_temp], s[s_awake], TILE_AWAKE_BITS
+    s_add_u32 s[s_temp+1], s[s_task_modes], AWAKE_MODES - 1
+    s_lshr_b32 s[s_temp+1], s[s_temp+1], AWAKE_SHIFT
+    s_min_u32 s[s_temp], s[s_temp], s[s_temp+1]  // Padding is never awake.
     s_lshl_b64 s[s_temp:s_temp+1], 1, s[s_temp]
     s_sub_u32 s[s_temp], s[s_temp], 1
     s_mov_b64 exec, 1

@@ -94,7 +94,7 @@ next_event:
     branch_if lt_i32, s[s_temp+1], 0, next_event
     s_lshl_b64 exec, 1, s[s_channel]
     branch_if ge_u32, s[s_channel], CHANNELS, post_strike
-    s_lshr_b32 s[s_temp], s[s_channel], 6
+    s_lshr_b32 s[s_temp], s[s_channel], LANE_SHIFT
     each CHANNEL_ROWS, set_channel
     s_branch end_event
 post_strike:

@@ -8,7 +8,7 @@
     .error "this kernel is for gfx6 to gfx90c"
 .endif
 
-// SGPRs above the kernel's own: VCC, and from gfx7 on room for FLAT_SCRATCH and XNACK_MASK.
+// SGPRs above the kernel's own: VCC, from gfx7 on FLAT_SCRATCH, and from gfx8 on XNACK_MASK.
 .if GENERATION >= 8
     .set SPECIAL_SGPRS, 6
 .elseif GENERATION == 7

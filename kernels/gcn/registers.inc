@@ -6,7 +6,9 @@
     .endif
 .endm
 
-.set LANES, 64
+.set LANE_SHIFT, 6
+.set LANES, 1 << LANE_SHIFT
+.set AWAKE_SHIFT, 3
 .set WORD, 4
 .set BLOCK_BYTES, BLOCK * WORD
 .set FRAME_BYTES, CHANNELS * WORD
@@ -18,7 +20,7 @@
 assert (BLOCK == LANES && TILE == LANES), "a block and a tile must each fill one VGPR"
 assert (STRETCH <= 32), "one SGPR must hold a bit for each block of a stretch"
 assert (CHANNELS % LANES == 0), "the channels must fill whole VGPRs"
-assert (BANK_MODES / AWAKE_MODES == 32), "the awake mask must fill one word"
+assert (AWAKE_MODES == 1 << AWAKE_SHIFT && BANK_MODES / AWAKE_MODES == 32), "the awake mask must fill one word"
 assert (HAMMER_TILES == 2 && BANK_TILES == 4), "resonators.inc lists a loop for each count"
 assert (TASK_SIZE == 16 * WORD && TASK_STATE_SIZE == 8 * WORD), "loads of tasks have these widths"
 assert (HEADER_SIZE <= 20 * WORD && LAUNCH_SIZE <= 8 * WORD), "loads at entry have these widths"

@@ -3,7 +3,7 @@
 // Every float addition and multiply-add from `run_resonators` to `end_of_resonators` is resonator
 // arithmetic, and there is none elsewhere. benchmarks/gcn_load.py counts on that.
 
-.set UNROLL, 16  // samples; all the loops together take half of a 32 KiB instruction cache
+.set UNROLL, 16  // samples; all the loops together take under 16 KiB of instruction cache
 .set v_input, v_temp
 
 // Sample t of a tile. Both lines read the old x and y, so a free tile's y takes turns between two

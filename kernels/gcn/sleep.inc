@@ -42,7 +42,7 @@ weed:
     v_mov_b32 v[v_energy], 0
     s_mov_b32 s[s_alive], s[s_driven]
     s_waitcnt vmcnt(0)
-    v_mul_f32 v[v_tile_floor], ONE + 6 * EXPONENT_STEP, v[v_floor]  // times TILE
+    v_mul_f32 v[v_tile_floor], ONE + LANE_SHIFT * EXPONENT_STEP, v[v_floor]  // times TILE
     each_tile s_awake, weed_tile
     s_mov_b32 s[s_awake], s[s_alive]
     // The square is written while it could still be heard.

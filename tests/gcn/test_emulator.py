@@ -28,7 +28,7 @@ retry\\@:
   s_cbranch_scc1 retry\\@
 .endm
 .macro put register, row
-  s_movk_i32 s3, 256 * \\row
+  s_mov_b32 s3, 256 * \\row
   buffer_store_dword \\register, v1, s[4:7], s3 offen
   s_waitcnt vmcnt(0)
 .endm
@@ -37,7 +37,7 @@ retry\\@:
 .p2align 8
 k:
   s_load_dwordx4 s[4:7], s[0:1], 0
-  v_lshlrev_b32 v1, 2, v0
+  v_mul_u32_u24 v1, 4, v0
   s_waitcnt lgkmcnt(0)
 body:
   {body}
@@ -95,44 +95,34 @@ SCALAR_CASES = {  # line: s[10:11] and SCC afterwards, from 0 and 1
     "s_add_u32 s10, -1, 3": (2, 1),
     "s_addc_u32 s10, 4, 5": (10, 0),
     "s_sub_u32 s10, 1, 2": (0xFFFFFFFF, 1),
-    "s_subb_u32 s10, 5, 4": (0, 0),
-    "s_add_i32 s10, 0x7fffffff, 1": (0x80000000, 1),
-    "s_sub_i32 s10, 1, 2": (0xFFFFFFFF, 0),
     "s_mul_i32 s10, -3, 5": (2**32 - 15, 1),
-    "s_min_i32 s10, -1, 2": (0xFFFFFFFF, 1),
     "s_min_u32 s10, -1, 2": (2, 0),
-    "s_max_i32 s10, -1, 2": (2, 0),
     "s_max_u32 s10, -1, 2": (0xFFFFFFFF, 1),
-    "s_movk_i32 s10, 0xfff0": (0xFFFFFFF0, 1),
     "s_mov_b32 s10, 1.0": (0x3F800000, 1),
     "s_and_b32 s10, 12, 3": (0, 0),
     "s_or_b32 s10, 12, 6": (14, 1),
-    "s_xor_b64 s[10:11], -1, 5": (2**64 - 6, 1),
-    "s_andn2_b64 s[10:11], 15, 6": (9, 1),
     "s_lshl_b32 s10, 2, 63": (0, 0),
     "s_lshl_b64 s[10:11], 3, 31": (3 << 31, 1),
     "s_lshr_b32 s10, -1, 60": (15, 1),
     "s_lshr_b64 s[10:11], -1, 28": (2**36 - 1, 1),
-    "s_cselect_b64 s[10:11], -2, 7": (2**64 - 2, 1),
-    "s_ff1_i32_b32 s10, 40": (3, 1),
+    "s_cselect_b32 s10, -2, 7": (2**32 - 2, 1),
+    "s_ff1_i32_b64 s10, 40": (3, 1),
     "s_ff1_i32_b64 s10, 0": (0xFFFFFFFF, 1),
     "s_mov_b64 s[10:11], -1; s_bitset0_b64 s[10:11], 40": (2**64 - 1 - 2**40, 1),
     "s_cmp_lt_i32 -1, 0": (0, 1),
     "s_cmp_lt_u32 -1, 0": (0, 0),
     "s_cmp_gt_u32 4, 4": (0, 0),
-    "s_cmp_ge_i32 4, 4": (0, 1),
-    "s_bitcmp0_b32 4, 2": (0, 0),
+    "s_cmp_le_i32 4, 4": (0, 1),
     "s_bitcmp1_b32 4, 34": (0, 1),
-    "s_and_saveexec_b64 s[10:11], 0; s_mov_b64 exec, -1": (2**64 - 1, 0),
 }
 
 
 @pytest.mark.parametrize("target", ["gfx601", "gfx900"])
 def test_scalar_results_and_condition_codes(target):
-    body = "v_mov_b32 v8, 0;" + "".join(
+    body = "".join(
         f"s_mov_b64 s[10:11], 0; s_cmp_eq_u32 0, 0; {line}; s_cselect_b32 s12, 1, 0;"
-        f"v_writelane_b32 v8, s10, 0; v_writelane_b32 v8, s11, 1; v_writelane_b32 v8, s12, 2;"
-        f"put v8, {row};"
+        f"v_mov_b32 v8, s12; s_mov_b64 exec, 3; v_mov_b32 v8, s11; s_mov_b64 exec, 1;"
+        f"v_mov_b32 v8, s10; s_mov_b64 exec, -1; put v8, {row};"
         for row, line in enumerate(SCALAR_CASES)
     )
     found = [(row[0] | row[1] << 32, row[2]) for row in run(body, target).tolist()]
@@ -147,28 +137,22 @@ def test_float_instructions(target):
     expected = {
         "v_add_f32 v8, v4, v5": a + b,
         "v_sub_f32 v8, -|v4|, v5": -abs(a) - b,
-        "v_subrev_f32 v8, 0.5, v5": b - np.float32(0.5),
         "v_mul_f32 v8, 0x40400000, v5": 3 * b,
         "v_mad_f32 v8, v4, v5, -v6": a * b - c,
-        "v_mov_b32 v8, v6; v_mac_f32 v8, v4, v5": a * b + c,
         "v_fma_f32 v8, v4, v5, v6": fused,
         "v_min_f32 v8, 0x7fc00000, v5": b,
         "v_max_f32 v8, v4, v5": np.maximum(a, b),
-        "v_med3_f32 v8, v4, v5, v6": np.median([a, b, c], axis=0),
         "v_rcp_f32 v8, v4": 1 / a,
         "v_exp_f32 v8, v4": 2**wide,
         "v_log_f32 v8, |v4|": np.log2(abs(wide)),
-        "v_cvt_f32_u32 v8, v0": LANE,
-        "v_mul_f32 v8, 4.0, v4; v_cvt_u32_f32 v8, v8; v_cvt_f32_u32 v8, v8": (4 * a).clip(0) // 1,
+        "v_mul_f32 v8, 4.0, v4; v_cvt_u32_f32 v8, v8": (4 * a).clip(0).astype("u4").view("f4"),
         "v_cmp_lt_f32 vcc, v4, v5; v_cndmask_b32 v8, v6, -v4, vcc": np.where(a < b, -a, c),
         "v_readlane_b32 s9, v5, 7; v_mul_f32 v8, s9, v4": a * b[7],
-        "v_mov_b32 v8, v6; v_cmp_ge_f32 s[10:11], v4, 0; s_and_saveexec_b64 s[12:13], s[10:11];"
-        "v_readfirstlane_b32 s9, v5; v_add_f32 v8, s9, v4; s_mov_b64 exec, s[12:13]": np.where(
+        "v_mov_b32 v8, v6; v_cmp_le_f32 s[10:11], 0, v4; s_mov_b64 exec, s[10:11];"
+        "v_readfirstlane_b32 s9, v5; v_add_f32 v8, s9, v4; s_mov_b64 exec, -1": np.where(
             a >= 0, a + b[a >= 0][0], c
         ),
     }
-    if target == "gfx90a":
-        expected["v_mov_b32 v8, v6; v_fmac_f32 v8, v4, v5"] = fused
     assert (fused.astype(np.float32) != a * b + c).any()
     for line, found in evaluate(list(expected), (a, b, c), target).items():
         assert (found.view(np.float32) == expected[line].astype(np.float32)).all(), line
@@ -177,24 +161,20 @@ def test_float_instructions(target):
 @pytest.mark.parametrize("target", GENERATIONS)
 def test_integer_instructions(target):
     a, b, c = np.random.default_rng(2).integers(2**32, size=(3, 64), dtype=np.uint32)
-    carry = {6: "i32", 7: "i32", 8: "u32", 9: "co_u32"}[TARGETS[target].generation]
-    expected = {
-        f"v_add_{carry} v8, vcc, v4, v5": a + b,
-        "v_cndmask_b32 v8, 0, 1, vcc": a + b < a,
-        f"v_subrev_{carry} v8, s[10:11], v4, v5": b - a,
-        "v_cndmask_b32 v8, 0, 1, s[10:11]": b < a,
-        "v_xor_b32 v8, v4, v5; v_and_b32 v8, v8, v6; v_or_b32 v8, 1, v8": (a ^ b) & c | 1,
-        "v_lshlrev_b32 v8, v4, v5": b << a % 32,
+    if (generation := TARGETS[target].generation) == 9:
+        expected = {"v_add_u32 v8, v4, v5": a + b}
+    else:
+        expected = {
+            f"v_add_{'u32' if generation == 8 else 'i32'} v8, vcc, v4, v5": a + b,
+            "v_cndmask_b32 v8, 0, 1, vcc": a + b < a,
+        }
+    expected |= {
+        "v_and_b32 v8, v4, v6": a & c,
         "v_lshrrev_b32 v8, 35, v5": b >> 3,
-        "v_min_u32 v8, v4, v5": np.minimum(a, b),
-        "v_mul_lo_u32 v8, v4, v5": a * b,
         "v_mul_u32_u24 v8, v4, v5": (a % 2**24) * (b % 2**24),
-        "v_mad_u32_u24 v8, v4, 3, v6": a % 2**24 * 3 + c,
         "v_cmp_gt_u32 vcc, v4, v5; v_cndmask_b32 v8, v4, v5, vcc": np.minimum(a, b),
         "v_cvt_u32_f32 v8, 0x7f800000": 0xFFFFFFFF,
     }
-    if carry == "co_u32":
-        expected["v_sub_u32 v8, v4, v5"] = a - b
     for line, found in evaluate(list(expected), (a, b, c), target).items():
         assert (found == expected[line]).all(), line
 
@@ -213,9 +193,10 @@ def test_lds_and_swizzles(target):
     a, b, c = np.random.default_rng(3).integers(2**32, size=(3, 64), dtype=np.uint32)
     wait = "; s_waitcnt lgkmcnt(0)"
     expected = {
-        "s_mov_b32 m0, -1; v_lshlrev_b32 v3, 3, v0; ds_write_b64 v3, v[4:5];"
-        "ds_write2_b32 v1, v6, v4 offset0:128 offset1:192; ds_read_b32 v8, v1 offset:512" + wait: c,
-        "ds_read_b32 v8, v1" + wait: np.column_stack([a, b]).ravel()[:64],
+        "s_mov_b32 m0, -1; v_mul_u32_u24 v3, 8, v0; ds_write2_b64 v3, v[4:5], v[4:5] offset1:64;"
+        "ds_write_b32 v1, v6 offset:512; ds_write_b32 v1, v4 offset:768;"
+        "ds_read2_b32 v[8:9], v1 offset0:128" + wait: c,
+        "ds_read2_b32 v[8:9], v1 offset1:1" + wait: np.column_stack([a, b]).ravel()[:64],
         "ds_read2_b32 v[8:9], v3 offset0:1" + wait: b,
         "ds_read2_b64 v[10:13], v3 offset1:64" + wait + "; v_mov_b32 v8, v13": np.r_[c, a][1::2],
         "ds_swizzle_b32 v8, v4 offset:swizzle(SWAP, 16)" + wait: a[LANE ^ 16],
@@ -232,8 +213,8 @@ def test_lds_and_swizzles(target):
 def test_wide_accesses_scalar_loads_and_calls(target):
     data = np.arange(256, dtype=np.uint32).reshape(4, 64)
     rows = run(
-        """v_lshlrev_b32 v3, 4, v0; buffer_load_dwordx4 v[4:7], v3, s[4:7], 0 offen
-        s_movk_i32 s8, 40; s_nop 3; s_buffer_load_dwordx16 s[16:31], s[4:7], s8; s_waitcnt 0
+        """v_mul_u32_u24 v3, 16, v0; buffer_load_dwordx4 v[4:7], v3, s[4:7], 0 offen
+        s_mov_b32 s8, 40; s_nop 3; s_load_dwordx16 s[16:31], s[4:5], s8; s_waitcnt 0
         buffer_store_dwordx4 v[4:7], v3, s[4:7], 0 offen offset:1024
         buffer_load_dwordx2 v[8:9], off, s[4:7], 0 offset:1044; s_waitcnt vmcnt(0); put v9, 8
         s_getpc_b64 s[10:11]; here: s_add_u32 s10, s10, routine - here; s_addc_u32 s11, s11, 0
@@ -268,8 +249,6 @@ MISTAKES = [
      "2", "3", "lane select: 3 of 4"),
     ("gfx601", "v_readlane_b32 s8, v0, 0; s_nop {}; s_load_dword s9, s[0:1], s8",
      "2", "3", "scalar memory read"),
-    ("gfx601", "s_mov_b32 s6, 64; s_nop {}; s_buffer_load_dword s9, s[4:7], 0",
-     "2", "3", "s_buffer_load"),
     ("gfx900", GWS, "", "s_nop 0", "m0 .* GDS"),
     ("gfx701", "v_mov_b32 v2, 0; v_mov_b32 v3, 0; buffer_store_dwordx4 v[0:3], off, s[4:7], {};"
      "v_mov_b32 v3, 1", "0", "s2", "wide store"),
@@ -278,22 +257,19 @@ MISTAKES = [
     ("gfx803", "s_setreg_imm32_b32 hwreg(3), 0; s_nop {}; s_setreg_imm32_b32 hwreg(3), 0",
      "0", "1", "s_setreg and s_setreg"),
     ("gfx900", LOAD + "; {}; buffer_load_dword v1, off, s[4:7], 0", "", "s_nop 0", "XNACK"),
-    ("gfx701", "s_mov_b64 vcc, 0; s_load_dword s8, s[0:1], 0; s_waitcnt 0; {};"
-     "s_cbranch_vccz finish", "", "s_mov_b64 vcc, vcc", "VCCZ"),
-    ("gfx900", "s_mov_b64 vcc, 0; {}; s_cbranch_vccz finish", "s_mov_b32 vcc_lo, 1", "", "VCCZ"),
     ("gfx900", "s_mov_b32 s8, {}", "s9", "s2", "s9 is uninitialised"),
     ("gfx900", "{}; s_cbranch_scc0 finish", "", "s_cmp_eq_u32 0, 0", "scc is uninitialised"),
-    ("gfx900", "s_mov_b64 exec, 7; v_mov_b32 v4, 0; s_mov_b64 exec, {}; v_mac_f32 v4, v0, v0",
+    ("gfx900", "s_mov_b64 exec, 7; v_mov_b32 v4, 0; s_mov_b64 exec, {}; v_add_f32 v4, v4, v0",
      "15", "5", "v4 is uninitialised in lane 3"),
-    ("gfx900", "v_writelane_b32 v4, 0, 9; v_readlane_b32 s8, v4, {}", "8", "9", "v4 .* lane 8"),
     ("gfx900", "v_mov_b32 {}, 0", "v24", "v23", "v24 is beyond"),
     ("gfx601", "s_mov_b32 {}, 0", "s46", "s45", "s46 is beyond"),
-    ("gfx900", "ds_write_b32 v1, v0; ds_read_b32 v4, v1 offset:{}", "4", "0", "256 is uninit"),
+    ("gfx900", "ds_write_b32 v1, v0; ds_read2_b32 v[4:5], v1 offset1:{}", "1", "0",
+     "256 is uninit"),
     ("gfx900", "ds_write_b32 v1, v0 offset:{}", "772", "768", "1028, of 1024 declared"),
     ("gfx900", "ds_write_b32 v1, v0 offset:{}", "2", "4", "multiple of 4"),
     ("gfx803", "{}; ds_write_b32 v1, v0", "", "s_mov_b32 m0, -1", "m0 is uninitialised"),
     ("gfx601", "s_mov_b32 m0, {}; ds_write_b32 v1, v0", "0", "256", "past M0"),
-    ("gfx900", "s_movk_i32 s6, {};" + LOAD, "252", "256", "outside a buffer of 252"),
+    ("gfx900", "s_mov_b32 s6, {};" + LOAD, "252", "256", "outside a buffer of 252"),
     ("gfx900", "s_add_u32 s4, s4, {}; s_addc_u32 s5, s5, 0;" + STORE, "16132", "16128",
      "outside any one allocation"),
     ("gfx900", "s_load_dword s8, s[0:1], {}", "16", "12", "outside any one allocation"),
@@ -377,7 +353,7 @@ FIRST = "v_readfirstlane_b32 s8, v4"
         ("gfx900", LOAD, FIRST, False),
         ("gfx900", LOAD + " glc", FIRST, True),
         ("gfx900", LOAD, FIRST + "; buffer_wbinvl1_vol", True),
-        ("gfx900", "s_buffer_load_dword s8, s[4:7], 0", "buffer_wbinvl1", False),
+        ("gfx900", "s_load_dword s8, s[4:5], 0", "buffer_wbinvl1", False),
         ("gfx90a", LOAD + " glc", FIRST, True),
         ("gfx90a", LOAD, FIRST + "; buffer_wbinvl1_vol", False),
         ("gfx90a", LOAD, FIRST + "; buffer_invl2; buffer_wbinvl1_vol", True),

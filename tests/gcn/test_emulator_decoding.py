@@ -25,7 +25,7 @@ def scalar_forms(op, target):
         return special[op.kind]
     results, sources = op.signature.split(":")
     choices = {"u": SCALARS, "i": SCALARS, "q": PAIRS, "k": ["0x3", "0xfffd"]}
-    outputs = [["s[10:11]", "exec"] if x == "q" else ["s11", "m0"] for x in results if x != "x"]
+    outputs = [["s[10:11]", "exec"] if x == "q" else ["s11", "m0"] for x in results]
     inputs = [choices[x] for x in sources if x in choices]
     if op.name in ("s_setpc_b64", "s_swappc_b64"):
         inputs = [PAIRS[:2]]
@@ -38,11 +38,10 @@ def vector_forms(op, target):
     lane_forms = {
         "v_readfirstlane_b32": [" s9, v200", " vcc_lo, v3"],
         "v_readlane_b32": [" s9, v200, s3", " s9, v1, 63", " s9, v1, m0"],
-        "v_writelane_b32": [" v200, s3, 17", " v200, s3, m0", " v1, 5, s3"],
     }
     if op.name in lane_forms:
         return lane_forms[op.name]
-    results, sources = op.signature.replace("d", "").split(":")
+    results, sources = op.signature.split(":")
 
     def line(suffix, mask, position=0, operand="v130"):
         inputs = [mask if x == "m" else f"v{130 + n}" for n, x in enumerate(sources)]
@@ -71,9 +70,8 @@ def memory_forms(op, target):
         result = registers("s", 32, op.dwords)
         if op.kind == "clock":
             return [result]
-        base = "s[8:11]" if "buffer" in op.name else "s[6:7]"
         offsets = ["0x0", "0xfc", "s5", "m0"] + ["0x12344"] * (target.generation > 6)
-        return [f"{result}, {base}, {offset}" for offset in offsets]
+        return [f"{result}, s[6:7], {offset}" for offset in offsets]
     if op.encoding == "MUBUF":
         data = registers("v", 132, op.dwords)
         tails = ["off, s[8:11], 0", "v7, s[96:99], s3 offen offset:4092 glc"]

@@ -98,10 +98,7 @@ def scalar_load(instruction: Instruction, mode: Mode) -> Step:
 
     def step(wave: Wave) -> None:
         offset = wave.s[offset_registers[0].code] if offset_registers else instruction.offsets[0]
-        if base.width == 4:
-            origin = _buffer_base(wave, base.code, offset + 4 * dwords)
-        else:
-            origin = wave.pair(base.code)
+        origin = wave.pair(base.code)
         _check_alignment(origin | offset)
         start, memory, lines = origin + offset, wave.dispatch.memory, wave.unit.scalar_lines
         allocation = memory.holding(start, start + 4 * dwords)

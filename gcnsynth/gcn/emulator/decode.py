@@ -6,7 +6,6 @@ from dataclasses import replace
 from gcnsynth.gcn.codeobject import CodeObject
 from gcnsynth.gcn.emulator.faults import Violation
 from gcnsynth.gcn.emulator.instruction import (
-    EXEC,
     INLINE_BITS,
     INLINE_INTEGERS,
     INVERSE_TWO_PI,
@@ -47,11 +46,7 @@ _GFX8_FORMATS = _SHARED_FORMATS | {
     "VOP3": ("110100", 16, 10, 8),
     "DS": ("110110", 17, 8, 8),
 }
-_IMPLIED = {
-    "c": Operand(SCC, implied=True),
-    "x": Operand(EXEC, 2, "q", implied=True),
-    "v": Operand(VCC, 2, "q", implied=True),
-}
+_IMPLIED_SCC = Operand(SCC, implied=True)
 _IMPLIED_M0 = Operand(M0, implied=True)
 _TRAPSTS_ID = 3
 
@@ -143,7 +138,7 @@ class _Decoder:
             if letter == "d":
                 operands.append(replace(self.out.results[0], implied=True))
             else:
-                operands.append(_IMPLIED.get(letter) or next(explicit))
+                operands.append(_IMPLIED_SCC if letter == "c" else next(explicit))
         return operands
 
     def scalar(self) -> None:
@@ -156,7 +151,7 @@ class _Decoder:
             sources, (self.scalar_source(position, x) for position, x in enumerate(sources))
         )
         if self.op.scc:
-            out.results.append(_IMPLIED["c"])
+            out.results.append(_IMPLIED_SCC)
         if self.op.kind in ("getreg", "setreg"):
             self.hardware_register()
 
@@ -196,7 +191,7 @@ class _Decoder:
         out.results = [Operand(self.take(15 if self.old else 6, 7), self.op.dwords)]
         if self.op.kind == "clock":
             return
-        base = Operand(2 * self.take(9 if self.old else 0, 6), 4 if "buffer" in self.op.name else 2)
+        base = Operand(2 * self.take(9 if self.old else 0, 6), 2)
         immediate = self.take(8 if self.old else 17)
         offset = self.take(0, 8) if self.old else self.take(32, 20 if immediate else 7)
         if self.target.generation == 7 and not immediate and offset == LITERAL:
@@ -230,8 +225,6 @@ class _Decoder:
             for operand in out.sources
             if not operand.is_vgpr and operand.code not in INLINE_BITS
         }
-        if self.op.kind == "writelane":
-            on_bus.discard((M0, 1))
         if len(on_bus) > 1:
             raise Violation(f"{self.op.name} reads two scalar values; the constant bus carries one")
 

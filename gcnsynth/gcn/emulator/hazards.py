@@ -32,12 +32,8 @@ def _smem_reads(i: Instruction) -> int:
     return i.reads if i.op.unit == Unit.SMEM else 0
 
 
-def _buffer_smem_reads(i: Instruction) -> int:
-    return i.reads if i.op.name.startswith("s_buffer") else 0
-
-
 def _lane_select(i: Instruction) -> int:
-    return i.sources[1].registers if i.op.name in ("v_readlane_b32", "v_writelane_b32") else 0
+    return i.sources[1].registers if i.op.name == "v_readlane_b32" else 0
 
 
 def _gds_m0(i: Instruction) -> int:
@@ -68,7 +64,6 @@ HAZARDS = (
     Hazard("a VALU write and a vector memory read", _ALL, 5, _valu, _vmem_reads),
     Hazard("a VALU write and a lane select", _ALL, 4, _valu, _lane_select),
     Hazard("a VALU write and a scalar memory read", (6,), 4, _valu, _smem_reads),
-    Hazard("a SALU write and an s_buffer_load", (6,), 4, _salu, _buffer_smem_reads),
     Hazard("a SALU write and a GDS instruction", (8, 9), 1, _salu, _gds_m0),
     Hazard("a wide store and a VALU write", (7, 8, 9), 1, _wide_store_data, _valu_writes),
     Hazard("s_setreg and s_getreg", _ALL, 2, _setreg, _getreg),

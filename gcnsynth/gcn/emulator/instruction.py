@@ -22,7 +22,6 @@ TRAPSTS = 512  # not an operand code, but it takes part in hazards like a regist
 
 SGPRS = (1 << VCC) - 1
 VGPRS = ((1 << 256) - 1) << VGPR0
-VCC_PAIR = 3 << VCC
 EXEC_PAIR = 3 << EXEC
 
 INLINE_INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}

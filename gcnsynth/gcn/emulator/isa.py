@@ -1,4 +1,4 @@
-"""The instruction table: every opcode that the emulator knows, and what it computes.
+"""The instruction table: the opcodes that the kernel uses, and `s_nop`, which cures hazards.
 
 A row gives the name, the encoding, the opcode on gfx6-7 and on gfx8-9, and a signature of the
 form `results:sources` with one letter an operand:
@@ -7,7 +7,6 @@ form `results:sources` with one letter an operand:
     q        64 bits                                m  a lane mask: VCC, or any pair in VOP3
     s        a scalar operand of a vector opcode    k  the signed 16-bit immediate
     c        SCC, implied                           d  the result's old value, implied
-    x        EXEC, implied                          v  VCC, implied
 
 Scalar functions take and return Python integers. Vector functions take NumPy rows, then the
 row to write. `kind` picks the code that runs the instruction.
@@ -77,10 +76,6 @@ def _carry(result: int, *sources: int) -> bool:
     return not 0 <= result < 1 << 32
 
 
-def _overflow(result: int, *sources: int) -> bool:
-    return not -(1 << 31) <= result < 1 << 31
-
-
 def _first_won(result: int, first: int, second: int) -> bool:
     return result != second
 
@@ -93,21 +88,12 @@ def _move(a: Row, out: Row) -> None:
     out[...] = a
 
 
-def _subrev(a: Row, b: Row, out: Row) -> None:
-    np.subtract(b, a, out)
-
-
 def _mad(a: Row, b: Row, c: Row, out: Row) -> None:
     np.add(a * b, c, out)
 
 
 def _fma(a: Row, b: Row, c: Row, out: Row) -> None:
     out[...] = a.astype(np.float64) * b.astype(np.float64) + c.astype(np.float64)
-
-
-def _med3(a: Row, b: Row, c: Row, out: Row) -> None:
-    median = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
-    out[...] = np.where(np.isnan(median), np.fmin(np.fmin(a, b), c), median)
 
 
 def _rounded(function: np.ufunc) -> Callable[[Row, Row], None]:
@@ -131,10 +117,6 @@ def _mul24(a: Row, b: Row, out: Row) -> None:
     np.multiply(a & 0xFFFFFF, b & 0xFFFFFF, out)
 
 
-def _mad24(a: Row, b: Row, c: Row, out: Row) -> None:
-    _mad(a & 0xFFFFFF, b & 0xFFFFFF, c, out)
-
-
 _sop1 = partial(Op, "scalar", "SOP1")
 _sop2 = partial(Op, "scalar", "SOP2")
 _sopc = partial(Op, "scalar", "SOPC", scc=_nonzero)
@@ -142,7 +124,6 @@ _branch = partial(Op, "branch", "SOPP")
 _smem = partial(Op, "scalar_load", "SMEM")
 _vop1 = partial(Op, "vector", "VOP1")
 _vop2 = partial(Op, "vector", "VOP2")
-_vop3 = partial(Op, "vector", "VOP3")
 _arithmetic = partial(Op, "arithmetic")
 _with_carry = partial(Op, "carry", "VOP2", signature="um:uu")
 _vopc = partial(Op, "compare", "VOPC")
@@ -152,47 +133,29 @@ _load = partial(Op, "load", "MUBUF")
 _store = partial(Op, "store", "MUBUF")
 
 _GFX8, _GFX9, _GFX7_UP = _generations(8), _generations(9), _generations(7, 8, 9)
-_FMAC = ("gfx906", "gfx908", "gfx90a")
 
 OPS = (
     _sop1("s_mov_b32", 3, 0, "u:u", int),
     _sop1("s_mov_b64", 4, 1, "q:q", int),
-    _sop1("s_ff1_i32_b32", 19, 16, "u:u", _lowest_one),
     _sop1("s_ff1_i32_b64", 20, 17, "u:q", _lowest_one),
     _sop1("s_bitset0_b64", 28, 25, "q:ud", lambda bit, old: old & ~(1 << (bit & 63))),
     Op("jump", "SOP1", "s_getpc_b64", 31, 28, "q:"),
     Op("jump", "SOP1", "s_setpc_b64", 32, 29, ":q"),
     Op("jump", "SOP1", "s_swappc_b64", 33, 30, "q:q"),
-    Op("saveexec", "SOP1", "s_and_saveexec_b64", 36, 32, "qx:qx", operator.and_, _nonzero),
     _sop2("s_add_u32", 0, 0, "u:uu", operator.add, _carry),
     _sop2("s_sub_u32", 1, 1, "u:uu", operator.sub, _carry),
-    _sop2("s_add_i32", 2, 2, "i:ii", operator.add, _overflow),
-    _sop2("s_sub_i32", 3, 3, "i:ii", operator.sub, _overflow),
     _sop2("s_addc_u32", 4, 4, "u:uuc", lambda a, b, carry: a + b + carry, _carry),
-    _sop2("s_subb_u32", 5, 5, "u:uuc", lambda a, b, borrow: a - b - borrow, _carry),
-    _sop2("s_min_i32", 6, 6, "i:ii", min, _first_won),
     _sop2("s_min_u32", 7, 7, "u:uu", min, _first_won),
-    _sop2("s_max_i32", 8, 8, "i:ii", max, _first_won),
     _sop2("s_max_u32", 9, 9, "u:uu", max, _first_won),
     _sop2("s_cselect_b32", 10, 10, "u:uuc", lambda a, b, scc: a if scc else b),
-    _sop2("s_cselect_b64", 11, 11, "q:qqc", lambda a, b, scc: a if scc else b),
     _sop2("s_and_b32", 14, 12, "u:uu", operator.and_, _nonzero),
-    _sop2("s_and_b64", 15, 13, "q:qq", operator.and_, _nonzero),
     _sop2("s_or_b32", 16, 14, "u:uu", operator.or_, _nonzero),
-    _sop2("s_or_b64", 17, 15, "q:qq", operator.or_, _nonzero),
-    _sop2("s_xor_b32", 18, 16, "u:uu", operator.xor, _nonzero),
-    _sop2("s_xor_b64", 19, 17, "q:qq", operator.xor, _nonzero),
-    _sop2("s_andn2_b32", 20, 18, "u:uu", lambda a, b: a & ~b, _nonzero),
-    _sop2("s_andn2_b64", 21, 19, "q:qq", lambda a, b: a & ~b, _nonzero),
     _sop2("s_lshl_b32", 30, 28, "u:uu", lambda a, n: (a << (n & 31)) % 2**32, _nonzero),
     _sop2("s_lshl_b64", 31, 29, "q:qu", lambda a, n: (a << (n & 63)) % 2**64, _nonzero),
     _sop2("s_lshr_b32", 32, 30, "u:uu", lambda a, n: a >> (n & 31), _nonzero),
     _sop2("s_lshr_b64", 33, 31, "q:qu", lambda a, n: a >> (n & 63), _nonzero),
     _sop2("s_mul_i32", 38, 36, "i:ii", operator.mul),
-    _sopc("s_cmp_eq_i32", 0, 0, ":ii", operator.eq),
-    _sopc("s_cmp_lg_i32", 1, 1, ":ii", operator.ne),
     _sopc("s_cmp_gt_i32", 2, 2, ":ii", operator.gt),
-    _sopc("s_cmp_ge_i32", 3, 3, ":ii", operator.ge),
     _sopc("s_cmp_lt_i32", 4, 4, ":ii", operator.lt),
     _sopc("s_cmp_le_i32", 5, 5, ":ii", operator.le),
     _sopc("s_cmp_eq_u32", 6, 6, ":uu", operator.eq),
@@ -201,9 +164,7 @@ OPS = (
     _sopc("s_cmp_ge_u32", 9, 9, ":uu", operator.ge),
     _sopc("s_cmp_lt_u32", 10, 10, ":uu", operator.lt),
     _sopc("s_cmp_le_u32", 11, 11, ":uu", operator.le),
-    _sopc("s_bitcmp0_b32", 12, 12, ":uu", lambda a, bit: ~a >> (bit & 31) & 1),
     _sopc("s_bitcmp1_b32", 13, 13, ":uu", lambda a, bit: a >> (bit & 31) & 1),
-    Op("scalar", "SOPK", "s_movk_i32", 0, 0, "i:k", int),
     Op("getreg", "SOPK", "s_getreg_b32", 18, 17, "u:"),
     Op("setreg", "SOPK", "s_setreg_imm32_b32", 21, 20),
     Op("nop", "SOPP", "s_nop", 0, 0, ":k"),
@@ -211,10 +172,6 @@ OPS = (
     _branch("s_branch", 2, 2, ":k", lambda: True),
     _branch("s_cbranch_scc0", 4, 4, ":kc", operator.not_),
     _branch("s_cbranch_scc1", 5, 5, ":kc", bool),
-    _branch("s_cbranch_vccz", 6, 6, ":kv", operator.not_),
-    _branch("s_cbranch_vccnz", 7, 7, ":kv", bool),
-    _branch("s_cbranch_execz", 8, 8, ":kx", operator.not_),
-    _branch("s_cbranch_execnz", 9, 9, ":kx", bool),
     Op("wait", "SOPP", "s_waitcnt", 12, 12),
     Op("sleep", "SOPP", "s_sleep", 14, 14, ":k"),
     _smem("s_load_dword", 0, 0, dwords=1),
@@ -222,77 +179,40 @@ OPS = (
     _smem("s_load_dwordx4", 2, 2, dwords=4),
     _smem("s_load_dwordx8", 3, 3, dwords=8),
     _smem("s_load_dwordx16", 4, 4, dwords=16),
-    _smem("s_buffer_load_dword", 8, 8, dwords=1),
-    _smem("s_buffer_load_dwordx2", 9, 9, dwords=2),
-    _smem("s_buffer_load_dwordx4", 10, 10, dwords=4),
-    _smem("s_buffer_load_dwordx8", 11, 11, dwords=8),
-    _smem("s_buffer_load_dwordx16", 12, 12, dwords=16),
     # From the cycles of a 1 GHz shader clock; the real-time counter runs at 100 MHz.
     Op("clock", "SMEM", "s_memtime", 30, 36, function=int, dwords=2),
     Op("clock", "SMEM", "s_memrealtime", None, 37, function=lambda t: int(t / 10), dwords=2),
     _vop1("v_mov_b32", 1, 1, "u:u", _move),
-    _vop1("v_cvt_f32_u32", 6, 6, "f:u", _move),
     _vop1("v_cvt_u32_f32", 7, 7, "u:f", _to_unsigned),
     _vop1("v_exp_f32", 37, 32, "f:f", _rounded(np.exp2), always_flushes=True),
     _vop1("v_log_f32", 39, 33, "f:f", _rounded(np.log2), always_flushes=True),
     _vop1("v_rcp_f32", 42, 34, "f:f", np.reciprocal, always_flushes=True),
     _arithmetic("VOP2", "v_add_f32", 3, 1, "f:ff", np.add),
     _arithmetic("VOP2", "v_sub_f32", 4, 2, "f:ff", np.subtract),
-    _arithmetic("VOP2", "v_subrev_f32", 5, 3, "f:ff", _subrev),
     _arithmetic("VOP2", "v_mul_f32", 8, 5, "f:ff", np.multiply),
-    _arithmetic("VOP2", "v_mac_f32", 31, 22, "f:ffd", _mad, always_flushes=True),
-    _arithmetic("VOP2", "v_fmac_f32", None, 59, "f:ffd", _fma, targets=_FMAC),
     _arithmetic("VOP3", "v_mad_f32", 0x141, 0x1C1, "f:fff", _mad, always_flushes=True),
     _arithmetic("VOP3", "v_fma_f32", 0x14B, 0x1CB, "f:fff", _fma),
     _vop2("v_cndmask_b32", 0, 0, "b:bbm", _select),
     _vop2("v_mul_u32_u24", 11, 8, "u:uu", _mul24),
     _vop2("v_min_f32", 15, 10, "f:ff", lambda a, b, out: np.fmin(a, b, out=out)),
     _vop2("v_max_f32", 16, 11, "f:ff", lambda a, b, out: np.fmax(a, b, out=out)),
-    _vop2("v_min_u32", 19, 14, "u:uu", lambda a, b, out: np.minimum(a, b, out=out)),
     _vop2("v_lshrrev_b32", 22, 16, "u:uu", _shift(np.right_shift)),
-    _vop2("v_lshlrev_b32", 26, 18, "u:uu", _shift(np.left_shift)),
     _vop2("v_and_b32", 27, 19, "u:uu", np.bitwise_and),
-    _vop2("v_or_b32", 28, 20, "u:uu", np.bitwise_or),
-    _vop2("v_xor_b32", 29, 21, "u:uu", np.bitwise_xor),
     _with_carry("v_add_i32", 37, None, function=np.add),
-    _with_carry("v_sub_i32", 38, None, function=np.subtract),
-    _with_carry("v_subrev_i32", 39, None, function=_subrev),
     _with_carry("v_add_u32", None, 25, function=np.add, targets=_GFX8),
-    _with_carry("v_sub_u32", None, 26, function=np.subtract, targets=_GFX8),
-    _with_carry("v_subrev_u32", None, 27, function=_subrev, targets=_GFX8),
-    _with_carry("v_add_co_u32", None, 25, function=np.add, targets=_GFX9),
-    _with_carry("v_sub_co_u32", None, 26, function=np.subtract, targets=_GFX9),
-    _with_carry("v_subrev_co_u32", None, 27, function=_subrev, targets=_GFX9),
     _vop2("v_add_u32", None, 52, "u:uu", np.add, targets=_GFX9),
-    _vop2("v_sub_u32", None, 53, "u:uu", np.subtract, targets=_GFX9),
-    _vop2("v_subrev_u32", None, 54, "u:uu", _subrev, targets=_GFX9),
-    _vop3("v_mad_u32_u24", 0x143, 0x1C3, "u:uuu", _mad24),
-    _vop3("v_med3_f32", 0x157, 0x1D6, "f:fff", _med3),
-    _vop3("v_mul_lo_u32", 0x169, 0x285, "u:uu", np.multiply),
     _vopc("v_cmp_lt_f32", 0x01, 0x41, "m:ff", np.less),
-    _vopc("v_cmp_eq_f32", 0x02, 0x42, "m:ff", np.equal),
     _vopc("v_cmp_le_f32", 0x03, 0x43, "m:ff", np.less_equal),
     _vopc("v_cmp_gt_f32", 0x04, 0x44, "m:ff", np.greater),
-    _vopc("v_cmp_ge_f32", 0x06, 0x46, "m:ff", np.greater_equal),
     _vopc("v_cmp_neq_f32", 0x0D, 0x4D, "m:ff", np.not_equal),
-    _vopc("v_cmp_lt_u32", 0xC1, 0xC9, "m:uu", np.less),
-    _vopc("v_cmp_eq_u32", 0xC2, 0xCA, "m:uu", np.equal),
-    _vopc("v_cmp_le_u32", 0xC3, 0xCB, "m:uu", np.less_equal),
     _vopc("v_cmp_gt_u32", 0xC4, 0xCC, "m:uu", np.greater),
     _vopc("v_cmp_ne_u32", 0xC5, 0xCD, "m:uu", np.not_equal),
-    _vopc("v_cmp_ge_u32", 0xC6, 0xCE, "m:uu", np.greater_equal),
     Op("readlane", "VOP1", "v_readfirstlane_b32", 2, 2, "s:u"),
     Op("readlane", "VOP2", "v_readlane_b32", 1, None, "s:us"),
     Op("readlane", "VOP3", "v_readlane_b32", None, 0x289, "s:us"),
-    Op("writelane", "VOP2", "v_writelane_b32", 2, None, "u:ss"),
-    Op("writelane", "VOP3", "v_writelane_b32", None, 0x28A, "u:ss"),
-    _ds_read("ds_read_b32", 54, 54, dwords=1),
-    _ds_read("ds_read_b64", 118, 118, dwords=2),
     _ds_read("ds_read2_b32", 55, 55, dwords=1, accesses=2),
     _ds_read("ds_read2_b64", 119, 119, dwords=2, accesses=2),
     _ds_write("ds_write_b32", 13, 13, dwords=1),
-    _ds_write("ds_write_b64", 77, 77, dwords=2),
-    _ds_write("ds_write2_b32", 14, 14, dwords=1, accesses=2),
     _ds_write("ds_write2_b64", 78, 78, dwords=2, accesses=2),
     Op("swizzle", "DS", "ds_swizzle_b32", 53, 61, dwords=1),
     Op("barrier", "DS", "ds_gws_barrier", 29, 157),

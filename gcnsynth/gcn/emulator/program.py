@@ -22,7 +22,6 @@ from gcnsynth.gcn.emulator.wave import Mode, Step, Wave
 
 _BUILDERS: dict[str, Callable[[Instruction, Mode], Step | None]] = {
     "scalar": scalar.compute,
-    "saveexec": scalar.save_exec,
     "branch": scalar.branch,
     "jump": scalar.jump,
     "getreg": scalar.get_register,
@@ -36,7 +35,6 @@ _BUILDERS: dict[str, Callable[[Instruction, Mode], Step | None]] = {
     "compare": vector.compare,
     "carry": vector.compute_with_carry,
     "readlane": vector.read_lane,
-    "writelane": vector.write_lane,
     "lds_read": lds.read,
     "lds_write": lds.write,
     "swizzle": lds.swizzle,

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from gcnsynth.gcn.emulator.instruction import (
-    EXEC,
     INLINE_INTEGERS,
     LITERAL,
     SCC,
@@ -48,18 +47,6 @@ def compute(instruction: Instruction, mode: Mode) -> Step:
             wave.set_pair(code, value)
         if scc:
             wave.s[SCC] = scc(value, *sources)
-
-    return step
-
-
-def save_exec(instruction: Instruction, mode: Mode) -> Step:
-    read, code = reader(instruction.sources[0]), instruction.results[0].code
-
-    def step(wave: Wave) -> None:
-        mask = instruction.op.function(read(wave), wave.exec)
-        wave.set_pair(code, wave.exec)
-        wave.set_pair(EXEC, mask)
-        wave.s[SCC] = mask != 0
 
     return step
 

@@ -11,7 +11,6 @@ from gcnsynth.gcn.emulator.faults import Violation
 from gcnsynth.gcn.emulator.hazards import HAZARDS, Hazard, wait_states
 from gcnsynth.gcn.emulator.instruction import (
     SGPRS,
-    VCC_PAIR,
     VGPR0,
     VGPRS,
     Counts,
@@ -34,7 +33,6 @@ class Scoreboard(NamedTuple):
     smem: int = 0  # these return in any order
     hazards: tuple[tuple[Hazard, int, int], ...] = ()  # with registers and wait states left
     clause: tuple[Unit, int, int] | None = None  # a run of memory instructions: reads, writes
-    vccz_stale: bool = False
     after_barrier: bool = False
 
 
@@ -55,12 +53,10 @@ class Rules:
         """Return the board after `instruction`. `all_lanes` says that EXEC is full."""
         self._check_registers(board, instruction)
         _check_waits(board, instruction)
-        whole = all_lanes and instruction.op.kind != "writelane"
         return self._count(board, instruction)._replace(
-            written=board.written | instruction.writes & (-1 if whole else ~VGPRS),
+            written=board.written | instruction.writes & (-1 if all_lanes else ~VGPRS),
             hazards=self._pass_hazards(board, instruction),
             clause=_extend_clause(board, instruction) if self._xnack else None,
-            vccz_stale=self._vccz_stale(board, instruction),
             after_barrier=instruction.op.kind == "barrier",
         )
 
@@ -115,20 +111,6 @@ class Rules:
             if (registers := hazard.opens(instruction))
         ]
         return (*reversed(still_open), *opened)
-
-    def _vccz_stale(self, board: Scoreboard, instruction: Instruction) -> bool:
-        if board.vccz_stale and instruction.op.name.startswith("s_cbranch_vcc"):
-            raise Violation(
-                "VCCZ may be stale after a write to half of VCC or a scalar load: "
-                "wait for lgkmcnt(0), then write all of VCC"
-            )
-        loads_corrupt = self._generation < 8
-        written = instruction.writes & VCC_PAIR
-        if instruction.op.unit == Unit.SMEM and (loads_corrupt or written):
-            return True
-        if written:
-            return written != VCC_PAIR or (loads_corrupt and board.smem != 0)
-        return board.vccz_stale
 
 
 def _check_waits(board: Scoreboard, instruction: Instruction) -> None:

@@ -132,19 +132,9 @@ def read_lane(instruction: Instruction, mode: Mode) -> Step:
     return step
 
 
-def write_lane(instruction: Instruction, mode: Mode) -> Step:
-    result, source = instruction.results[0].code, instruction.sources[0].code
-    lane = _lane(instruction)
-
-    def step(wave: Wave) -> None:
-        wave.u[result][lane(wave)] = wave.s[source]
-
-    return step
-
-
 def track_lanes(instruction: Instruction, reads: int, writes: int) -> Step:
     """Check and record, lane by lane, the VGPRs that the scoreboard cannot vouch for."""
-    one_lane = instruction.op.kind in ("readlane", "writelane", "barrier")
+    one_lane = instruction.op.kind in ("readlane", "barrier")
     lane = _lane(instruction) if one_lane else None
     read, written = (
         [code for code in range(VGPR0, registers.bit_length()) if registers >> code & 1]
