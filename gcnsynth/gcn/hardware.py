@@ -58,7 +58,7 @@ class HipRuntime(Runtime):
         pointer = self._select().get("hipHostMalloc", size, flags)
         self._shared.append((ctypes.c_uint8 * size).from_address(pointer))
         address = self._hip.get("hipHostGetDevicePointer", pointer, 0)
-        return address, np.frombuffer(self._shared[-1], np.uint8)
+        return address, np.ctypeslib.as_array(self._shared[-1])
 
     def read(self, address: int, span: slice) -> Bytes:
         copy = np.empty(span.stop - span.start, np.uint8)
