@@ -14,6 +14,7 @@ TILE = 64  # modes stored side by side
 DAMPER_MODES = 16  # aligned runs of this many modes share one damper
 AWAKE_MODES = 8  # modes for each bit of a bank's `awake` mask
 BANK_MODES = 256  # the most in one bank
+TASK_TERMS = 96  # the most rows that one task reads
 HAMMER_MODES = 128  # the modes that a hammer's bank stores, padding included
 HUSH_SHIFT = 8  # full hush takes 2 ** -HUSH_SHIFT from every mode's `keep`
 

@@ -217,10 +217,8 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
     const bool has_hammer = task->kind == KIND_HAMMER;
     TaskState state = *s->state;
     for (uint n = 0; n < (has_hammer ? 3 : 1); n++) silence(s, task->row + n, 0, s->blocks);
-    bool woken = state.awake | state.flying;
-    for (uint n = 0; n < task->terms && !woken; n++)
-        woken = sounds(s, work, s->terms[n].row, 0, s->blocks);
-    if (!woken) return;
+    const uint terms = list_terms(s, work, 0, s->blocks);
+    if (!(terms | state.awake | state.flying)) return;
 
     Bank bank = {AT(ModeTile, tiles) + task->first_tile};
     __global ModeState *states = AT(ModeState, mode_states) + task->first_tile;
@@ -238,15 +236,15 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
         uint driven = 0;
         bool struck = false;
         if (has_hammer) {
-            struck = *flag(s, s->terms->row, i);
+            struck = terms && *flag(s, s->terms->row, i);
             if (struck | state.flying) driven = all_slots, state.squaring = task->phantom > 0;
         } else {
             if (task->kind == KIND_STRUCK) {
-                if (gather(s, s->terms, task->terms, i, 1, block)) driven = all_slots;
+                if (gather(s, work->terms, terms, i, 1, block)) driven = all_slots;
             } else {
                 bool all_open = undamped || bank.frame[CHANNEL_SUSTAIN] > 0;
                 uint open = all_open ? all_slots : open_slots(&bank, work, task->modes);
-                if (open && gather(s, s->terms, task->terms, i, GPU ? 2 : 1, block)) driven = open;
+                if (open && gather(s, work->terms, terms, i, GPU ? 2 : 1, block)) driven = open;
             }
             if (driven) {
                 EACH_VEC(v) OWN(work->input, v) = block[v];

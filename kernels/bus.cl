@@ -44,19 +44,32 @@ INLINE void silence(const Stretch *s, uint row, uint from, uint to)
     meet();
 }
 
-// Whether any of blocks [from, to) of a row sounds.
-INLINE bool sounds(const Stretch *s, SHARED Work *work, uint row, uint from, uint to)
+// Lists in `work` those terms that sound in any of blocks [from, to), and returns how many.
+INLINE uint list_terms(const Stretch *s, SHARED Work *work, uint from, uint to)
 {
-    __global const uint *flags = flag(s, row, 0);
-    uint any_set = 0;
-    for (size_t i = from + LANE; i < to; i += THREADS) any_set |= flags[i];
-    return GPU ? total(work, (vec)(any_set)) > 0 : any_set;
+    meet();
+    for (uint n = LANE; n < s->task.terms; n += THREADS) {
+        Term term = s->terms[n];
+        __global const uint *flags = flag(s, term.row, 0);
+        uint any_set = 0;
+        UNROLL_LOADS for (size_t i = from; i < to; i++) any_set |= flags[i];
+        work->terms[n] = (Term){any_set ? term.row : ~0u, term.weight};
+    }
+    meet();
+    uint count = 0;
+    for (uint n = 0; n < s->task.terms; n++) {
+        Term term = work->terms[n];
+        meet();
+        if (term.row != ~0u) work->terms[count++] = term;
+    }
+    meet();
+    return count;
 }
 
 // Block i of the weighted sum of `count` terms, in their order. Returns whether any sounded.
 // With `batch` over 1, so many terms are loaded at once, stale or not: a GPU drops stale samples
 // sooner than it would learn the flag.
-INLINE bool gather(const Stretch *s, __global const Term *terms, uint count, uint i,
+INLINE bool gather(const Stretch *s, SHARED const Term *terms, uint count, uint i,
                    const int batch, vec *block)
 {
     uint any_set = 0;
@@ -87,13 +100,15 @@ INLINE float2 touch(const Stretch *s, __global const float *sector, uint i)
     return GPU ? (float2)(frame(s, i)[LANE * SECTOR % CHANNELS], sector[i * BLOCK]) : (float2)0;
 }
 
-INLINE void run_mix(const Stretch *s)
+INLINE void run_mix(const Stretch *s, SHARED Work *work)
 {
     uint from = s->blocks * s->task.part / s->task.parts;
     uint to = s->blocks * (s->task.part + 1) / s->task.parts;
     silence(s, s->task.row, from, to);
-    for (uint i = from; i < to; i++) {
+    const uint terms = list_terms(s, work, from, to);
+    for (uint i = from; terms && i < to; i++) {
         vec block[VECS];
-        if (gather(s, s->terms, s->task.terms, i, GPU ? 8 : 1, block)) write_block(s, s->task.row, i, block);
+        if (gather(s, work->terms, terms, i, GPU ? 6 : 1, block))
+            write_block(s, s->task.row, i, block);
     }
 }

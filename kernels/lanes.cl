@@ -14,6 +14,7 @@
 
 #if GPU
 
+#define UNROLL_LOADS _Pragma("unroll 16")  // so that they overlap
 #define THREADS WIDTH
 #define LANE ((uint)get_local_id(0) % WIDTH)
 #define SHARED __local
@@ -26,6 +27,7 @@ typedef struct __attribute__((aligned(16))) {
     float sums[BLOCK][WIDTH + 4];
     float input[BLOCK + RUN];
     float x[BANK_MODES], y[BANK_MODES];
+    Term terms[TASK_TERMS];
 } Work;
 #define SUM(work, t) ((work)->sums[t][LANE])
 
@@ -72,6 +74,7 @@ INLINE vec totals(SHARED Work *work, int t)
 
 #else
 
+#define UNROLL_LOADS
 #define THREADS 1
 #define LANE 0u
 #define SHARED __private
@@ -83,6 +86,7 @@ typedef vec __attribute__((aligned(4))) loose_vec;
 typedef struct {
     vec sums[BLOCK];
     float x[BANK_MODES], y[BANK_MODES], input[BLOCK + RUN];
+    Term terms[TASK_TERMS];
 } Work;
 #define SUM(work, t) ((work)->sums[t])
 

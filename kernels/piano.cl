@@ -30,7 +30,7 @@ INLINE void run_round(__global Header *arena, SHARED Work *work, Job job, uint r
             job.first_block + done, min(stretch, job.blocks - done),
         };
         if (s.task.kind == KIND_CONTROL) run_control(&s, events, job.events);
-        else if (s.task.kind == KIND_MIX) run_mix(&s);
+        else if (s.task.kind == KIND_MIX) run_mix(&s, work);
         else if (s.task.kind == KIND_OUTPUT) run_output(&s, work, audio + 2 * done * BLOCK);
         else run_bank(&s, work);
     }

@@ -62,6 +62,8 @@ INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audi
     __global float *lines = AT(float, lines);
     const uint spacing = room->length ? room->spacing : 0;
     __global const float *sector = input_sector(s, 2 * s->task.terms);
+    for (uint n = LANE; n < 2 * s->task.terms; n += THREADS) work->terms[n] = s->terms[n];
+    meet();
     // Two lanes share the touching of each line.
     const uint line = LANE / 2 % ROOM_LINES, length = max(room->length, 1u);
     const uint ahead = BLOCK + LANE % 2 * BLOCK / 2 + 2 * SECTOR - room->delay[line];
@@ -70,8 +72,8 @@ INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audi
         uint now = (s->first_block + i) * BLOCK;
         vec left[VECS], right[VECS];
         float open = 1 - frame(s, i)[CHANNEL_HUSH];
-        gather(s, s->terms, s->task.terms, i, 1, left);
-        gather(s, s->terms + s->task.terms, s->task.terms, i, 1, right);
+        gather(s, work->terms, s->task.terms, i, 1, left);
+        gather(s, work->terms + s->task.terms, s->task.terms, i, 1, right);
         float2 touched = touch(s, sector, i + 1);
         __global const float *next = own_line + ((now + ahead) & (length - 1));
         float4 more = GPU ? (float4)(next[0], next[SECTOR], next[2 * SECTOR], next[3 * SECTOR]) : (float4)0;

@@ -13,11 +13,19 @@ from gcnsynth.resources import DEMO
 from gcnsynth.sound import Sound, SoundOptions
 
 
+def add_set_option(parser: argparse._ActionsContainer) -> None:
+    """`--set`, which `settings` reads."""
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting"
+    )
+
+
 def add_preset_options(parser: argparse.ArgumentParser) -> None:
     """Which instrument."""
-    add = parser.add_argument_group("instrument").add_argument
+    group = parser.add_argument_group("instrument")
+    add = group.add_argument
     add("--preset", default=preset.DEFAULT, metavar="NAME|FILE", help="see `gcnsynth presets`")
-    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting")
+    add_set_option(group)
     add("--seed", type=int, metavar="N", help="another specimen of the same instrument")
 
 

@@ -65,7 +65,7 @@ class Graph:
 
     def _task(self, kind: int, stage: int, terms: Terms, rows: int) -> dict[str, float]:
         assert all(0 < stage - self._row_stages[row] < layout.BUS_DEPTH for row, _ in terms)
-        assert stage < layout.FRAME_DEPTH
+        assert stage < layout.FRAME_DEPTH and len(terms) <= layout.TASK_TERMS
         task = {"kind": kind, "stage": stage, "first_term": len(self._terms), "terms": len(terms)}
         self._terms += terms
         self._row_stages += [stage] * rows

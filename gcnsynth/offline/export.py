@@ -17,7 +17,7 @@ from gcnsynth.offline.wav_stream import wav_stream
 from gcnsynth.sound import MOST_GAIN_DB, Sound
 from gcnsynth.tables import Audio, Tables
 
-_PIECE_FRAMES = 1 << 18  # bounds the converters' memory, in few enough calls to share the GIL
+_PIECE_FRAMES = 1 << 20  # bounds the converters' memory, in few enough calls to share the GIL
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gcnsynth.tables import Audio
 THRESHOLD = 0.75  # -2.5 dBFS: below it, samples pass untouched
 CEILING = 0.99
 
-_RECOVERY_PER_S = 0.7
+_RECOVERY_PER_S = 0.35
 
 
 class Limiter:

@@ -47,8 +47,9 @@ class Rule:
     def check(self, value: object) -> Any:
         """The value as a preset holds it. Raises ValueError with what is wrong and allowed."""
         if self.choices:
+            value = str(value).strip().lower()
             if value not in self.choices:
-                hint = nearest(str(value), self.choices)
+                hint = nearest(value, self.choices)
                 raise ValueError(f"{value!r} is not one of {', '.join(self.choices)}{hint}")
             return value
         if self.axis is None:

@@ -4,11 +4,13 @@ import json
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from gcnsynth.errors import PresetError
+from gcnsynth.midi.text import plain_text
 from gcnsynth.preset.fields import Curve, Rule, nearest
 from gcnsynth.preset.scales import Scale, read_scala
 from gcnsynth.preset.schema import RULES, SECTIONS, Preset
@@ -50,15 +52,16 @@ def parse_setting(text: str) -> tuple[str, object]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise PresetError(f"--set {text}: write it as key=value, like hammer.hardness=1.5")
-    try:
+    with suppress(ValueError):
         return key, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key, value
+    with suppress(ValueError):  # like .5, which people type and TOML forbids
+        return key, float(value)
+    return key, value
 
 
 def dump(preset: Preset) -> str:
     """The whole preset as a file for editing. Loading it gives the same preset."""
-    description = json.dumps(preset.description, ensure_ascii=False).replace("\x7f", "\\u007f")
+    description = json.dumps(preset.description, ensure_ascii=False)
     lines = [f"format = {FORMAT}", f"description = {description}"]
     section = ""
     for key, rule in RULES.items():
@@ -124,7 +127,9 @@ def _checked(document: Mapping[str, object], origin: str, folder: Path) -> Value
         else:
             flat[name] = value
     if (version := flat.pop("format", FORMAT)) != FORMAT:
-        raise PresetError(f"{origin}: format {version!r} is unknown; this gcnsynth reads {FORMAT}")
+        raise PresetError(
+            f"{origin}: format {version!r} is unknown: it must be the number {FORMAT}"
+        )
     # A temperament chosen here is meant to be heard, whatever scale the parent has.
     values: Values = {_SCALA: None} if "tuning.temperament" in flat else {}
     for key, value in flat.items():
@@ -137,7 +142,7 @@ def _checked(document: Mapping[str, object], origin: str, folder: Path) -> Value
 
 def _value(key: str, value: object, folder: Path) -> object:
     if key == "description":
-        return str(value)
+        return plain_text(str(value))
     if key == _SCALA:
         if isinstance(value, list) and value:
             return Scale(tuple(_DEGREE.check(cents) for cents in value))

@@ -38,6 +38,8 @@ def run_locally(
     """Yield each job with its outcome. Closing the generator abandons the files under way."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = cores or 1
+    # NVIDIA's driver reads this as it starts. By default only 8 queues overlap on the card.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "16")
     with ExitStack() as stack:
         ahead = min(MOST_BUILDERS, max(cores // 2, 1), len(jobs))
         building = stack.enter_context(builders(ahead)) if order.vary else None

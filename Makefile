@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NO_SOUND_DEVICE := 3
+
+.PHONY: demo test lint
+
+# Plays the demo, or writes it to moonlight.wav where there is nothing to play it on.
+demo: .venv/installed
+	@$(BIN)/gcnsynth play demos/moonlight.mid; status=$$?; \
+	[ $$status = $(NO_SOUND_DEVICE) ] || exit $$status; \
+	$(BIN)/gcnsynth render demos/moonlight.mid -o moonlight.wav
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@ .venv/installed
