@@ -17,10 +17,11 @@ ALL_SOUND_OFF, RESET_CONTROLLERS, ALL_NOTES_OFF = 120, 121, 123
 SILENT_VELOCITY = 1
 
 # A mode sleeps when what it has still to give is this part of its note's energy.
-SKIP = 2e-11
+SKIP = 1e-11
 
 _CHANNEL_BITS = 9  # enough for every channel and every key's strike
 _AT_ONCE = 1e30  # a step that reaches any target in one block
+_BODY_SHARE = 0.06  # the body is woken again and again, so each cut in it must be smaller
 _BODY_FLOOR_FALL = 0.1  # in a second, after a loud note
 _NOISE_S = 0.06, 0.35  # dampers, pedal
 _SHIFT_S, _HUSH_S = 0.05, 0.01
@@ -111,7 +112,7 @@ class Action:
         if since != block or floor > body:
             body = max(floor, body * _BODY_FLOOR_FALL ** ((block - since) * self._block_s))
             self._body_floor = block, body
-            self._emit(block, layout.CHANNEL_BODY_FLOOR, 0, body, _AT_ONCE)
+            self._emit(block, layout.CHANNEL_BODY_FLOOR, 0, _BODY_SHARE * body, _AT_ONCE)
         if self._hushed:
             self._hushed = False
             self._emit(block, layout.CHANNEL_HUSH, 0, 0, _AT_ONCE)

@@ -1,0 +1,34 @@
+"""The error that skipping dead modes leaves, against a run that skips nothing.
+
+python benchmarks/skipping.py FILE.mid...
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from gcnsynth import midi
+from gcnsynth.offline.rendering import Rendering, Span
+from gcnsynth.sound import Sound
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--backend", default="auto")
+    parser.add_argument("--preset", default="concert-grand")
+    parser.add_argument("--duration", type=float)
+    args = parser.parse_args()
+    sound, span = Sound(backend=args.backend, preset=args.preset), Span(0, args.duration, 0)
+    for path in args.files:
+        music = midi.load(path)
+        with Rendering(music, sound, span) as quick, Rendering(music, sound, span, skip=0) as full:
+            pairs = zip(quick, full, strict=True)
+            error, signal = np.array([(np.sum((a - b) ** 2), np.sum(b**2)) for a, b in pairs]).T
+        whole, worst = error.sum() / signal.sum(), np.max(error / (signal + 1e-30))
+        print(f"{path.name:20}{10 * np.log10(whole):7.1f} dB, worst job {10 * np.log10(worst):.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+import re
+
+import pytest
+
+from gcnsynth.cli.main import COMMANDS, main
+from gcnsynth.version import VERSION
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    assert capsys.readouterr().out.startswith(f"usage: gcnsynth {command}")
+
+
+def test_without_a_command(capsys):
+    assert main([]) == main(["--version"]) == 0
+    printed = capsys.readouterr().out
+    assert all(command in printed for command in COMMANDS)
+    assert printed.endswith(f"gcnsynth {VERSION}\n")
+
+
+def test_bench_counts_only_what_it_computed(capsys):
+    assert main(["bench", "--seconds", "1", "--buffer", "512"]) == 0
+    printed = capsys.readouterr().out
+    speed = float(re.search(r"all keys +(\d+) times", printed)[1])
+    gflops, modes = map(float, re.search(r"(\d+) GFLOP/s in (\d+) modes", printed).groups())
+    assert 20000 < modes < 40000
+    assert gflops / (5 * modes * 48000 / 1e9) == pytest.approx(speed, abs=0.7)
