@@ -46,17 +46,18 @@ def run(args: argparse.Namespace) -> int:
         preset.load(name, sound["settings"])  # a mistake should not wait for the concert
     others = args.program or [name for name in preset.names() if name != args.preset]
     midi = MidiRequest(args.midi, args.midi_api, args.virtual, args.invert_sustain)
-    session = Session(sound, [args.preset, *others], (audio_request(args), midi), _takes(args), say)
-    try:
-        with controls() as keys, session, showing(session.scene, _HINT, say) as draw:
-            while "q" not in keys():
-                session.step()
-                draw()
-    except NoSoundDeviceError as error:
-        say(str(error))
-        return NO_SOUND_DEVICE
-    finally:
-        say_limited(session.scene.meters.limited_db)
+    presets, requests = [args.preset, *others], (audio_request(args), midi)
+    with controls() as keys, Session(sound, presets, requests, _takes(args), say) as session:
+        try:
+            with showing(session.scene, _HINT, say) as draw:
+                while "q" not in keys():
+                    session.step()
+                    draw()
+        except NoSoundDeviceError as error:
+            say(str(error))
+            return NO_SOUND_DEVICE
+        finally:
+            say_limited(session.scene.meters.limited_db)
     return 0 if session.complete else 1
 
 

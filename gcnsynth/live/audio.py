@@ -21,6 +21,7 @@ TICK_S = 0.1
 PATIENCE_TICKS = 30  # counted in ticks, so that a pause of this very process is not a failure
 
 _INVALID_RATE = -9997  # paInvalidSampleRate
+_LEAST_SLACK_S = 0.05  # a callback later than this is a dropout, reported or not
 _JACK = "JACK"
 
 Fill = Callable[[Audio, float], bool]
@@ -105,20 +106,32 @@ class Output:
 
     def __init__(self, request: AudioRequest, meters: Meters, *, live: bool) -> None:
         self._meters = meters
+        self.device: AudioDevice
+        self.rate: int
         self._callbacks = 0
         self._dropping = self._closing = self._lost = False
+        library = _sounddevice()
+        # A JACK client that just vanishes holds up the whole server, and a child has no `atexit`.
+        self._terminate = getattr(library, "_terminate", lambda: None)
+        try:
+            self._stream = self._open_first(request, live)
+        except DeviceError:
+            self._terminate()
+            raise
+        # For a JACK port without latency, PortAudio's unsigned subtraction wraps round to a day.
+        self.latency_s = float(self._stream.latency) if self._stream.latency < 60 else 0.0
+        self._slack_s = max(self.latency_s, _LEAST_SLACK_S)
+        self._clock, self._fade = Clock(self.rate), Fade(self.rate)
+
+    def _open_first(self, request: AudioRequest, live: bool) -> Any:
         failures = []
         for self.device in _candidates(request.name):
             self.rate = request.rate or self.device.rate
             try:
-                self._stream = self._open(request.buffer, live)
-                break
+                return self._open(request.buffer, live)
             except _sounddevice().PortAudioError as error:
                 failures.append(self._explain(error, request))
-        else:
-            raise failures[0]
-        self.latency_s = float(self._stream.latency)
-        self._clock, self._fade = Clock(self.rate), Fade(self.rate)
+        raise failures[0]
 
     def _open(self, buffer: int | None, live: bool) -> Any:
         usual = LIVE_BUFFER if live and self.device.api != _JACK else 0
@@ -159,7 +172,7 @@ class Output:
         now, meters = time.perf_counter(), self._meters
         self._callbacks += 1
         due = self._clock.tick(now, frames)
-        dropping = status.output_underflow or now - due > self.latency_s + frames / self.rate
+        dropping = status.output_underflow or now - due > self._slack_s + frames / self.rate
         if dropping:
             self._clock.restart()
             due = now
@@ -207,3 +220,4 @@ class Output:
             time.sleep(0.005)
         self._stream.stop()
         self._stream.close()
+        self._terminate()

@@ -17,6 +17,8 @@ from typing import NoReturn, Self
 from gcnsynth.errors import DeviceError, GcnsynthError
 from gcnsynth.live.quiet import quiet
 
+ENDING_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+
 _GRACE_S = 2.0
 
 
@@ -62,11 +64,13 @@ class Child:
 
     def close(self) -> None:
         """End the process, by force if it is stuck."""
-        self.send(None)
-        self._process.join(_GRACE_S)
-        self._process.kill()
-        self._process.join(_GRACE_S)
-        self.link.close()
+        try:
+            self.send(None)
+            self._process.join(_GRACE_S)
+        finally:
+            self._process.kill()
+            self._process.join(_GRACE_S)
+            self.link.close()
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +92,8 @@ def _run(job: Callable[..., None], link: Connection, *args: object) -> NoReturn:
             link.send(error)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides the order of leaving
+    for number in ENDING_SIGNALS:  # the parent decides the order of leaving
+        signal.signal(number, signal.SIG_IGN)
     threading.excepthook = lambda hook: fail(hook.exc_value)
     threading.Thread(target=_leave_with_parent, daemon=True).start()
     with quiet():

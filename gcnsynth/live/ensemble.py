@@ -45,6 +45,7 @@ class Ensemble:
         self._offers: deque[Synth] = deque()
         self._ringing: list[_Ringing] = []
         self._limiter: Limiter | None = None  # each piano is limited, but their sum is not
+        self._muted = False  # until its first strike, to hide the noise of a pedal carried over
         self._last_offset = 0
         self.limited_db = 0.0
 
@@ -55,6 +56,8 @@ class Ensemble:
     def send(self, status: int, number: int, value: int, offset: int) -> None:
         """Play a message, but never ahead of an earlier one."""
         offset = self._last_offset = max(offset, self._last_offset)
+        if status & 0xF0 == NOTE_ON and value:
+            self._muted = False
         self._hands.follow(status, number, value)
         self._synth.send_bytes(status, number, value, offset)
         for old in self._ringing:
@@ -63,6 +66,8 @@ class Ensemble:
     def process(self, frames: int) -> Audio:
         """The next frames of all the pianos."""
         audio = self._synth.process(frames)
+        if self._muted:
+            audio.fill(0)
         self._last_offset = max(0, self._last_offset - frames)
         for old in list(self._ringing):
             audio += (part := old.synth.process(frames))
@@ -83,10 +88,11 @@ class Ensemble:
         for message in self._hands.controls():
             old.hands.follow(*message)
             synth.send_bytes(*message)
-        # This hides the noise of its pedal going down, and ends at the first strike.
-        synth.send_bytes(CONTROL, ALL_SOUND_OFF, 0)
-        self._ringing.append(old)
+        if self._muted:
+            self._retire(old.synth)
+        else:
+            self._ringing.append(old)
         for surplus in self._ringing[:-_MOST_RINGING]:
             surplus.synth.send_bytes(CONTROL, ALL_SOUND_OFF, 0, self._last_offset)
-        self._synth = synth
+        self._synth, self._muted = synth, True
         self._limiter = self._limiter or Limiter(synth.rate)

@@ -51,14 +51,15 @@ class Listening:
 
 def run_keyboards(link: Connection, ring: Ring[np.int64], request: MidiRequest) -> None:
     """Write rows of nanoseconds and three bytes into the ring, until told to stop."""
-    keyboards = Keyboards(_pick_system(request), request, Outbox(ring), link.send)
-    keep_responsive()
-    told = None
-    while True:
-        if (ports := keyboards.look()) != told:
-            link.send(Listening(told := ports))
-        if link.poll(_LOOK_S):
-            return
+    system, told = _pick_system(request), None
+    with system.listening():
+        keyboards = Keyboards(system, request, Outbox(ring), link.send)
+        keep_responsive()
+        while True:
+            if (ports := keyboards.look()) != told:
+                link.send(Listening(told := ports))
+            if link.poll(_LOOK_S):
+                return keyboards.close()
 
 
 def _pick_system(request: MidiRequest) -> MidiSystem:
@@ -131,7 +132,6 @@ class Keyboards:
         self._system, self._request, self._outbox, self._say = system, request, outbox, say
         self._open: dict[str, _Keyboard] = {}
         self._refused: set[str] = set()
-        system.listen()
         self._virtual = self._connect(VIRTUAL_PORT, virtual=True) if request.virtual else None
 
     def _connect(self, name: str, *, virtual: bool = False) -> _Keyboard:
@@ -160,3 +160,8 @@ class Keyboards:
         self._outbox.flush()
         own = [f"the virtual port {VIRTUAL_PORT}"] if self._virtual else []
         return tuple(f"{name} ({self._system.name})" for name in (*own, *self._open))
+
+    def close(self) -> None:
+        """Close every port."""
+        for keyboard in filter(None, (self._virtual, *self._open.values())):
+            keyboard.port.close()

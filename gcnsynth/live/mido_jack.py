@@ -43,7 +43,7 @@ class _Listener:
         self.lock = threading.Lock()  # never held across a request to the server
         self.numbers = itertools.count(1)
         self.dead = False
-        self._expected = 0
+        self._expected: int | None = None
         self.client.set_process_callback(self._process)
         self.client.set_shutdown_callback(lambda *_: setattr(self, "dead", True))
         self.client.activate()
@@ -52,7 +52,7 @@ class _Listener:
         client, rate = self.client, self.client.samplerate
         begun = time.perf_counter() - client.frames_since_cycle_start / rate
         first = client.last_frame_time
-        deaf = (first - self._expected) % 2**32 >= _DEAF_S * rate
+        deaf = self._expected is not None and (first - self._expected) % 2**32 >= _DEAF_S * rate
         self._expected = first + frames
         with self.lock:
             for each in self.inputs:
@@ -87,6 +87,12 @@ def listen() -> None:
     """Stay connected to the server, so that listing ports no longer disturbs its graph."""
     with _as_os_error():
         _listener()
+
+
+def hang_up() -> None:
+    """Leave the server. A client that just vanishes costs the others a cycle."""
+    if not _listener().dead:
+        _listener().client.close()
 
 
 class Input(mido.ports.BaseInput):  # type: ignore[misc]

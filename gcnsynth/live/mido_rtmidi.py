@@ -46,6 +46,11 @@ def listen() -> None:
     """Nothing to prepare: listing these ports disturbs no audio."""
 
 
+def hang_up() -> None:
+    """Close the clients that list ports."""
+    _lister.cache_clear()
+
+
 class Input(mido.ports.BaseInput):  # type: ignore[misc]
     """Calls `callback` with each message, in RtMidi's thread."""
 

@@ -36,10 +36,15 @@ class MidiSystem:
         with self._mido() as backend:
             return list(backend.get_input_names())
 
-    def listen(self) -> None:
-        """Get ready for `inputs` to be called often."""
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Within this, ports may be opened and `inputs` called often. It is for one use."""
         with self._mido() as backend:
             backend.module.listen()
+        try:
+            yield
+        finally:
+            backend.module.hang_up()
 
     def open(self, name: str, callback: Callable[[Any], None], *, virtual: bool) -> Any:
         """A mido input that also says whether it is `connected`."""

@@ -65,7 +65,7 @@ class Session:
 
     def _hear(self, news: object) -> None:
         if isinstance(news, Running):
-            self._running, self.scene.backend = news, news.backend
+            self._running = news
             self._say(
                 f"playing through {news.card} at {news.rate} Hz, "
                 f"computed on {news.backend} ({news.device})"
@@ -88,7 +88,8 @@ class Session:
 
     def _begin(self) -> None:
         assert self._running
-        self._ready = True
+        self._ready, self.scene.backend = True, self._running.backend
+        self.scene.meters.dropouts = 0  # those so far came from connecting
         for take in list(self._takes):
             with self._guarding(take):
                 take.start(self._running.rate)

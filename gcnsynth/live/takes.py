@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from gcnsynth.errors import OptionError, OutputError
 from gcnsynth.live.hands import Bytes, Hands
-from gcnsynth.midi import MIDI_SUFFIXES
 from gcnsynth.midi.protocol import PROGRAM_CHANGE
+from gcnsynth.offline.pcm import Quantizer
 from gcnsynth.tables import Audio
 
 WAV_FRAMES = (2**32 - 1024) // 6  # what a WAV file's 32-bit sizes allow
 
-_FULL_SCALE = 2**23
+_SAMPLE_BYTES = 3
 _TICKS_PER_BEAT = 960
 _TICKS_PER_S = 2 * _TICKS_PER_BEAT  # at a MIDI file's default of 120 beats a minute
 _MIDI_HEAD = b"MThd" + struct.pack(">IHHH", 6, 0, 1, _TICKS_PER_BEAT) + b"MTrk"
@@ -76,18 +76,19 @@ class AudioTake(Take):
 
     def start(self, rate: int) -> None:
         super().start(rate)
-        self._frames = 0
+        self._frames, self._quantizer = 0, Quantizer(_SAMPLE_BYTES)
         self._wave = wave.Wave_write(self._file)  # it mends the header after each write
-        self._wave.setparams((2, 3, rate, 0, "NONE", ""))
+        self._wave.setparams((2, _SAMPLE_BYTES, rate, 0, "NONE", ""))
         self._wave.writeframes(b"")
 
     def write(self, audio: Audio, played: NDArray[np.int64]) -> None:
+        if not len(audio):
+            return
         if self._frames + len(audio) > WAV_FRAMES:
             self.close()
             self._file = self._claim()
             self.start(self._rate)
-        samples = np.rint(audio * _FULL_SCALE).astype("<i4")  # the limiter keeps them in range
-        self._wave.writeframes(samples.view(np.uint8).reshape(-1, 4)[:, :3].tobytes())
+        self._wave.writeframes(self._quantizer.raw(audio))
         self._file.flush()
         self._frames += len(audio)
 
@@ -102,7 +103,7 @@ class AudioTake(Take):
 class MidiTake(Take):
     """A MIDI file of one track, in step with the audio. At its end everything is released."""
 
-    suffixes = (".mid", *MIDI_SUFFIXES)
+    suffixes = ".mid", ".midi"
 
     def start(self, rate: int) -> None:
         super().start(rate)

@@ -8,10 +8,11 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from gcnsynth.live.child import ENDING_SIGNALS
+
 LEFT, RIGHT = "\x1b[D", "\x1b[C"
 
 _KEY = re.compile(r"\x1b\[[0-9;]*.|.", re.DOTALL)
-_ENDING = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def controls() -> Iterator[Callable[[], list[str]]]:
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in _ENDING:
+            for number in ENDING_SIGNALS:
                 if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                     stack.callback(signal.signal, number, signal.signal(number, note))
         typed = stack.enter_context(_typing()) if os.isatty(0) else str
