@@ -12,6 +12,9 @@ from gcnsynth.model.strings import Unison
 from gcnsynth.preset import Preset
 
 _MOST_PARTIALS = 68  # that the hammer feels; the rest of its bank goes to low partials in full
+_STRING_MODES = layout.HAMMER_MODES - 1  # the last is the felt's creep
+_RECOVERY = -400 + 200j  # 1/s, of felt that has given way
+_SILENT = 1e-9  # a gain that no one hears
 _STABILITY_MARGIN = 3.0
 _HEARD_S = 0.2  # of a note that may be staccato
 
@@ -24,6 +27,7 @@ class Felt:
     stiffness: float  # N at 1 mm
     exponent: float
     hysteresis_s_m: float
+    creep_s_kg: float
 
 
 def felt(preset: Preset, key: int) -> Felt:
@@ -35,6 +39,7 @@ def felt(preset: Preset, key: int) -> Felt:
         float(hammer.hardness * hammer.felt_n(key) * wear),
         float(hammer.felt_exponent(key)),
         float(hammer.hysteresis_s_m(key)),
+        float(hammer.creep_s_kg(key)),
     )
 
 
@@ -54,7 +59,7 @@ def split(strings: Unison, below_hz: float) -> tuple[Modes, Modes]:
     felt_count = int(
         np.clip(np.sum(strings.pole.imag.max(1) < 2 * np.pi * below_hz), 1, _MOST_PARTIALS)
     )
-    whole = min(felt_count, (layout.HAMMER_MODES - felt_count) // (each - 1))
+    whole = min(felt_count, (_STRING_MODES - felt_count) // (each - 1))
     yielding = strings.gain * strings.read
     partial = np.arange(whole, felt_count)
     strongest = np.abs(yielding[partial]).argmax(axis=1)
@@ -67,20 +72,30 @@ def split(strings: Unison, below_hz: float) -> tuple[Modes, Modes]:
     return modes[is_felt.ravel()], modes[~is_felt.ravel()]
 
 
+def creep(hammer: Felt, damper: int) -> Modes:
+    """A silent mode in which the felt gives way under load, and recovers after the blow.
+
+    It makes the force fall more slowly than it rose. A symmetric pulse has holes in its spectrum,
+    and the top keys, whose contact outlasts a period, would drop into them.
+    """
+    return Modes.of(_RECOVERY, _SILENT + 0j, read=1000 * hammer.creep_s_kg / _SILENT, damper=damper)
+
+
 def task_fields(hammer: Felt, strings: Unison, felt_modes: Modes, rate: int) -> dict[str, float]:
     """The hammer's constants in a task record."""
     # An explicit step is stable while stiffness times the yield at half the rate is under one.
     z = np.exp(felt_modes.pole / LOWEST_RATE)
-    strings_yield = np.abs(felt_modes.gain * felt_modes.read * z / (1 + z)) * np.sin(
-        np.angle(z) / 2
-    )
-    nyquist_yield = strings_yield.sum() * (1 + strings.give) / LOWEST_RATE
+    each = felt_modes.gain * felt_modes.read * z / (1 + z)
+    nyquist_yield = np.abs(each @ np.sin(np.angle(z) / 2)) * (1 + strings.give) / LOWEST_RATE
     nyquist_yield += 1000 / (4 * hammer.mass_kg * LOWEST_RATE**2)
+    nyquist_yield += 1000 * hammer.creep_s_kg / (2 * LOWEST_RATE)
+    # The partials that the hammer does not feel are too fast to swing, and yield like a spring.
+    unfelt = strings.compliance + np.sum(felt_modes.gain * felt_modes.read / felt_modes.pole).real
     return {
         "recoil": 1000 / (hammer.mass_kg * rate**2),
         "exponent": hammer.exponent - 1,
         "hysteresis": hammer.hysteresis_s_m * rate / 1000,
-        "slack": float(_STABILITY_MARGIN * nyquist_yield),
+        "slack": float(max(_STABILITY_MARGIN * nyquist_yield, unfelt)),
         "give": strings.give,
     }
 

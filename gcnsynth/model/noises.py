@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 from gcnsynth import layout
 from gcnsynth.model.chance import dice
-from gcnsynth.model.modes import DB_PER_NEPER, Modes, amplitude, band_passes, poles
+from gcnsynth.model.modes import DB_PER_NEPER, Modes, Real, amplitude, band_passes, poles
 from gcnsynth.model.soundboard import full_scale
 from gcnsynth.preset import Preset
 
 _KNOCK_MODES = 16
 _BODY_MODES = 256
-_BODY_HZ = 45.0, 6000.0
+_BODY_HZ = 45.0, 7000.0
 _BODY_KNEE_HZ = 400.0
 _BODY_SPREAD = 10.0  # from the slowest decay to the fastest
 _BANDS_HZ = ((90.0, 900.0), (70.0, 4000.0))  # a damper's thud; the pedal's rumble and swish
@@ -27,27 +27,33 @@ def knock(preset: Preset, key: int) -> Modes:
     return band_passes(poles(hz, 0.08), peak * chance.choice([-1, 1], _KNOCK_MODES))
 
 
-def body(preset: Preset) -> Modes:
-    """The frame, the case and the dead ends of the strings, which every blow sets ringing.
+def body(preset: Preset) -> tuple[Modes, Modes]:
+    """The low modes of the case and the high ones of the frame, which every blow sets ringing.
 
     Their decays differ widely, so the ring starts as a thump and trails off as in a recording.
     """
     chance, noises, count = dice(preset, "body"), preset.noises, _BODY_MODES
     # Evenly spaced for the ear: by hertz at the bottom, and by ratio above.
-    grid = np.geomspace(*np.add(_BODY_HZ, _BODY_KNEE_HZ), count)
+    grid = np.geomspace(_BODY_HZ[0] + _BODY_KNEE_HZ, _BODY_HZ[1] + _BODY_KNEE_HZ, count)
     spacing = np.gradient(grid)
     hz = grid - _BODY_KNEE_HZ + spacing * chance.uniform(-0.5, 0.5, count)
     # Steps of the golden ratio give every band its share of slow modes.
     haste = _BODY_SPREAD ** ((chance.uniform() + 0.618034 * np.arange(count)) % 1) ** 1.5
     slowest = 60 / DB_PER_NEPER / noises.body_decay_s(hz)
     level = noises.amount * full_scale(preset) * amplitude(noises.body_shape_db(hz))
+    level *= np.minimum(1, 2 * np.log2(1.05 * _BODY_HZ[1] / hz)) ** 2  # no edge at the top
     peak = level * np.sqrt(spacing / slowest) * chance.choice([-1, 1], count)
-    return band_passes(2j * np.pi * hz - slowest * haste, peak)
+    modes = band_passes(2j * np.pi * hz - slowest * haste, peak)
+    # The two overlap by more than an octave, so no edge is heard between them.
+    halves = np.split(np.argsort(np.log2(hz) + chance.uniform(-0.8, 0.8, count)), 2)
+    case, frame = (modes[half[np.argsort(-modes.pole.real[half])]] for half in halves)
+    return case, frame
 
 
-def body_drive(preset: Preset, key: int) -> float:
-    """How much of a key's blow reaches the body."""
-    return float(amplitude(preset.noises.body_db(key) + preset.board.voicing_db(key)))
+def body_drives(preset: Preset, key: int) -> Real:
+    """How much of a key's blow reaches the case, and the frame."""
+    levels = np.array([preset.noises.body_db(key), preset.noises.frame_db(key)])
+    return amplitude(levels + preset.board.voicing_db(key))
 
 
 def colour(source: int, rate: int) -> Modes:

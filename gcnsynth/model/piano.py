@@ -8,7 +8,7 @@
 Nothing feeds back, so the whole is stable if each mode is.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum
 from itertools import groupby
 from typing import NamedTuple
@@ -32,6 +32,7 @@ ALL_KEYS = range(layout.LOWEST_KEY, layout.LOWEST_KEY + layout.KEYS)
 
 _BOARD_BANK_MODES = 128  # these never sleep, so they are kept short for a GPU's sake
 _MIDDLE_KEY = 64.5
+_BODY_PLACES = 58.0, 76.0
 
 Stage = IntEnum("Stage", "HAMMERS FOLLOWERS SHARES BRIDGE SYMPATHY SIDES BOARD OUTPUT")
 
@@ -62,8 +63,7 @@ def build(preset: Preset, rate: int, keys: Iterable[int] = ALL_KEYS) -> Tables:
     ]
     action = graph.mix(Stage.SHARES, [_noise(graph, source) for source in range(layout.NOISES)])
     heard = [*zip(shares, places, strict=True), (action, _MIDDLE_KEY)]
-    blows = [(rows.force, noises.body_drive(preset, key)) for key, rows in added.items()]
-    heard += _body(graph, preset, blows)
+    heard += _body(graph, preset, {key: rows.force for key, rows in added.items()})
 
     if preset.board.resonance:
         bridge = graph.mix(Stage.BRIDGE, [(row, 1.0) for row, _ in heard])
@@ -101,13 +101,14 @@ def _hammer(graph: Graph, preset: Preset, strings: Unison) -> _Hammer:
     felt, floor = hammer.felt(preset, strings.key), layout.CHANNEL_FLOOR + index
     loud = hammer.amplitudes(felt, strings.modes(), hammer.speed_m_s(preset, 120))
     lengthwise = longitudinal(preset, strings, float(np.sum(loud**2) / 2))
-    lead, rest = hammer.split(strings, SQUARED_BELOW_HZ if lengthwise else np.inf)
+    lead, rest = hammer.split(strings, SQUARED_BELOW_HZ)
 
     fields = hammer.task_fields(felt, strings, lead, graph.rate)
     if lengthwise:
         # Phantom energy is gain * power * energy, and the power is at most energy / 10 ms.
         fields["phantom"] = lengthwise[1] / (0.01 * graph.rate)
-    strike, lead = [(layout.ROW_STRIKE + index, 1.0)], hammer.longest_first(felt, lead)
+    lead = Modes.join(hammer.longest_first(felt, lead), hammer.creep(felt, strings.damper))
+    strike = [(layout.ROW_STRIKE + index, 1.0)]
     row = graph.bank(layout.KIND_HAMMER, Stage.HAMMERS, strike, lead, floor=floor, **fields)
     return _Hammer(row, floor, felt, rest, lengthwise[0] if lengthwise else None)
 
@@ -129,12 +130,14 @@ def _key(graph: Graph, preset: Preset, strings: Unison) -> _KeyRows:
     return _KeyRows([(each, 1.0) for each in rows], row + 1)
 
 
-def _body(graph: Graph, preset: Preset, blows: Terms) -> list[tuple[int, float]]:
-    """Add the body, and return its rows and their places: half of its modes lie at each end."""
-    blow, modes = [(graph.mix(Stage.FOLLOWERS, blows), 1.0)], noises.body(preset)
-    halves = (half[np.argsort(-half.pole.real)] for half in (modes[::2], modes[1::2]))
-    rows = [graph.bank(layout.KIND_RESONANT, Stage.SHARES, blow, half) for half in halves]
-    return list(zip(rows, (ALL_KEYS[0], ALL_KEYS[-1]), strict=True))
+def _body(graph: Graph, preset: Preset, forces: Mapping[int, int]) -> list[tuple[int, float]]:
+    """Add the case and the frame, driven by each key's force row. Returns their rows and places."""
+    rows = []
+    for part, modes in enumerate(noises.body(preset)):
+        blows = [(row, noises.body_drives(preset, key)[part]) for key, row in forces.items()]
+        blow = [(graph.mix(Stage.FOLLOWERS, blows), 1.0)]
+        rows.append(graph.bank(layout.KIND_RESONANT, Stage.SHARES, blow, modes))
+    return list(zip(rows, _BODY_PLACES, strict=True))
 
 
 def _noise(graph: Graph, source: int) -> tuple[int, float]:

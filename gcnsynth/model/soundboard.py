@@ -14,10 +14,14 @@ from gcnsynth.preset.schema import Board
 _PER_NEWTON = 0.004
 _TOP_HZ = 12000.0
 _MOST_SPACING = 0.9  # bandwidths between modes, where a real board's are too many to tell apart
+_RESONANT = 0.67, 0.15  # the share of the admittance that is in the modes, low and high
 _BLEND_HZ = 700.0  # above it, a real board's modes overlap and its admittance evens out
 _APART_HZ = 150.0  # longer waves reach both ears alike
+_BASS_BRIDGE = 36, 60  # the keys between which its colour fades
 _LEADING_KEYS = range(40, 109)  # their first partial is their loudest
 _EVEN_RANGE = 0.8, 1.25  # of the board's gain at those partials
+_PASSES = 30
+_RIDGE = 0.02
 _MOST_SIDE = 0.7  # against the middle, at those partials
 
 
@@ -39,7 +43,7 @@ class Soundboard:
         shapes = dice(self.preset, "bridge", key).gamma(1.0, size=len(self.share))
         modal = band_passes(self.sides[0].pole, self.share * shapes).response(hz)
         # A part that does not resonate stands for the modes that the list leaves out.
-        resonant = (0.35 + 0.45 / (1 + (hz / _BLEND_HZ) ** 2)) * (hz < _TOP_HZ)
+        resonant = np.interp(hz**2 / (hz**2 + _BLEND_HZ**2), [0, 1], _RESONANT) * (hz < _TOP_HZ)
         return np.asarray(self.mean_admittance(key, hz) * (1 + resonant * (modal - 1)))
 
     def power(self, key: int, hz: Real) -> Real:
@@ -62,7 +66,8 @@ def radiation(preset: Preset, key: int, hz: Real) -> Real:
     """The smooth part of the way from a key's partials to the listener, which is in their gains."""
     board = preset.board
     slope = board.brightness_db(key) * np.log2(hz / hz[0])
-    return full_scale(preset) * amplitude(board.radiation_db(hz) + board.voicing_db(key) + slope)
+    place = board.voicing_db(key) + np.interp(key, _BASS_BRIDGE, [1, 0]) * board.bass_bridge_db(hz)
+    return full_scale(preset) * amplitude(board.radiation_db(hz) + place + slope)
 
 
 def soundboard(preset: Preset) -> Soundboard:
@@ -100,15 +105,22 @@ def _evened(preset: Preset, pole: Complex, direct: float, sizes: Real, draws: Re
     """
     hz = [first_partial_hz(preset, key) for key in _LEADING_KEYS]
     each = band_passes(pole, 1.0).responses(hz)
-    middle, side = (sizes * draws) @ each.T
-    middle += direct
-    phase, gain = np.exp(1j * np.angle(middle)), np.abs(middle).clip(*_EVEN_RANGE)
-    across = (side / phase).imag.clip(-_MOST_SIDE * gain, _MOST_SIDE * gain)
-    misses = gain * phase - middle, 1j * across * phase - side
-    peaks = sizes * draws
-    for peak, size, miss in zip(peaks, sizes, misses, strict=True):
-        effect = np.vstack([each.real, each.imag]) * size
-        # The ridge spares the low modes, which are fewer than the keys that they serve.
-        normal = effect @ effect.T + 0.02 * np.eye(len(effect))
-        peak += size * (np.linalg.solve(normal, np.append(miss.real, miss.imag)) @ effect)
-    return peaks
+    to_middle, to_side = (_mender(each, size) for size in sizes)
+    middle, side = sizes * draws
+    # Neighbouring keys pull against each other, so the middle takes some passes to settle.
+    for _ in range(_PASSES):
+        now = direct + each @ middle
+        aim = np.exp(1j * np.angle(now)) * np.abs(now).clip(*_EVEN_RANGE)
+        middle += (to_middle @ (aim - now)).real
+    now = each @ side
+    aim *= 1j * (now / aim).imag.clip(-_MOST_SIDE, _MOST_SIDE)
+    return np.array([middle, side + (to_side @ (aim - now)).real])
+
+
+def _mender(each: Complex, size: Real) -> Complex:
+    """The real part of this times a change in response is the least change of peaks to give it."""
+    effect = np.vstack([each.real, each.imag]) * size
+    # The ridge spares the low modes, which are fewer than the keys that they serve.
+    inverse = np.linalg.solve(effect @ effect.T + _RIDGE * np.eye(len(effect)), effect) * size
+    real, imaginary = np.split(inverse, 2)
+    return np.asarray((real - 1j * imaginary).T)

@@ -14,8 +14,12 @@ from gcnsynth.preset import Preset
 # Each string's share of the blow with the soft pedal down, for keys of one to three strings.
 _SHIFTED = {1: [1.0], 2: [0.7, 0.3], 3: [0.5, 0.5, 0.0]}
 _MOST_PARTIALS = 320
+_UNLEVEL = 0.1  # how much a key's strings differ in the blow that they get
 _NODE_FILL = 0.06
-_SIDEWAYS_RADIATION = 0.6  # against vertical motion
+_SIDEWAYS_RADIATION = 0.45  # against vertical motion
+_TUNER_SPREAD = 0.12  # of a unison's width, from key to key
+_WIRE_SPREAD = 0.18  # of a string's mistuning, from partial to partial
+_UNLIKE = 0.08, 0.15  # how much a key's strings differ in radiation, low and high
 _UNLIKE_HZ = 1500.0  # above it, the strings of a key no longer act as if at one point
 
 
@@ -34,6 +38,7 @@ class Unison:
     damping: Real
     damper: int
     impedance: float  # of all its strings together, kg/s
+    compliance: float  # under a steady force at the hammer, mm/N
     give: float  # how much further they yield at full una corda, relative
 
     @property
@@ -64,8 +69,13 @@ def unison(preset: Preset, board: Soundboard, key: int) -> Unison:
     n = np.arange(1.0, _MOST_PARTIALS + 1)
     hz = n * f0 * np.sqrt(1 + stiffness * n**2)
     detuned = hz[:, None] * 2 ** (_cents(preset, key, count) / 1200)
+    # The felt is wide and the string's ends give, so no partial has a perfect node under it.
+    node = np.sin(np.pi * n * hammer.strike_point(key))
+    node = np.copysign(np.hypot(node, _NODE_FILL), node)
+    modal_mass = impedance / (4 * f0)
+    compliance = 1000 * np.sum((node / (2 * np.pi * hz)) ** 2) / (count * modal_mass)
     heard = np.logical_and.accumulate(detuned.max(axis=1) < TOP_HZ)
-    n, hz, detuned = n[heard], hz[heard], detuned[heard]
+    n, hz, detuned, node = n[heard], hz[heard], detuned[heard], node[heard, None]
     at_bridge, radiated, touch = _directions(preset, key, count, hz)
 
     khz = hz / 1000
@@ -90,12 +100,8 @@ def unison(preset: Preset, board: Soundboard, key: int) -> Unison:
     # A mode that cannot be heard still needs a scale for its state.
     sound = seen(radiated)
     sound = np.where(np.abs(sound) < 1e-5, 1e-5, sound)
-    # The felt is wide and the string's ends give, so no partial has a perfect node under it.
-    node = np.sin(np.pi * n * hammer.strike_point(key))
-    node = np.copysign(np.hypot(node, _NODE_FILL), node)[:, None]
     level = 4 * f0 * radiation(preset, key, hz)
     out = -1j * (level * (-1) ** n)[:, None] * sound
-    modal_mass = impedance / (4 * f0)
     displacement = -1000j * node * seen(blow) / (modal_mass * 2 * np.pi * hz[:, None])
     mean_load = 2 * count * impedance * f0 * board.mean_admittance(key, hz)
 
@@ -114,6 +120,7 @@ def unison(preset: Preset, board: Soundboard, key: int) -> Unison:
         damping=np.broadcast_to(damped * damping[:, None], pole.shape),
         damper=layout.CHANNEL_KEY + key - layout.LOWEST_KEY if damped else layout.CHANNEL_ZERO,
         impedance=count * impedance,
+        compliance=float(compliance),
         give=float(count * np.sum(np.square(_SHIFTED[count])) - 1),
     )
 
@@ -121,10 +128,10 @@ def unison(preset: Preset, board: Soundboard, key: int) -> Unison:
 def _cents(preset: Preset, key: int, count: int) -> Real:
     """How far each string lies from each partial: all vertical motions, then all horizontal."""
     chance = dice(preset, "unison", key)
-    spread = np.exp(0.2 * chance.normal()) / max(count - 1, 1)
+    spread = np.exp(_TUNER_SPREAD * chance.normal()) / max(count - 1, 1)
     tuned = chance.permutation(np.arange(count) + chance.uniform(-0.4, 0.4, count))
     # No two wires are alike, so each partial beats at a rate of its own.
-    vertical = tuned - tuned.mean() + 0.25 * chance.normal(size=(_MOST_PARTIALS, count))
+    vertical = tuned - tuned.mean() + _WIRE_SPREAD * chance.normal(size=(_MOST_PARTIALS, count))
     vertical *= spread * preset.tuning.unison_width * preset.tuning.unison_cents(key)
     sideways = preset.strings.sideways_cents * chance.uniform(0.3, 1.7, vertical.shape)
     return np.hstack([vertical, vertical + sideways])
@@ -140,10 +147,10 @@ def _directions(preset: Preset, key: int, count: int, hz: Real) -> tuple[Real, C
     rocking, felt, real, imaginary, turn = draws.transpose(1, 0, 2)
     level = np.ones_like(rocking)
     sideways = preset.strings.sideways_coupling * rocking[:, :1] * level
-    unlike = (0.08 + 0.22 * hz / (hz + _UNLIKE_HZ))[:, None] * (count > 1)
+    unlike = np.interp(hz / (hz + _UNLIKE_HZ), [0, 1], _UNLIKE)[:, None] * (count > 1)
     radiated = 1 + unlike * (real + 1j * imaginary)
     radiated = np.hstack([radiated, _SIDEWAYS_RADIATION * np.exp(3j * turn[:, :1]) * level])
-    struck = np.exp(unlike * felt)
+    struck = np.exp(_UNLEVEL * felt)
     struck /= struck.mean(axis=1, keepdims=True)
     tilt = preset.hammer.tilt(key)
     return np.hstack([level, sideways]), radiated, np.hstack([struck, tilt * struck])

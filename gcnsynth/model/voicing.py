@@ -10,8 +10,9 @@ from gcnsynth.model.soundboard import Soundboard
 from gcnsynth.model.strings import Unison, unison
 
 _PARTIALS = 24
-_HEARD_S = 0.35  # over which the ear judges a note's level
+_HEARD_S = 0.4  # over which the ear judges a note's level
 _SPEED_M_S = 2.5
+_MOST_LIFT = 3.0  # of power
 _NULL = 0.1  # a partial that the board takes more from is not lifted further
 
 
@@ -28,6 +29,9 @@ def voiced(board: Soundboard, key: int) -> Unison:
     times = (np.arange(12) + 0.5) * _HEARD_S / 12
     heard = strings.power(times, _PARTIALS).mean(axis=1) * (even * through)[:_PARTIALS]
     wanted = strings.plain_gain[:_PARTIALS] ** 2 / 2 * mean_decay(2 * decay, 0, _HEARD_S)
-    factor = np.sqrt(even * (blow @ wanted) / (blow @ heard))[:, None]
+    # The lowest partials carry a soft note, so they are brought into line one by one.
+    own = np.clip(wanted / heard, 1 / _MOST_LIFT, _MOST_LIFT) ** (np.arange(len(hz)) + 1.0) ** -1.5
+    even[:_PARTIALS] *= own
+    factor = np.sqrt(even * (blow @ wanted) / (blow @ (own * heard)))[:, None]
     gain, shift, read = strings.gain * factor, strings.shift * factor, strings.read / factor
     return replace(strings, gain=gain, shift=shift, read=read)

@@ -37,7 +37,9 @@ class Strings:
     sideways_coupling: float = number(0.02, 0.8, "horizontal against vertical, at the bridge")
     sideways_cents: float = number(0.01, 5, "how far the two polarisations are apart")
     longitudinal_hz: Curve = curve(200, 60000, "the first longitudinal mode")
-    phantom_db: Curve = curve(-80, -10, "phantom partials against the note, at velocity 120")
+    phantom_db: Curve = curve(
+        -80, -10, "the source of phantom partials, against a note at velocity 120"
+    )
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,10 @@ class Hammer:
     velocity_curve: float = number(0.3, 3, "exponent on MIDI velocity; over 1 is a heavier touch")
     speed_m_s: Curve = curve(0.05, 9, "at the string", "velocity")
     mass_g: Curve = curve(0.5, 16, "of the head")
-    felt_n: Curve = curve(2, 20000, "force at 1 mm of compression")
+    felt_n: Curve = curve(2, 50000, "force at 1 mm of compression")
     felt_exponent: Curve = curve(1.2, 5, "force grows with this power of compression")
     hysteresis_s_m: Curve = curve(0, 0.3, "stiffening per m/s of compression speed")
+    creep_s_kg: Curve = curve(0, 0.2, "speed at which the felt slowly gives way, for each newton")
     strike_point: Curve = curve(0.03, 0.25, "part of the string's length")
     tilt: Curve = curve(0.01, 0.5, "horizontal against vertical force")
     unevenness: float = number(0, 0.5, "random variation of the felt from key to key")
@@ -79,9 +82,14 @@ class Board:
     modes_per_hz: float = number(0.02, 0.08, "below 1 kHz or so; above, they blend")
     loss_factor: Curve = curve(0.005, 0.2, "of each mode", "hertz")
     direct: float = number(0, 1, "share of the power that is heard without the modes' ringing")
-    ripple: Curve = curve(0, 1.5, "factor on the decibels by which the modes lift and sink partials")
+    ripple: Curve = curve(
+        0, 1.5, "factor on the decibels by which the modes lift and sink partials"
+    )
     radiation_db: Curve = curve(-60, 30, "from bridge force to the listener", "hertz")
-    brightness_db: Curve = curve(-12, 12, "further gain for each octave above the first partial")
+    bass_bridge_db: Curve = curve(
+        -30, 30, "further gain for keys up to 36, fading out by 60", "hertz"
+    )
+    brightness_db: Curve = curve(-18, 12, "further gain for each octave above the first partial")
     voicing_db: Curve = curve(-30, 30, "level along the keyboard")
     width: float = number(0, 1, "of the stereo image, with the bass on the left")
     resonance: float = number(0, 3, "strength of sympathetic resonance; 0 turns it off")
@@ -95,9 +103,10 @@ class Noises:
     knock_db: Curve = curve(-60, 20, "the blow, carried to the board by the key bed")
     knock_shape_db: Curve = curve(-60, 20, "its spectrum", "hertz")
     knock_brightness_db: Curve = curve(-12, 12, "further gain for each octave above 500 Hz")
-    body_db: Curve = curve(-60, 20, "the ring of the frame and case after the blow")
-    body_shape_db: Curve = curve(-60, 20, "its spectrum", "hertz")
-    body_decay_s: Curve = curve(0.1, 3, "for its slowest modes to fall 60 dB", "hertz")
+    body_db: Curve = curve(-60, 20, "the low ring of the case after the blow")
+    frame_db: Curve = curve(-60, 20, "the high ring of the frame and the strings' dead ends")
+    body_shape_db: Curve = curve(-60, 20, "the spectrum of both", "hertz")
+    body_decay_s: Curve = curve(0.1, 3, "for their slowest modes to fall 60 dB", "hertz")
     damper_db: float = number(-100, -30, "a damper landing, against full scale")
     pedal_db: float = number(-100, -30, "all dampers leaving the strings, against full scale")
 
