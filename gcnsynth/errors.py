@@ -17,6 +17,10 @@ class PresetError(GcnsynthError):
     """A preset, a setting or a tuning file is wrong."""
 
 
+class FitError(GcnsynthError):
+    """Recorded notes, or their table, cannot be used."""
+
+
 class BackendError(GcnsynthError):
     """A compute back end is missing, or has failed."""
 

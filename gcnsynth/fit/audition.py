@@ -1,0 +1,64 @@
+"""Single notes of a preset, dry, from the engine itself."""
+
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import closing
+
+import numpy as np
+
+from gcnsynth.action import NOTE_ON, SKIP, Message
+from gcnsynth.fit.measure import HELD_S, Note, measure
+from gcnsynth.fit.notes import Notes, Strike, measure_all
+from gcnsynth.instrument import without_room
+from gcnsynth.layout import BLOCK
+from gcnsynth.model.piano import ALL_KEYS, build
+from gcnsynth.pipeline import Pipeline
+from gcnsynth.preset import Preset
+from gcnsynth.sound import Sound
+from gcnsynth.tables import Audio, Tables
+
+RATE = 48000
+
+_HEADROOM_DB = 30.0  # keeps the limiter out of any preset's single notes
+_one_engine = threading.Lock()
+
+
+def play(
+    tables: Tables, messages: Iterable[Message], frames: int, backend: str, skip: float = SKIP
+) -> Audio:
+    """What the tables make of the messages, starting from silence."""
+    sound, chunks = Sound(backend=backend, gain=-_HEADROOM_DB), []
+    with _one_engine, closing(Pipeline(sound, tables=tables, crowd=True, skip=skip)) as pipeline:
+        pipeline.action.play(messages)
+        while pipeline.submit(-(-frames // BLOCK)):
+            chunks.append(pipeline.collect() * np.float32(10 ** (_HEADROOM_DB / 20)))
+    return np.concatenate(chunks)[:frames]
+
+
+class Audition:
+    """A piano with the keys that are to be heard, and the undamped ones that ring along."""
+
+    def __init__(self, preset: Preset, keys: Iterable[int], backend: str = "auto") -> None:
+        undamped = (key for key in ALL_KEYS if key > preset.dampers.highest_key)
+        self._tables = without_room(build(preset, RATE, {*keys, *undamped}))
+        self._backend = backend
+
+    def note(self, strike: Strike, seconds: float = HELD_S) -> Audio:
+        """One held note."""
+        return play(self._tables, [(0, NOTE_ON, *strike)], round(seconds * RATE), self._backend)
+
+
+def measured(
+    preset: Preset,
+    strikes: Iterable[Strike],
+    backend: str = "auto",
+    advance: Callable[[float], None] = lambda done: None,
+) -> Notes:
+    """The features of a preset's notes."""
+    strikes = list(strikes)
+    piano = Audition(preset, (key for key, _ in strikes), backend)
+
+    def one(strike: Strike) -> Note:
+        return measure(piano.note(strike), RATE, strike[0])
+
+    return measure_all(strikes, one, advance)

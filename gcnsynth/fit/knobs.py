@@ -1,0 +1,101 @@
+"""The settings that the fit moves, as curves with few points."""
+
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+import numpy as np
+
+from gcnsynth.fit.sketch import Part
+from gcnsynth.model.modes import Real
+from gcnsynth.preset import Curve, Preset
+from gcnsynth.preset.schema import RULES
+
+_OCTAVES = 21, 33, 45, 57, 69, 81, 93, 108
+_REGISTERS = 21, 45, 66, 87, 108
+_NOISE_HZ = 60, 150, 400, 1000, 2500, 6000
+_RADIATION_HZ = 30, 62, 80, 140, 280, 560, 1100, 2200, 4400, 8800, 16000
+
+
+@dataclass(frozen=True)
+class Knob:
+    """One setting. Its values are counted in steps, each a change that is just worth making."""
+
+    name: str
+    places: tuple[int, ...]  # none for a plain number
+    step: float  # of the logarithm, for a setting that cannot be zero
+    parts: Part = Part.LEVELS
+    limits: tuple[float, float] | None = None  # what pianos have, if the preset allows far more
+
+    @property
+    def size(self) -> int:
+        """How many points it has."""
+        return max(1, len(self.places))
+
+    @property
+    def by_key(self) -> bool:
+        """Whether it runs along the keyboard, so that each key hears only its own value."""
+        return RULES[self.name].axis == "key"
+
+    @property
+    def bounds(self) -> Real:
+        """The least and the most, in steps."""
+        rule = RULES[self.name]
+        return self._steps(np.array(self.limits or (rule.low, rule.high), float))
+
+    def read(self, preset: Preset) -> Real:
+        """Its points, in steps."""
+        value = attrgetter(self.name)(preset)
+        return self._steps(value(self.places) if self.places else np.array([value]))
+
+    def write(self, preset: Preset, steps: Real, digits: int = 12) -> Preset:
+        """The preset with these points."""
+        rule, (section, name) = RULES[self.name], self.name.split(".")
+        values = np.exp(steps * self.step) if rule.low > 0 else steps * self.step
+        rounded = [float(f"{value:.{digits}g}") for value in values]
+        setting: object = rounded[0]
+        if rule.axis:
+            setting = Curve(tuple(zip(self.places, rounded, strict=True)), rule.axis, rule.low > 0)
+        return replace(preset, **{section: replace(getattr(preset, section), **{name: setting})})
+
+    def shares(self, keys: Real) -> Real:
+        """How much each point counts at each key, as (keys, points)."""
+        return np.transpose([np.interp(keys, self.places, one) for one in np.eye(len(self.places))])
+
+    def stiffness(self) -> Real:
+        """The quadratic cost of moving its points: little for a shift, and most for a kink."""
+        points = np.eye(self.size)
+        slopes, bends = np.diff(points, axis=0), np.diff(points, 2, axis=0)
+        return np.asarray(0.1 * points + slopes.T @ slopes + bends.T @ bends)
+
+    def _steps(self, values: Real) -> Real:
+        return np.asarray((np.log(values) if RULES[self.name].low > 0 else values) / self.step)
+
+
+KNOBS = (
+    Knob("tuning.unison_cents", _REGISTERS, 0.25, Part.STRINGS, (0.15, 3)),
+    Knob("strings.loss_db_s", _REGISTERS, 0.25, Part.STRINGS, (0.6, 40)),
+    Knob("strings.friction_db_s", _REGISTERS, 0.25, Part.STRINGS),
+    Knob("strings.viscosity_db_s", _REGISTERS, 0.25, Part.STRINGS, (0.1, 20)),
+    Knob("strings.sideways_cents", (), 0.3, Part.STRINGS),
+    Knob("strings.sideways_coupling", (), 0.25, Part.STRINGS),
+    Knob("hammer.tilt", _REGISTERS, 0.25, Part.STRINGS, (0.02, 0.3)),
+    Knob("hammer.strike_point", _REGISTERS, 0.015, Part.STRINGS | Part.HAMMER, (0.05, 0.16)),
+    Knob("hammer.mass_g", _REGISTERS, 0.06, Part.HAMMER),
+    Knob("hammer.felt_n", _OCTAVES, 0.3, Part.HAMMER),
+    Knob("hammer.felt_exponent", _REGISTERS, 0.06, Part.HAMMER, (1.5, 4.5)),
+    Knob("board.admittance_s_kg", (60, 150, 400, 1000, 2500, 6000), 0.2, Part.STRINGS),
+    Knob("board.mobility", _OCTAVES, 0.15, Part.STRINGS),
+    Knob("board.direct", (), 0.05, Part.STRINGS, (0.06, 0.9)),
+    Knob("board.ripple", _REGISTERS, 0.15, Part.STRINGS, (0.45, 1.5)),
+    Knob("board.radiation_db", _RADIATION_HZ, 1.5),
+    Knob("board.bass_bridge_db", (80, 200, 500, 1200, 2500, 5000), 2.0),
+    Knob("board.brightness_db", _OCTAVES, 0.7),
+    Knob("board.voicing_db", _OCTAVES, 2.5),
+    Knob("noises.knock_db", _REGISTERS, 2.5),
+    Knob("noises.knock_shape_db", _NOISE_HZ, 2.5),
+    Knob("noises.knock_brightness_db", _REGISTERS, 1.0),
+    Knob("noises.body_db", _REGISTERS, 2.5),
+    Knob("noises.frame_db", _REGISTERS, 2.5),
+    Knob("noises.body_shape_db", _NOISE_HZ, 2.5),
+    Knob("noises.body_decay_s", (100, 600, 4000), 0.15, limits=(0.1, 2.3)),
+)

@@ -1,0 +1,161 @@
+"""What the fit makes small: the sketch's features, set right by renders, less the goal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gcnsynth.fit import contact
+from gcnsynth.fit.envelope import BAND_ERBS, TIME_EDGES_S
+from gcnsynth.fit.measure import DECAY_PARTIALS, LEVEL_PARTIALS
+from gcnsynth.fit.notes import Notes, Strike
+from gcnsynth.fit.score import FEATURES, Feature, cell_weights
+from gcnsynth.fit.sketch import Sketch
+from gcnsynth.fit.spectra import FLOOR_DB, decibels
+from gcnsynth.model.modes import Real
+
+Columns = dict[str, Real]  # each is (strikes, values), on its feature's scale, NaN where unknown
+
+SOFT, LOUD = 45, 120  # the velocities between which brightening is taken
+BRIGHTENING_KEYS = range(21, 58)
+
+_SCALES = {name: FEATURES[name] for name in FEATURES if name not in ("cents", "B")} | {
+    "level_db": Feature("dB", 0.0, 3.0),
+    "contact_ms": Feature("log2", 0.0, 0.25),
+}
+_BRIGHTENING = Feature("log2", 0.0, 0.1)
+_WIDTHS = {
+    "partials_db": LEVEL_PARTIALS,
+    "partial_early_db_s": DECAY_PARTIALS,
+    "partial_late_db_s": DECAY_PARTIALS,
+    "envelope_db": (len(TIME_EDGES_S) - 1) * len(BAND_ERBS),
+}
+_FLOORED = "partials_db", "envelope_db", "noise_db"
+_MOST_GAIN_DB = 3.0  # a render that is louder than the sketch by more has a source that it lacks
+# Errors count by their squares below a knee, and by their sizes above it.
+_KNEE, _ENVELOPE_KNEE = 0.5, 1.5
+# One number is easy to match by a trick that sounds wrong; the whole picture is not.
+_SAY = {
+    "envelope_db": 6.0,
+    "partials_db": 1.5,
+    "noise_db": 0.6,
+    "centroid_hz": 0.7,
+    "contact_ms": 1.5,
+}
+
+
+def probes(notes: Notes, brightening: float | None) -> set[Strike]:
+    """The notes to sketch: those of the goal, and those that contact and brightening need."""
+    velocities = [contact.MEZZO_FORTE, *([SOFT, LOUD] if brightening else [])]
+    return {*notes, *((key, velocity) for key, _ in notes for velocity in velocities)}
+
+
+def sketched(sketch: Sketch) -> Columns:
+    """A sketch's features."""
+    keys = sketch.features()
+    return {
+        name: scale.scaled(np.vstack([_padded(name, key[name]) for key in keys]))
+        for name, scale in _SCALES.items()
+    }
+
+
+def _tabled(notes: Notes, strikes: list[Strike]) -> Columns:
+    def row(name: str, strike: Strike) -> Real:
+        return _padded(name, np.array([notes.get(strike, {}).get(name)], float))
+
+    return {
+        name: scale.scaled(np.vstack([row(name, strike) for strike in strikes]))
+        for name, scale in _SCALES.items()
+    }
+
+
+def _padded(name: str, rows: Real) -> Real:
+    rows = rows.reshape(len(rows), -1)
+    padded = np.full((len(rows), _WIDTHS.get(name, 1)), np.nan)
+    padded[:, : rows.shape[1]] = rows
+    return padded
+
+
+@dataclass(frozen=True)
+class _Correction:
+    """Takes a feature from the sketch to the render."""
+
+    offset: Real
+    added: Real | None  # power
+
+    def __call__(self, sketch: Real) -> Real:
+        moved = sketch + self.offset
+        return moved if self.added is None else decibels(10 ** (moved / 10) + self.added)
+
+
+def _correction(name: str, sketch: Real, render: Real) -> _Correction:
+    gap = np.nan_to_num(render - sketch)
+    if name not in _FLOORED:
+        return _Correction(gap, None)
+    gap = np.where(render <= FLOOR_DB, np.minimum(gap, 0), gap)
+    offset = np.minimum(gap, _MOST_GAIN_DB)
+    return _Correction(offset, 10 ** ((sketch + gap) / 10) - 10 ** ((sketch + offset) / 10))
+
+
+class Misfit:
+    """Errors near one preset, whose sketch and renders are given. One is a real grand's error."""
+
+    def __init__(
+        self, goal: Notes, sketch: Sketch, renders: Notes, brightening: float | None
+    ) -> None:
+        strikes = sketch.strikes
+        keys, velocities = np.transpose(strikes)
+        self._goal, heard, now = _tabled(goal, strikes), _tabled(renders, strikes), sketched(sketch)
+        self._goal["contact_ms"][:, 0] = np.where(
+            velocities == contact.MEZZO_FORTE,
+            np.log2([contact.grand_contact_ms(key) for key in keys]),
+            np.nan,
+        )
+        self._corrections = {name: _correction(name, now[name], heard[name]) for name in _SCALES}
+        # Sample libraries set each layer's level as they please, so only its slope is taken.
+        gap = heard["level_db"] - self._goal["level_db"]
+        for velocity in set(velocities[np.isfinite(gap[:, 0])]):
+            layer = velocities == velocity
+            self._goal["level_db"][layer] += np.nanmedian(gap[layer])
+        self._known = {name: np.isfinite(self._goal[name] + now[name]) for name in _SCALES}
+
+        weights = {name: known * 1.0 for name, known in self._known.items()}
+        envelope = np.fmax(self._corrections["envelope_db"](now["envelope_db"]), FLOOR_DB)
+        weights["envelope_db"] *= np.nan_to_num(cell_weights(envelope, self._goal["envelope_db"]))
+        # Each note has the same say in a feature, however many values it has.
+        shares = [
+            (weights[name] / weights[name].sum(axis=1, keepdims=True).clip(1e-9))[known]
+            for name, known in self._known.items()
+        ]
+        rows = [np.nonzero(known)[0] for known in self._known.values()]
+        ends = np.isin(keys, BRIGHTENING_KEYS) & bool(brightening)
+        self._soft, self._loud = (np.flatnonzero(ends & (velocities == v)) for v in (SOFT, LOUD))
+        self._rise = np.log2(brightening or 1)
+        shares.append(np.ones(len(self._soft)))
+        self.keys = keys[np.concatenate([*rows, self._soft])].astype(float)
+        named = list(zip([*_SCALES, "brightening"], shares, strict=True))
+        self._shares = np.concatenate([_SAY.get(n, 1) * s / max(s.sum(), 1e-9) for n, s in named])
+        self._knees = np.concatenate(
+            [np.full(len(s), _ENVELOPE_KNEE if n == "envelope_db" else _KNEE) for n, s in named]
+        )
+
+    def errors(self, sketch: Sketch) -> Real:
+        """One for each of `keys`."""
+        columns, errors = sketched(sketch), []
+        for name, known in self._known.items():
+            columns[name], goal = self._corrections[name](columns[name]), self._goal[name]
+            gap = columns[name] - goal
+            if name in _FLOORED:
+                gap = np.where(goal <= FLOOR_DB, np.maximum(gap, 0), np.maximum(gap, -30))
+            errors.append(gap[known] / _SCALES[name].real)
+        centroid = columns["centroid_hz"][:, 0]
+        rise = centroid[self._loud] - centroid[self._soft]
+        errors.append(np.minimum(rise - self._rise, 0) / _BRIGHTENING.real)
+        return np.nan_to_num(np.concatenate(errors))
+
+    def cost(self, errors: Real) -> float:
+        """The sum over features of the mean size of their errors."""
+        return float(self._shares @ np.hypot(errors, self._knees))
+
+    def weights(self, errors: Real) -> Real:
+        """Weights on the errors' squares that lead to a lower `cost`."""
+        return np.asarray(self._shares / np.hypot(errors, self._knees))

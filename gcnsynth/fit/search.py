@@ -1,0 +1,61 @@
+"""The whole fit: tune, then take turns at rendering the notes and improving their sketch."""
+
+from dataclasses import dataclass
+
+from gcnsynth import preset as presets
+from gcnsynth.fit.audition import measured
+from gcnsynth.fit.descent import Descent, on_grid
+from gcnsynth.fit.loudness import matched
+from gcnsynth.fit.misfit import Misfit, probes
+from gcnsynth.fit.notes import Notes, Report, quiet
+from gcnsynth.fit.score import Comparison, compare
+from gcnsynth.fit.sketch import Sketch
+from gcnsynth.fit.tuning import tuned
+from gcnsynth.preset import Preset
+
+_DESCENTS = 2  # in each round
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A preset, its notes, and how they compare with the goal."""
+
+    preset: Preset
+    notes: Notes
+    comparison: Comparison
+
+
+def fit(
+    goal: Notes,
+    start: Preset,
+    *,
+    rounds: int,
+    brightening: float | None = None,
+    backend: str = "auto",
+    report: Report = quiet,
+) -> tuple[Trial, Trial]:
+    """The start and the result, which is as loud as the default preset.
+
+    `brightening` is the least factor by which the centroid of the bass and tenor is to rise from
+    velocity 45 to 120, whatever it does in the goal.
+    """
+
+    def trial(preset: Preset, doing: str) -> Trial:
+        notes = measured(preset, goal, backend, lambda done: report(doing, done))
+        return Trial(preset, notes, compare(notes, goal))
+
+    before = trial(start, "playing the starting preset")
+    trials = [trial(on_grid(tuned(start, goal)), "tuning")]
+    sketch = Sketch.of(trials[0].preset, probes(goal, brightening), backend)
+    descent = Descent(sketch.preset, len(sketch.velocities))
+    for number in range(1, rounds + 1):
+        misfit = Misfit(goal, sketch, trials[-1].notes, brightening)
+        for done in range(_DESCENTS):
+            report(f"round {number} of {rounds}: adjusting", done / _DESCENTS)
+            sketch = descent.improved(sketch, misfit)
+        trials.append(trial(sketch.preset, f"round {number} of {rounds}: playing"))
+
+    # Brightening is asked for at the score's expense, so then the score cannot choose.
+    best = trials[-1] if brightening else min([before, *trials], key=lambda t: t.comparison.score)
+    report("matching loudness", 0)
+    return before, Trial(matched(best.preset, presets.load(), backend), best.notes, best.comparison)

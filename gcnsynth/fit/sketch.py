@@ -1,0 +1,128 @@
+"""A note's features, worked out from its modes without rendering it.
+
+It is hundreds of times faster than rendering and measuring, and tells well how a feature moves
+when a setting does. The fit takes the features' true values from renders.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import Flag, auto
+from typing import Self
+
+import numpy as np
+from scipy import fft
+
+from gcnsynth.fit import contact
+from gcnsynth.fit.audition import RATE
+from gcnsynth.fit.envelope import TIME_EDGES_S, band_gains
+from gcnsynth.fit.measure import LEVEL_PARTIALS
+from gcnsynth.fit.notes import Strike
+from gcnsynth.fit.partials import nominal_hz, partial_count
+from gcnsynth.fit.ringing import Ringing, glimpses, ringing
+from gcnsynth.fit.spectra import FLOOR_DB, decibels
+from gcnsynth.model import noises
+from gcnsynth.model.modes import Modes, Real, mean_decay
+from gcnsynth.model.soundboard import radiation, soundboard
+from gcnsynth.preset import Preset
+
+Features = dict[str, Real]  # each has a row for every velocity of one key
+
+_CELLS = len(TIME_EDGES_S) - 1
+_FIRST_HALF_SECOND = np.diff(np.minimum(TIME_EDGES_S, 0.5)) / 0.5
+_SPECTRUM_SIZE = 4096
+_SLOW_ATTACK_MS = 9.0  # of a board that is heard only through its modes
+
+
+class Part(Flag):
+    """What has to be worked out again after a change, besides the levels."""
+
+    LEVELS = 0
+    STRINGS = auto()
+    HAMMER = auto()
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Some notes of one preset."""
+
+    preset: Preset
+    velocities: dict[int, list[int]]  # of each key
+    backend: str
+    ringing: dict[int, Ringing]
+    blows: dict[int, Real]  # power spectra of each key's forces
+    contact_ms: dict[int, Real]
+
+    @classmethod
+    def of(cls, preset: Preset, strikes: Iterable[Strike], backend: str) -> Self:
+        """Work everything out. The notes are taken in order of key and velocity."""
+        velocities: dict[int, list[int]] = {}
+        for key, velocity in sorted(set(strikes)):
+            velocities.setdefault(key, []).append(velocity)
+        return cls(preset, velocities, backend, {}, {}, {}).changed(preset, ~Part.LEVELS)
+
+    @property
+    def strikes(self) -> list[Strike]:
+        """The notes, in order."""
+        return [(key, velocity) for key, some in self.velocities.items() for velocity in some]
+
+    def changed(self, preset: Preset, parts: Part) -> Self:
+        """The sketch of a preset that differs only in these parts."""
+        new = replace(self, preset=preset)
+        if Part.STRINGS in parts:
+            board = soundboard(preset)
+            new = replace(new, ringing={key: ringing(board, key) for key in self.velocities})
+        if Part.HAMMER in parts:
+            unisons = [each.strings for each in new.ringing.values()]
+            force = contact.forces(preset, unisons, self.strikes, self.backend)
+            cuts = np.cumsum([len(some) for some in self.velocities.values()])[:-1]
+            spectra = np.abs(fft.rfft(force, _SPECTRUM_SIZE) / RATE) ** 2
+            blows, times = (
+                dict(zip(self.velocities, np.split(rows, cuts), strict=True))
+                for rows in (spectra, contact.contact_ms(force))
+            )
+            new = replace(new, blows=blows, contact_ms=times)
+        return new
+
+    def features(self) -> list[Features]:
+        """Those of each key. Levels have no floor."""
+        body = noises.body(self.preset)
+        return [self._key(key, body) for key in self.velocities]
+
+    def _key(self, key: int, body: tuple[Modes, Modes]) -> Features:
+        preset, rings, nominal = self.preset, self.ringing[key], nominal_hz(key)
+        drives = zip(body, noises.body_drives(preset, key), strict=True)
+        driven = (replace(modes, gain=modes.gain * drive) for modes, drive in drives)
+        thud = Modes.join(noises.knock(preset, key), *driven)
+        partials, hz = len(rings.hz), np.append(rings.hz, thud.hz)
+        gain = np.append(radiation(preset, key, rings.hz), np.abs(thud.gain) / np.sqrt(2))
+        power = self._blow(key, hz) * gain**2
+        course = np.vstack([rings.course, mean_decay(-2 * thud.pole.real[:, None], *glimpses(key))])
+
+        cells = (power[:, None] * course[:, :_CELLS].T) @ (band_gains(hz) ** 2).T
+        level = decibels(cells.sum(axis=2) @ _FIRST_HALF_SECOND)
+        onset, second, gaps = (power * column for column in course[:, _CELLS:].T)
+        count = min(partial_count(nominal), partials)
+        band = hz < rings.hz[count - 1] + nominal / 2
+        above = (hz > 0.7 * nominal) * 1.0
+        levels = decibels(power[:, :count] * rings.start[:count])[:, :LEVEL_PARTIALS]
+        levels -= levels.max(axis=1, keepdims=True)
+        ripple = np.abs(np.diff(levels.clip(FLOOR_DB), 2, axis=1))
+        return rings.decays(power) | {
+            "partials_db": levels,
+            "level_ripple_db": ripple.mean(axis=1),
+            "attack_ms": np.full(len(power), _SLOW_ATTACK_MS * (1 - preset.board.direct) ** 2),
+            "centroid_hz": onset @ (above * hz) / (onset @ above),
+            "centroid_1s_hz": second @ (above * hz) / (second @ above),
+            "noise_db": decibels(gaps[:, partials:] @ band[partials:] / (gaps @ band)),
+            "envelope_db": decibels(cells) - level[:, None, None],
+            "level_db": level,
+            "contact_ms": self.contact_ms[key],
+        }
+
+    def _blow(self, key: int, hz: Real) -> Real:
+        at = hz * _SPECTRUM_SIZE / RATE
+        below = at.astype(int)
+        spectra = self.blows[key]
+        return np.asarray(
+            spectra[:, below] * (below + 1 - at) + spectra[:, below + 1] * (at - below)
+        )
