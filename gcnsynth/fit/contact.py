@@ -39,8 +39,7 @@ def forces(
 
 
 def contact_ms(force: Real) -> Real:
-    """From the felt's first touch to its last, for each row of `forces`."""
+    """How long the felt presses, for each row of `forces`. In the bass it may do so twice."""
     # A soft threshold, so that the time changes smoothly with the hammer.
     touching = np.clip(force / (2 * _TOUCHING * force.max(axis=-1, keepdims=True)), 0, 1)
-    touching = np.maximum.accumulate(touching[..., ::-1], axis=-1)
     return np.asarray(1000 * touching.sum(axis=-1) / RATE)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gcnsynth import layout
+from gcnsynth.model.chance import dice
 from gcnsynth.model.modes import Modes, band_passes
 from gcnsynth.model.strings import Unison
 from gcnsynth.preset import Preset
@@ -20,7 +21,10 @@ _STRENGTH = 0.4
 def sympathetic(preset: Preset, strings: Unison) -> Modes:
     """The modes that hold most of the energy that a key would take up from piano music."""
     pole = strings.pole.ravel()
-    reaction = strings.reaction.ravel()
+    # Each key lies elsewhere on the board, so answers come in either sign, and the pedal does not
+    # make a note softer.
+    signs = dice(preset, "sympathy", strings.key).choice([-1, 1], len(strings.pole))
+    reaction = (strings.reaction * signs[:, None]).ravel()
     peak = _STRENGTH * preset.board.resonance * reaction.real / (-2 * pole.real)
     modes = band_passes(pole, peak, damping=strings.damping.ravel(), damper=strings.damper)
     taken = peak**2 * -pole.real / (1 + (modes.hz / _KNEE_HZ) ** 4)

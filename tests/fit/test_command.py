@@ -1,0 +1,76 @@
+"""`gcnsynth fit`, as a user meets it."""
+
+import re
+import shutil
+import sys
+
+import pytest
+import soundfile
+
+from gcnsynth import preset
+from gcnsynth.cli.main import main
+from gcnsynth.fit import notes, search
+from gcnsynth.fit.audition import RATE, Audition
+
+
+def test_a_folder_becomes_a_preset_and_a_plot(tmp_path, capsys):
+    piano = Audition(preset.load(settings={"tuning.concert_pitch_hz": 446}), [60, 76], "cpu")
+    for key in 60, 76:
+        soundfile.write(tmp_path / f"k{key:03}_v090.wav", piano.note((key, 90), 2), RATE, "FLOAT")
+    output, picture = tmp_path / "mine.toml", tmp_path / "mine.png"
+    words = ["fit", tmp_path, "-o", output, "--plot", picture, "--rounds", 1, "--backend", "cpu"]
+    assert main(list(map(str, words))) == 0
+    said = capsys.readouterr()
+    before, after = re.search(r"score (\S+) before, (\S+) after, over 2 notes", said.out).groups()
+    assert float(after) < float(before) / 2
+    assert "round 1 of 1" in said.err
+    assert preset.load(output).tuning.concert_pitch_hz == pytest.approx(446, abs=0.3)
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A table and an earlier preset, where any fit is interrupted."""
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(search, "fit", interrupt)
+    monkeypatch.chdir(tmp_path)
+    shutil.copyfile(notes.REFERENCE, "table.json")
+    (tmp_path / "old.toml").write_text("seed = 3")
+    contents = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    yield
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == contents
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("nothing -o old.toml", "nothing: No such file"),
+        (". -o old.toml", "no files are named like"),
+        ("table.json -o nowhere/new.toml", "does not exist"),
+        ("table.json -o new.toml --plot nowhere/new.png", "does not exist"),
+        ("table.json -o .", "Is a directory"),
+        ("table.json -o ./table.json", "this is the input"),
+        ("table.json -o old.toml --preset old.toml", "this is the input"),
+        ("table.json -o new.png --plot new.png", "a file each"),
+        ("table.json -o new.toml --plot new.doc", "must end in .png"),
+        ("table.json -o new.toml --rounds -1", "--rounds must be"),
+        ("table.json -o new.toml --brightening nan", "--brightening must be"),
+    ],
+)
+def test_a_mistake_gets_one_line_before_the_work(folder, capsys, words, message):
+    assert main(["fit", *words.split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_a_missing_matplotlib_is_reported_before_the_work(folder, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert main(["fit", "table.json", "-o", "new.toml", "--plot", "new.png"]) == 1
+    assert "gcnsynth[plot]" in capsys.readouterr().err
+
+
+def test_an_interrupted_fit_leaves_the_earlier_file(folder):
+    assert main(["fit", "table.json", "-o", "old.toml"]) == 130
