@@ -16,7 +16,7 @@ def test_the_wheel_renders_the_demo_outside_the_checkout(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     site = tmp_path / "site"
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), site, "zip")
-    assert {path.stem for path in site.rglob("*.hsaco")} == set(TARGETS)
+    assert {path.stem.removeprefix("piano-") for path in site.rglob("*.hsaco")} == set(TARGETS)
 
     code = (
         "from gcnsynth import resources; from gcnsynth.cli.main import main; print(resources.DEMO)\n"
