@@ -1,5 +1,6 @@
 """The audio process of `live`: stamped messages in, sound out."""
 
+import gc
 import importlib
 import queue
 import threading
@@ -14,9 +15,8 @@ from gcnsynth.errors import BackendError, GcnsynthError
 from gcnsynth.live.audio import AudioRequest, Output
 from gcnsynth.live.ensemble import Ensemble
 from gcnsynth.live.meters import Meters
-from gcnsynth.live.realtime import hasten_other_threads
 from gcnsynth.live.ring import Ring
-from gcnsynth.live.worker import Worker
+from gcnsynth.live.worker import LEAD, Worker
 from gcnsynth.sound import SoundOptions
 from gcnsynth.synth import Synth
 from gcnsynth.tables import Audio
@@ -59,7 +59,7 @@ class Program:
 
 
 class Performer:
-    """Plays each message one period after its stamp, so that latency does not depend on phase."""
+    """Turns stamps into frames, so that latency does not depend on when in a period they fall."""
 
     def __init__(self, ensemble: Ensemble, synth: Synth, rings: Rings, meters: Meters) -> None:
         self._ensemble, self._rings, self._meters = ensemble, rings, meters
@@ -67,14 +67,14 @@ class Performer:
         self._frame = 0
         self.card_latency_s = 0.0
 
-    def compute(self, frames: int, due: float) -> Audio:
-        """The buffer that was due at that time."""
+    def compute(self, frames: int, moment: float) -> Audio:
+        """The buffer for what was played in the period up to that moment."""
         rings, rate, ensemble = self._rings, self._rate, self._ensemble
         if len(rings.stamped):
             rows = rings.stamped.read()
             offsets = []
             for stamp, status, number, value in rows.tolist():
-                age_s = due - stamp * 1e-9
+                age_s = moment - stamp * 1e-9
                 offsets.append(offset := max(0, frames - round(age_s * rate)))
                 if not (age_s > _STALE_S and status & 0xF0 == NOTE_ON and value):
                     ensemble.send(status, number, value, offset)
@@ -85,7 +85,7 @@ class Performer:
         self._frame += frames
         self._meters.unrecorded += frames - rings.audio.write(audio)
         self._meters.limited_db = ensemble.limited_db
-        self._meters.latency_s = self.card_latency_s + (frames + self._delay) / rate
+        self._meters.latency_s = self.card_latency_s + (frames * (1 + LEAD) + self._delay) / rate
         return audio
 
 
@@ -108,9 +108,9 @@ def run_piano(
             worker.gaps.confine_this_thread()
             while True:
                 _do(chores.get(), ensemble, output.rate, link)
+                gc.collect()  # quick, as most objects are frozen; a cycle may hold a whole piano
 
         output.start(worker.fill)
-        hasten_other_threads()
         threading.Thread(target=do_chores, daemon=True).start()
         link.send(running)
         for order in output.orders(link):

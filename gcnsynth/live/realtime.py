@@ -3,7 +3,6 @@
 import gc
 import os
 import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -15,22 +14,22 @@ _NAP_S = 5e-4
 
 
 def keep_responsive() -> None:
-    """Spare this process long garbage collections, and long waits for the GIL."""
+    """Spare this process long garbage collections, and long waits for the GIL or a core."""
     gc.freeze()
     sys.setswitchinterval(_SWITCH_S)
+    _hasten_threads()
 
 
-def hasten_other_threads() -> None:
-    """Give real-time priority, where that is allowed, to every thread but the caller.
+def _hasten_threads() -> None:
+    """Give real-time priority, where that is allowed, to every thread of this process.
 
-    That reaches the threads of an OpenCL driver, for which the audio callback waits.
+    A callback waits for the OpenCL driver's threads, and for any thread that holds the GIL.
     """
     if sys.platform == "linux":
         for task in Path("/proc/self/task").iterdir():
             with suppress(OSError):
                 thread = int(task.name)
-                ordinary = os.sched_getscheduler(thread) == os.SCHED_OTHER
-                if ordinary and thread != threading.get_native_id():
+                if os.sched_getscheduler(thread) == os.SCHED_OTHER:
                     os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(_PRIORITY))
 
 

@@ -1,6 +1,7 @@
-"""Computes each buffer in a thread for which the audio callback need not wait for ever.
+"""Computes each buffer shortly before it is due, in a thread of its own.
 
-While a callback is stuck, JACK repeats its last buffer, which is a loud buzz.
+The audio callback then only copies, and need not wait for ever if the engine is stuck. That
+matters on JACK, which repeats the last buffer of a stuck callback as a loud buzz.
 """
 
 import queue
@@ -14,47 +15,56 @@ from gcnsynth.live.meters import Meters
 from gcnsynth.live.realtime import Gaps
 from gcnsynth.tables import Audio
 
+LEAD = 0.5  # of a period: it adds that much latency, and that much time to absorb a hiccup
+
 _WAIT_PERIODS, _LEAST_WAIT_S = 2, 0.01
 _LOAD_MEMORY_S = 0.5
 
 
 class Worker:
-    """`compute(frames, due)` runs once for each `fill`, unless the one before is still running."""
+    """Calls `compute(frames, moment)` for each buffer, at the moment that is `LEAD` before it."""
 
     def __init__(self, compute: Callable[[int, float], Audio], rate: int, meters: Meters) -> None:
         self._compute, self._rate, self._meters = compute, rate, meters
         self._jobs: queue.SimpleQueue[tuple[int, float]] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[Audio] = queue.SimpleQueue()
-        self._overdue = False
+        self._needed = threading.Event()  # the callback has come early
+        self._ordered = self._overdue = False
         self._overdue_ticks = 0
         self._failure: Exception | None = None
         self.gaps = Gaps()
         threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
+        meters = self._meters
         try:
             while True:
-                self._results.put(self._compute(*self._jobs.get()))
+                frames, moment = self._jobs.get()
+                self._needed.wait(moment - time.perf_counter())
+                begun, period_s = time.perf_counter(), frames / self._rate
+                self._results.put(self._compute(frames, moment))
+                load = (time.perf_counter() - begun) / period_s
+                meters.load += (load - meters.load) * min(1, period_s / _LOAD_MEMORY_S)
         except Exception as error:
             self._failure = error
 
     def fill(self, out: Audio, due: float) -> bool:
         """For the audio callback. It leaves `out` silent if the engine is late or has failed."""
-        begun, period_s = time.perf_counter(), len(out) / self._rate
-        if not self._overdue:
-            self._jobs.put((len(out), due))
-        try:
-            audio = self._results.get(
-                not self._overdue, max(_WAIT_PERIODS * period_s, _LEAST_WAIT_S)
-            )
-        except queue.Empty:
-            self._overdue = True
-            return False
-        self._overdue, self._overdue_ticks = False, 0
-        if len(audio) == len(out):  # a late buffer may be from before the period changed
-            out[:] = audio
-        load = (time.perf_counter() - begun) / period_s
-        self._meters.load += (load - self._meters.load) * min(1, period_s / _LOAD_MEMORY_S)
+        period_s = len(out) / self._rate
+        if self._ordered:
+            self._needed.set()
+            wait_s = 0 if self._overdue else max(_WAIT_PERIODS * period_s, _LEAST_WAIT_S)
+            try:
+                audio = self._results.get(timeout=wait_s)
+            except queue.Empty:
+                self._overdue = True
+                return False
+            self._overdue, self._overdue_ticks = False, 0
+            if len(audio) == len(out):  # JACK's period can change
+                out[:] = audio
+        self._needed.clear()
+        self._ordered = True
+        self._jobs.put((len(out), due + (1 - LEAD) * period_s))
         self.gaps.open(period_s)
         return True
 

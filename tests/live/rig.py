@@ -14,6 +14,8 @@ from collections import deque
 
 import numpy as np
 
+from gcnsynth.live.quiet import quiet
+
 PATIENCE_S = 90
 
 
@@ -57,7 +59,7 @@ class Server:
 
         def answers():
             assert self.process.poll() is None, "jackd does not start"
-            with contextlib.suppress(jack.JackOpenError):
+            with quiet(), contextlib.suppress(jack.JackOpenError):
                 return self.client("probe")
 
         until(answers, "jackd").close()

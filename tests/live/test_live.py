@@ -179,7 +179,7 @@ def test_a_stall_is_counted_and_latency_returns(live, server, recorder, keyboard
     assert command.interrupt() == 130
     assert int(re.findall(r"stopped; dropouts (\d+)", command.said)[0]) >= 1
     delays = onsets(recorder, [frame for frame, m in keyboard.sent if m == on(72)], 9000)
-    assert min(delay for delay in delays if delay) <= 2 * server.period + 96
+    assert min(delay for delay in delays if delay) <= 3 * server.period
 
 
 @pytest.mark.parametrize("server", [{"patient": False}], indirect=True)
