@@ -56,7 +56,9 @@ _FIX = "install ROCm's HIP runtime, 5.7 or later, or set ROCM_PATH to where it i
 class HipError(BackendError):
     """A HIP function has failed with `code`."""
 
-    code = 0
+    def __init__(self, message: str, code: int = 0) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class Hip:
@@ -79,9 +81,8 @@ class Hip:
         if os.getpid() != self._process:
             raise BackendError("HIP does not survive a fork: start workers with the 'spawn' method")
         if code := self._functions[name](*arguments):
-            error = HipError(f"{name} failed with {self._library.hipGetErrorName(code).decode()}")
-            error.code = code
-            raise error
+            cause = self._library.hipGetErrorName(code).decode()
+            raise HipError(f"{name} failed with {cause}", code)
 
     def get(self, name: str, *arguments: object) -> int:
         """Call a function whose first parameter receives a number, a handle or an address."""

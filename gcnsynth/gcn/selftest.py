@@ -17,6 +17,9 @@ from gcnsynth.tables import Audio, Tables
 
 AGREEMENT_DB = -70.0
 
+# Engines drop dead modes in groups of different size, which must not look like a faulty card.
+_SKIP = action.SKIP / 100
+
 
 def compare(audio: Audio, reference: Audio) -> str:
     """Say how well two recordings agree, or raise `BackendError` if they do not."""
@@ -67,7 +70,7 @@ class _Duet:
 
     def __init__(self, engine: Engine, reference: Engine, tables: Tables) -> None:
         self._engine, self._reference = engine, reference
-        self._action, self._rate = action.Action(tables), tables.rate
+        self._action, self._rate = action.Action(tables, _SKIP), tables.rate
         self._block = self._steps = 0
 
     def play(self, step: str, jobs: int, blocks: int) -> str:
