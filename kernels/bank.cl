@@ -85,15 +85,21 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const in
     }
 }
 
-// Runs all of `slots` in passes of even size, each compiled for its count.
+// Runs all of `slots` in passes of even size, each compiled for its count. Hammer blows are too
+// brief to be worth compiling for every count.
 INLINE void ring(const Bank *bank, SHARED Work *work, uint slots, const int drive)
 {
+    const bool brief = GPU ? false : drive == PUSH_XY;
     if (PASS * WIDTH < BANK_MODES) UNROLL for (int t = 0; t < BLOCK; t++) SUM(work, t) = 0;
     while (slots) {
         uint left = popcount(slots);
-        switch (left <= PASS ? left : left < 2 * PASS ? (left + 1) / 2 : PASS) {
-#define PASS_OF(count) case count: if (count <= PASS) ring_pass(bank, work, &slots, count, drive); break;
-            PASS_OF(1) PASS_OF(2) PASS_OF(3) PASS_OF(4) PASS_OF(5) PASS_OF(6) PASS_OF(7) PASS_OF(8)
+        uint even = left <= PASS ? left : left < 2 * PASS ? (left + 1) / 2 : PASS;
+        switch (brief ? (left < 4 ? 1 : 4) : even) {
+#define PASS_OF(count)                                                                            \
+        case count:                                                                               \
+            if (count <= PASS) ring_pass(bank, work, &slots, count, drive);                       \
+            break;
+        PASS_OF(1) PASS_OF(2) PASS_OF(3) PASS_OF(4) PASS_OF(5) PASS_OF(6) PASS_OF(7) PASS_OF(8)
         }
     }
 }
@@ -181,7 +187,8 @@ INLINE uint weed(const Bank *bank, SHARED Work *work, uint slots, float floor, f
         uint slot = take_slot(&slots);
         vec x = OWN(work->x, slot), y = OWN(work->y, slot), spring = LOAD(MODE(spring, slot));
         vec loss = max(1 - spring - damped_keep(bank, slot), 1e-6f);  // of energy, each sample
-        vec to_come = native_divide(spring * x * (x - y) + y * y, spring * (2 - 0.5f * spring) * loss);
+        vec to_come = native_divide(spring * x * (x - y) + y * y,
+                                    spring * (2 - 0.5f * spring) * loss);
         float sum = total(work, to_come);
         if (sum > floor * WIDTH) {
             alive |= 1u << slot;
@@ -229,7 +236,7 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
     // Keys rise along a bank, and those without dampers are the highest.
     const bool undamped = bank.tiles->damper[0] == CHANNEL_ZERO;
     __global const float *sector = input_sector(s, task->terms);
-    uint slots = slots_of(state.awake);
+    uint slots = slots_of(state.awake) & all_slots;
     for (uint i = 0; i < s->blocks; i++) {
         bank.frame = frame(s, i);
         vec block[VECS];

@@ -62,7 +62,8 @@ INLINE void run_control(const Stretch *s, __global const Event *events, uint cou
         }
         UNROLL for (int n = 0; n < NOISES; n++) {
             if (roots[n] <= 0) continue;
-            uint start = ((s->first_block + i) * BLOCK + n * NOISE_SAMPLES / NOISES) % NOISE_SAMPLES;
+            uint now = (s->first_block + i) * BLOCK;
+            uint start = (now + n * NOISE_SAMPLES / NOISES) % NOISE_SAMPLES;
             vec block[VECS];
             EACH_VEC(v) block[v] = roots[n] * roots[n] * LOAD(noise + start + v * WIDTH);
             write_block(s, ROW_NOISE + n, i, block);

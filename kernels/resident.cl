@@ -10,7 +10,8 @@
     INLINE uint name(__global uint *word)                                                         \
     {                                                                                             \
         uint value;                                                                               \
-        __asm__ volatile("ld.acquire." scope ".global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory"); \
+        __asm__ volatile("ld.acquire." scope ".global.u32 %0, [%1];"                             \
+                         : "=r"(value) : "l"(word) : "memory");                                   \
         return value;                                                                             \
     }
 ACQUIRE(read_device, "gpu")
@@ -79,11 +80,13 @@ INLINE bool roll_call(__global Sync *sync, uint launch, uint *goal, __local uint
 }
 
 // The next job, or one without blocks when it is time to leave.
-INLINE Job next_job(__global Mailbox *mailbox, uint completed, ulong born, uint idle_ns, uint life_ns)
+INLINE Job next_job(__global Mailbox *mailbox, uint completed, ulong born, uint idle_ns,
+                    uint life_ns)
 {
     for (ulong start = nanoseconds(), now = start;
          now - start < idle_ns && now - born < life_ns; now = nanoseconds()) {
-        if (read_host(&mailbox->submitted) != completed) return mailbox->jobs[completed % JOB_SLOTS];
+        if (read_host(&mailbox->submitted) != completed)
+            return mailbox->jobs[completed % JOB_SLOTS];
         if (read_host(&mailbox->stop)) break;
     }
     return (Job){0};
@@ -115,15 +118,16 @@ void stay_resident(__global Header *arena, __global Mailbox *mailbox, uint launc
         if (leading) {
             if (leader) sync->job = next_job(mailbox, completed, born, idle_ns, life_ns);
             barrier(CLK_GLOBAL_MEM_FENCE);
-            __global uint4 *posted = (__global uint4 *)job_slot(mailbox, sync->job.slot, slot_bytes);
+            __global uint4 *posted =
+                (__global uint4 *)job_slot(mailbox, sync->job.slot, slot_bytes);
             uint count = (sync->job.events * sizeof(Event) + 15) / 16;
             for (uint n = thread; n < count; n += WARPS * WIDTH) events[n] = posted[n];
         }
         if (!meet_all(sync, &goal, failed)) break;
         Job job = sync->job;
         if (!job.blocks) break;
-        __global float *audio =
-            (__global float *)(job_slot(mailbox, job.slot, slot_bytes) + JOB_EVENTS * sizeof(Event));
+        __global Event *slot = (__global Event *)job_slot(mailbox, job.slot, slot_bytes);
+        __global float *audio = (__global float *)(slot + JOB_EVENTS);
         uint rounds = (job.blocks - 1) / arena->stretch + arena->stages;
         for (uint round = 0; going && round < rounds; round++) {
             run_round(arena, work + warp, job, round, warp * groups + get_group_id(0),

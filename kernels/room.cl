@@ -2,9 +2,11 @@
 // Every line is longer than a block, so the samples of a block do not depend on each other.
 
 // Element n of an aligned array, read so that four neighbours cost a GPU one load.
-#define FOURS(type, array, n) PASTE(pick_, type)(((__global const type##4 *)(array))[(n) / 4], (n) % 4)
+#define FOURS(type, array, n) \
+    PASTE(pick_, type)(((__global const type##4 *)(array))[(n) / 4], (n) % 4)
 #define PICK(type) \
-    INLINE type pick_##type(type##4 v, int n) { return n == 0 ? v.x : n == 1 ? v.y : n == 2 ? v.z : v.w; }
+    INLINE type pick_##type(type##4 v, int n) \
+    { return n == 0 ? v.x : n == 1 ? v.y : n == 2 ? v.z : v.w; }
 PICK(float)
 PICK(uint)
 
@@ -76,7 +78,8 @@ INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audi
         gather(s, work->terms + s->task.terms, s->task.terms, i, 1, right);
         float2 touched = touch(s, sector, i + 1);
         __global const float *next = own_line + ((now + ahead) & (length - 1));
-        float4 more = GPU ? (float4)(next[0], next[SECTOR], next[2 * SECTOR], next[3 * SECTOR]) : (float4)0;
+        float4 more = 0;
+        if (GPU) more = (float4)(next[0], next[SECTOR], next[2 * SECTOR], next[3 * SECTOR]);
         // The usual rates get a copy in which the taps' addresses are constants.
         if (spacing == 1) reverberate(room, lines, now, open, 1, left, right);
         else if (spacing) reverberate(room, lines, now, open, spacing, left, right);

@@ -14,11 +14,13 @@ _FIXES = {
 }
 
 
-def _opencl(kind: str, tables: Tables, request: Request) -> Engine:
+def _opencl(kind: str, tables: Tables, request: Request, *, cards_only: bool = False) -> Engine:
     from gcnsynth.backends.opencl import launches, nvidia, program
 
     failure = BackendError(f"no OpenCL {kind.upper()} device was found: {_FIXES[kind]}")
     for device in program.find_devices(kind):
+        if cards_only and device.host_unified_memory:
+            continue
         shape = program.shape_for(device)
         resident = shape.nvidia and not request.crowd
         try:
@@ -50,8 +52,14 @@ def _auto(tables: Tables, request: Request) -> Engine:
         with suppress(BackendError):
             return _gcn(tables, request, tested_only=True)
     with suppress(BackendError):
-        return _opencl("gpu", tables, request)
-    return _opencl("cpu", tables, request)
+        return _opencl("gpu", tables, request, cards_only=True)
+    # A GPU inside the processor has too few workers to be expected to beat its cores.
+    try:
+        return _opencl("cpu", tables, request)
+    except BackendError:
+        with suppress(BackendError):
+            return _opencl("gpu", tables, request)
+        raise
 
 
 _OPENERS: dict[str, Callable[[Tables, Request], Engine]] = {

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """List what there is. A kind that is missing gets its fix instead, and is no failure."""
     _section("Compute (--backend)", _compute)
+    _section("AMD cards (--backend gcn)", _cards)
     _section("Audio (--audio)", _audio)
     for name, system in SYSTEMS.items():
         _section(f"MIDI (--midi, with --midi-api {name})", partial(_midi, system))
@@ -47,6 +48,12 @@ def _compute() -> list[str]:
         for kind in ("gpu", "cpu")
         for device in find_devices(kind)
     ] or ["there is no OpenCL device: install your graphics card's OpenCL driver, or PoCL"]
+
+
+def _cards() -> list[str]:
+    from gcnsynth.gcn.cards import find_cards, refusal
+
+    return [refusal(card) or f"{card.name} ({card.target})" for card in find_cards()]
 
 
 def _audio() -> list[str]:
