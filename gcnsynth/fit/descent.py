@@ -12,10 +12,12 @@ from gcnsynth.preset import Preset
 
 _NUDGE = 1.0  # steps: wide enough to see past the jitter of beats
 _MOST_MOVE = 4.0  # steps at a time
-_RESTRAINT = 0.002  # against moving away from the start, for a whole keyboard of notes
+_RESTRAINT = 0.004  # against moving away from the start, for a whole keyboard of notes
 _WHOLE_KEYBOARD = 30
 _DAMPINGS = 0.002, 0.01, 0.05, 0.25
 _TURNS = ~Part.LEVELS, Part.STRINGS, Part.HAMMER, Part.LEVELS, ~Part.LEVELS
+_LEAPING = "tuning.unison_cents", "strings.sideways_cents", "hammer.tilt"
+_LEAPS = -4, -2, 2, 4  # steps
 _HELD = 1e6  # a damping
 
 
@@ -44,6 +46,18 @@ class Descent:
                 if self._cost(there, found, misfit) < self._cost(here, errors, misfit):
                     sketch, errors = trial, found
                     break
+        return sketch
+
+    def leapt(self, sketch: Sketch, misfit: Misfit) -> Sketch:
+        """The best of some long moves. Deep beats look alike, so no slope leads out of them."""
+
+        def cost(trial: Sketch) -> float:
+            return self._cost(_read(trial.preset), misfit.errors(trial), misfit)
+
+        for knob in (knob for knob in KNOBS if knob.name in _LEAPING):
+            moved = ((knob.read(sketch.preset) + leap).clip(*knob.bounds) for leap in _LEAPS)
+            presets = (knob.write(sketch.preset, points, digits=3) for points in moved)
+            sketch = min([sketch, *(sketch.changed(p, knob.parts) for p in presets)], key=cost)
         return sketch
 
     def _cost(self, steps: Real, errors: Real, misfit: Misfit) -> float:

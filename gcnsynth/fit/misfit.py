@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gcnsynth.fit import contact
+from gcnsynth.fit.contrast import LOUD, SOFT, Contrast
 from gcnsynth.fit.envelope import BAND_ERBS, TIME_EDGES_S
 from gcnsynth.fit.measure import DECAY_PARTIALS, LEVEL_PARTIALS
 from gcnsynth.fit.notes import Notes, Strike
@@ -15,14 +16,10 @@ from gcnsynth.model.modes import Real
 
 Columns = dict[str, Real]  # each is (strikes, values), on its feature's scale, NaN where unknown
 
-SOFT, LOUD = 45, 120  # the velocities between which brightening is taken
-BRIGHTENING_KEYS = range(21, 58)
-
 _SCALES = {name: FEATURES[name] for name in FEATURES if name not in ("cents", "B")} | {
     "level_db": Feature("dB", 0.0, 3.0),
     "contact_ms": Feature("log2", 0.0, 0.25),
 }
-_BRIGHTENING = Feature("log2", 0.0, 0.1)
 _WIDTHS = {
     "partials_db": LEVEL_PARTIALS,
     "partial_early_db_s": DECAY_PARTIALS,
@@ -40,6 +37,7 @@ _SAY = {
     "noise_db": 0.6,
     "centroid_hz": 0.7,
     "contact_ms": 1.5,
+    "contrast": 2.0,
 }
 
 
@@ -122,21 +120,19 @@ class Misfit:
         envelope = np.fmax(self._corrections["envelope_db"](now["envelope_db"]), FLOOR_DB)
         weights["envelope_db"] *= np.nan_to_num(cell_weights(envelope, self._goal["envelope_db"]))
         # Each note has the same say in a feature, however many values it has.
-        shares = [
-            (weights[name] / weights[name].sum(axis=1, keepdims=True).clip(1e-9))[known]
+        shares = {
+            name: (weights[name] / weights[name].sum(axis=1, keepdims=True).clip(1e-9))[known]
             for name, known in self._known.items()
-        ]
+        }
+        self._contrast = Contrast(strikes, self._goal["partials_db"], brightening)
+        shares |= self._contrast.shares
         rows = [np.nonzero(known)[0] for known in self._known.values()]
-        ends = np.isin(keys, BRIGHTENING_KEYS) & bool(brightening)
-        self._soft, self._loud = (np.flatnonzero(ends & (velocities == v)) for v in (SOFT, LOUD))
-        self._rise = np.log2(brightening or 1)
-        shares.append(np.ones(len(self._soft)))
-        self.keys = keys[np.concatenate([*rows, self._soft])].astype(float)
-        named = list(zip([*_SCALES, "brightening"], shares, strict=True))
-        self._shares = np.concatenate([_SAY.get(n, 1) * s / max(s.sum(), 1e-9) for n, s in named])
-        self._knees = np.concatenate(
-            [np.full(len(s), _ENVELOPE_KNEE if n == "envelope_db" else _KNEE) for n, s in named]
+        self.keys = keys[np.concatenate([*rows, *self._contrast.rows.values()])].astype(float)
+        self._shares = np.concatenate(
+            [_SAY.get(name, 1) * share / max(share.sum(), 1e-9) for name, share in shares.items()]
         )
+        knees = [_ENVELOPE_KNEE if name == "envelope_db" else _KNEE for name in shares]
+        self._knees = np.repeat(knees, [len(share) for share in shares.values()])
 
     def errors(self, sketch: Sketch) -> Real:
         """One for each of `keys`."""
@@ -147,9 +143,7 @@ class Misfit:
             if name in _FLOORED:
                 gap = np.where(goal <= FLOOR_DB, np.maximum(gap, 0), np.maximum(gap, -30))
             errors.append(gap[known] / _SCALES[name].real)
-        centroid = columns["centroid_hz"][:, 0]
-        rise = centroid[self._loud] - centroid[self._soft]
-        errors.append(np.minimum(rise - self._rise, 0) / _BRIGHTENING.real)
+        errors += self._contrast.errors(columns["partials_db"], columns["centroid_hz"][:, 0])
         return np.nan_to_num(np.concatenate(errors))
 
     def cost(self, errors: Real) -> float:

@@ -1,6 +1,6 @@
 """The whole fit: tune, then take turns at rendering the notes and improving their sketch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gcnsynth import preset as presets
 from gcnsynth.fit.audition import measured
@@ -9,11 +9,11 @@ from gcnsynth.fit.loudness import matched
 from gcnsynth.fit.misfit import Misfit, probes
 from gcnsynth.fit.notes import Notes, Report, quiet
 from gcnsynth.fit.score import Comparison, compare
-from gcnsynth.fit.sketch import Sketch
+from gcnsynth.fit.sketch import Part, Sketch
 from gcnsynth.fit.tuning import tuned
 from gcnsynth.preset import Preset
 
-_DESCENTS = 2  # in each round
+_DESCENTS = 3  # in each round
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,21 @@ def fit(
         misfit = Misfit(goal, sketch, trials[-1].notes, brightening)
         for done in range(_DESCENTS):
             report(f"round {number} of {rounds}: adjusting", done / _DESCENTS)
+            # Another specimen each time, or the curves would bend to suit one's accidents.
+            is_last = number == rounds and done == _DESCENTS - 1
+            seed = start.seed ^ (0 if is_last else number * _DESCENTS + done)
+            sketch = _specimen(sketch, seed)
+            if done == 1:
+                sketch = descent.leapt(sketch, misfit)
             sketch = descent.improved(sketch, misfit)
+        sketch = _specimen(sketch, start.seed)
         trials.append(trial(sketch.preset, f"round {number} of {rounds}: playing"))
 
     # Brightening is asked for at the score's expense, so then the score cannot choose.
     best = trials[-1] if brightening else min([before, *trials], key=lambda t: t.comparison.score)
     report("matching loudness", 0)
     return before, Trial(matched(best.preset, presets.load(), backend), best.notes, best.comparison)
+
+
+def _specimen(sketch: Sketch, seed: int) -> Sketch:
+    return sketch.changed(replace(sketch.preset, seed=seed), ~Part.LEVELS)
