@@ -17,7 +17,7 @@ _FIXES = {
 def _opencl(kind: str, tables: Tables, request: Request, *, cards_only: bool = False) -> Engine:
     from gcnsynth.backends.opencl import launches, nvidia, program
 
-    failure = BackendError(f"no OpenCL {kind.upper()} device was found: {_FIXES[kind]}")
+    failure = f"no OpenCL {kind.upper()} device was found: {_FIXES[kind]}"
     for device in program.find_devices(kind):
         if cards_only and device.host_unified_memory:
             continue
@@ -27,8 +27,8 @@ def _opencl(kind: str, tables: Tables, request: Request, *, cards_only: bool = F
             engine = nvidia.NvidiaEngine if resident else launches.LaunchEngine
             return engine(device, shape, tables, request)
         except BackendError as error:
-            failure = error
-    raise failure
+            failure = str(error)
+    raise BackendError(failure)
 
 
 def _gcn(tables: Tables, request: Request, *, tested_only: bool = False) -> Engine:

@@ -1,6 +1,7 @@
 """The OpenCL kernel against the float64 model, in each of its builds."""
 
 import functools
+import time
 from contextlib import closing
 
 import numpy as np
@@ -20,6 +21,7 @@ from playing import (
 
 from gcnsynth.backends.choice import open_engine
 from gcnsynth.backends.engine import Request
+from gcnsynth.backends.mailbox import ResidentEngine
 from gcnsynth.backends.opencl.launches import LaunchEngine
 from gcnsynth.backends.opencl.program import Shape, find_devices
 from gcnsynth.sound import Sound
@@ -111,3 +113,16 @@ def test_the_block_counter_may_wrap(backend):
     late["block"] -= np.uint32(1024)  # whole periods of the noise and the room's rings
     wrapped = play(backend, tables, late, BLOCKS, first=2**32 - 1024)
     assert np.array_equal(wrapped, play(backend, tables, events, BLOCKS))
+
+
+def test_a_resident_kernel_leaves_when_the_host_falls_silent(gpu):
+    tables, events, _ = scene()
+    with closing(open_engine("gpu", tables)) as engine:
+        if not isinstance(engine, ResidentEngine):
+            pytest.skip("this GPU gets plain launches")
+        run(engine, events, 10)
+        deadline = time.monotonic() + 30
+        while engine._running():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        assert run(engine, events, 10, first=10).any()

@@ -1,0 +1,83 @@
+"""Paces `Synth.process(32)` through a storm in real time, beside an empty loop in another process.
+Then, on NVIDIA, times how soon the card is free after `kill -9` of a playing host.
+
+python benchmarks/block_latency.py --seconds 300
+"""
+
+import argparse
+import gc
+import multiprocessing
+import shutil
+import subprocess
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+from gcnsynth import Synth, bench
+
+FRAMES, RATE = 32, 48000
+BUDGET_S = FRAMES / RATE
+SPAWN = multiprocessing.get_context("spawn")
+
+
+def paced_from(start, seconds, synth=None):
+    gc.freeze()
+    time.sleep(max(0, start - time.time()))
+    return bench.paced(synth, FRAMES, seconds, RATE)
+
+
+def play_on(backend, playing):
+    with Synth(backend=backend) as synth:
+        synth.process(RATE)
+        playing.set()
+        bench.paced(synth, FRAMES, 60, RATE)
+
+
+def used_megabytes():
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return int(subprocess.check_output(query).split()[0])
+
+
+def time_a_kill(backend):
+    before, playing = used_megabytes(), SPAWN.Event()
+    host = SPAWN.Process(target=play_on, args=(backend, playing))
+    host.start()
+    playing.wait(120)
+    time.sleep(0.5)
+    held, start = used_megabytes() - before, time.perf_counter()
+    host.kill()
+    while used_megabytes() > before + held / 10 and time.perf_counter() - start < 10:
+        pass
+    print(f"after kill -9, its {held} MB were free in {time.perf_counter() - start:.2f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--backend", default="gpu")
+    args = parser.parse_args()
+    with Synth(backend=args.backend) as synth, ProcessPoolExecutor(1, SPAWN) as pool:
+        pool.submit(time.time).result()
+        bench.paced(synth, FRAMES, 1, RATE)
+        start = time.time() + 0.05
+        empty = pool.submit(paced_from, start, args.seconds)
+        times = paced_from(start, args.seconds, synth)
+        print(synth.device)
+    median, high = 1e6 * np.percentile(times[:, 0], [50, 99.9])
+    print(f"process(32): median {median:.0f} us (target 60), 99.9 % {high:.0f} us (target 150)")
+    for name, run in ("synth", times), ("empty loop", empty.result()):
+        late = np.flatnonzero(run[:, 1] > BUDGET_S)
+        bursts = late[np.diff(late, prepend=-2) > 1]
+        print(f"{name}: {len(late)} of {len(run)} blocks late, in {len(bursts)} bursts")
+        for block in bursts[:20]:
+            inside, overall = 1e6 * run[block]
+            print(
+                f"  at {block * BUDGET_S:7.3f} s: {overall:.0f} us, {inside:.0f} of them in process"
+            )
+    if shutil.which("nvidia-smi"):
+        time_a_kill(args.backend)
+
+
+if __name__ == "__main__":
+    main()
