@@ -8,7 +8,7 @@ NO_SOUND_DEVICE := 3
 demo: .venv/installed
 	@$(BIN)/gcnsynth play demos/moonlight.mid; status=$$?; \
 	[ $$status = $(NO_SOUND_DEVICE) ] || exit $$status; \
-	$(BIN)/gcnsynth render demos/moonlight.mid -o moonlight.wav
+	$(BIN)/gcnsynth render demos/moonlight.mid -o moonlight.wav && echo "The demo is in moonlight.wav"
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile

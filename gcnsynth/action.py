@@ -7,13 +7,16 @@ import numpy as np
 
 from gcnsynth import layout
 from gcnsynth.layout import BLOCK, CHANNEL_FLOOR, CHANNEL_KEY, CHANNELS, KEYS, LOWEST_KEY
+from gcnsynth.midi import protocol
 from gcnsynth.tables import Tables
 
 Message = tuple[int, int, int, int]  # frame, status, data 1, data 2
 
-NOTE_OFF, NOTE_ON, CONTROL = 0x80, 0x90, 0xB0
-VOLUME, EXPRESSION, SUSTAIN, SOSTENUTO, SOFT, FINE_VELOCITY = 7, 11, 64, 66, 67, 88
-ALL_SOUND_OFF, RESET_CONTROLLERS, ALL_NOTES_OFF = 120, 121, 123
+CONTROL = protocol.CONTROL_CHANGE
+NOTE_OFF, NOTE_ON, FINE_VELOCITY = protocol.NOTE_OFF, protocol.NOTE_ON, protocol.VELOCITY_PREFIX
+SUSTAIN, SOSTENUTO, SOFT = protocol.PEDALS
+ALL_SOUND_OFF, RESET_CONTROLLERS, ALL_NOTES_OFF = protocol.CHANNEL_MODES[:3]
+VOLUME, EXPRESSION = 7, 11
 SILENT_VELOCITY = 1
 
 # A mode sleeps when what it has still to give is this part of its note's energy.
@@ -48,7 +51,7 @@ class Action:
         self._pedal_step = block_s / float(touch["pedal_travel_s"])
         self._shifted = float(touch["shift_speed"]), float(touch["shift_stiffness"])
 
-        # An event replaces an earlier one for the same block and channel, which bounds their number.
+        # An event replaces any earlier one for its block and channel, which bounds their number.
         self._events: dict[int, bytes] = {}
         self._holders = [0] * KEYS  # a bit for each MIDI channel
         self._caught: set[int] = set()  # by the sostenuto
@@ -61,7 +64,9 @@ class Action:
         self._body_floor = 0, 0.0
         self._noise_level = [(-1, 0.0)] * layout.NOISES
         self._hushed = False
-        self._volume = self._expression = 1.0
+        self._volume, self._expression = [1.0] * 16, [1.0] * 16
+        self._playing: set[int] = set()  # the channels that have had a note
+        self._gain = 1.0
         self.gains: list[
             tuple[int, float]
         ] = []  # block and new output gain, for the caller to take
@@ -95,6 +100,9 @@ class Action:
         block, events = frame // BLOCK, self._events
         place, number = block << _CHANNEL_BITS, block & 0xFFFFFFFF
         self._holders[key] |= 1 << channel
+        if channel not in self._playing:
+            self._playing.add(channel)
+            self._set_gain(block, channel)
         events[place + CHANNEL_KEY + key] = _pack(number, CHANNEL_KEY + key, 1.0, 1.0, 0.0)
         speed = self._speed[velocity]
         if fine := self._fine[channel]:
@@ -141,12 +149,14 @@ class Action:
         elif number == FINE_VELOCITY:
             self._fine[channel] = value
         elif number == VOLUME:  # 100 is where General MIDI starts
-            self._set_gain(block, min(value / 100, 1), self._expression)
+            self._volume[channel] = min(value / 100, 1)
+            self._set_gain(block, channel)
         elif number == EXPRESSION:
-            self._set_gain(block, self._volume, value / 127)
+            self._expression[channel] = value / 127
+            self._set_gain(block, channel)
         elif number == RESET_CONTROLLERS:
-            self._fine[channel] = 0
-            self._set_gain(block, self._volume, 1)
+            self._fine[channel], self._expression[channel] = 0, 1.0
+            self._set_gain(block, channel)
             for pedal in self._pedals:
                 self._pedal(block, channel, pedal, 0)
         elif number >= ALL_NOTES_OFF or number == ALL_SOUND_OFF:  # mode changes end notes too
@@ -156,10 +166,12 @@ class Action:
                 self._hushed = True
                 self._emit(block, layout.CHANNEL_HUSH, 0, 1, self._block_s / _HUSH_S)
 
-    def _set_gain(self, block: int, volume: float, expression: float) -> None:
-        if (volume, expression) != (self._volume, self._expression):
-            self._volume, self._expression = volume, expression
-            self.gains.append((block, (volume * expression) ** 2))
+    def _set_gain(self, block: int, channel: int) -> None:
+        """The loudest channel that plays sets the level, so an unused one mutes nothing."""
+        gain = max(self._volume[n] * self._expression[n] for n in self._playing or [channel]) ** 2
+        if gain != self._gain:
+            self._gain = gain
+            self.gains.append((block, gain))
 
     def _pedal(self, block: int, channel: int, number: int, value: int) -> None:
         self._pedals[number][channel] = value

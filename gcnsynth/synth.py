@@ -70,7 +70,7 @@ class Synth:
         frame = self._now + int(offset) * self._oversampling
         if self._waiting and frame < self._waiting[-1][0]:
             self._sorted = False
-        self._waiting.append((frame, status, data1, data2))
+        self._waiting.append((frame, int(status), int(data1), int(data2)))
 
     def process(self, frames: int) -> Audio:
         """The next frames, as float32 of shape (frames, 2)."""

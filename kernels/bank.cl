@@ -247,11 +247,11 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
             if (struck | state.flying) driven = all_slots, state.squaring = task->phantom > 0;
         } else {
             if (task->kind == KIND_STRUCK) {
-                if (gather(s, work->terms, terms, i, 1, block)) driven = all_slots;
+                if (gather(s, work, 0, terms, i, 1, block)) driven = all_slots;
             } else {
                 bool all_open = undamped || bank.frame[CHANNEL_SUSTAIN] > 0;
                 uint open = all_open ? all_slots : open_slots(&bank, work, task->modes);
-                if (open && gather(s, work->terms, terms, i, GPU ? 2 : 1, block)) driven = open;
+                if (open && gather(s, work, 0, terms, i, GPU ? 2 : 1, block)) driven = open;
             }
             if (driven) {
                 EACH_VEC(v) OWN(work->input, v) = block[v];

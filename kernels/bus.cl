@@ -53,31 +53,33 @@ INLINE uint list_terms(const Stretch *s, SHARED Work *work, uint from, uint to)
         __global const uint *flags = flag(s, term.row, 0);
         uint any_set = 0;
         UNROLL_LOADS for (size_t i = from; i < to; i++) any_set |= flags[i];
-        work->terms[n] = (Term){any_set ? term.row : ~0u, term.weight};
+        work->rows[n] = any_set ? term.row : USHRT_MAX, work->weights[n] = term.weight;
     }
     meet();
     uint count = 0;
     for (uint n = 0; n < s->task.terms; n++) {
-        Term term = work->terms[n];
+        Term term = {work->rows[n], work->weights[n]};
         meet();
-        if (term.row != ~0u) work->terms[count++] = term;
+        if (term.row != USHRT_MAX)
+            work->rows[count] = term.row, work->weights[count++] = term.weight;
     }
     meet();
     return count;
 }
 
-// Block i of the weighted sum of `count` terms, in their order. Returns whether any sounded.
+// Block i of the weighted sum of listed terms [from, to), in order. Returns whether any sounded.
 // With `batch` over 1, so many terms are loaded at once, stale or not: a GPU drops stale samples
 // sooner than it would learn the flag.
-INLINE bool gather(const Stretch *s, SHARED const Term *terms, uint count, uint i,
+INLINE bool gather(const Stretch *s, SHARED Work *work, uint from, uint to, uint i,
                    const int batch, vec *block)
 {
     uint any_set = 0;
     EACH_VEC(v) block[v] = 0;
-    _Pragma("unroll 1") for (uint first = 0; first < count; first += batch)
+    _Pragma("unroll 1") for (uint first = from; first < to; first += batch)
         UNROLL for (int n = 0; n < batch; n++) {
-            Term term = terms[min(first + n, count - 1)];
-            uint set = *flag(s, term.row, i) & (first + n < count);
+            uint place = min(first + n, to - 1);
+            Term term = {work->rows[place], work->weights[place]};
+            uint set = *flag(s, term.row, i) & (first + n < to);
             any_set |= set;
             if (batch > 1 || set) EACH_VEC(v) {
                 vec loaded = LOAD(samples(s, term.row, i) + v * WIDTH);
@@ -108,7 +110,7 @@ INLINE void run_mix(const Stretch *s, SHARED Work *work)
     const uint terms = list_terms(s, work, from, to);
     for (uint i = from; terms && i < to; i++) {
         vec block[VECS];
-        if (gather(s, work->terms, terms, i, GPU ? 6 : 1, block))
+        if (gather(s, work, 0, terms, i, GPU ? 6 : 1, block))
             write_block(s, s->task.row, i, block);
     }
 }

@@ -22,12 +22,14 @@ typedef float vec;
 #define LOAD(p) ((p)[LANE])
 #define STORE(p, v) ((p)[LANE] = (v))
 
+// Four of these must fit the 48 KiB that a group may have on NVIDIA.
 // The padding of `sums` spreads a column over all banks of local memory.
 typedef struct __attribute__((aligned(16))) {
     float sums[BLOCK][WIDTH + 4];
     float input[BLOCK + RUN];
     float x[BANK_MODES], y[BANK_MODES];
-    Term terms[TASK_TERMS];
+    float weights[TASK_TERMS];
+    ushort rows[TASK_TERMS];
 } Work;
 #define SUM(work, t) ((work)->sums[t][LANE])
 
@@ -86,7 +88,8 @@ typedef vec __attribute__((aligned(4))) loose_vec;
 typedef struct {
     vec sums[BLOCK];
     float x[BANK_MODES], y[BANK_MODES], input[BLOCK + RUN];
-    Term terms[TASK_TERMS];
+    float weights[TASK_TERMS];
+    ushort rows[TASK_TERMS];
 } Work;
 #define SUM(work, t) ((work)->sums[t])
 

@@ -6,6 +6,8 @@
 #define MOST_POLLS (1u << 23)
 #define ROLL_CALL_NS 2000000
 
+typedef char work_fits_local_memory[WARPS * sizeof(Work) + 16 <= 48 * 1024 ? 1 : -1];
+
 #define ACQUIRE(name, scope)                                                                      \
     INLINE uint name(__global uint *word)                                                         \
     {                                                                                             \

@@ -64,7 +64,8 @@ INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audi
     __global float *lines = AT(float, lines);
     const uint spacing = room->length ? room->spacing : 0;
     __global const float *sector = input_sector(s, 2 * s->task.terms);
-    for (uint n = LANE; n < 2 * s->task.terms; n += THREADS) work->terms[n] = s->terms[n];
+    for (uint n = LANE; n < 2 * s->task.terms; n += THREADS)
+        work->rows[n] = s->terms[n].row, work->weights[n] = s->terms[n].weight;
     meet();
     // Two lanes share the touching of each line.
     const uint line = LANE / 2 % ROOM_LINES, length = max(room->length, 1u);
@@ -74,8 +75,8 @@ INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audi
         uint now = (s->first_block + i) * BLOCK;
         vec left[VECS], right[VECS];
         float open = 1 - frame(s, i)[CHANNEL_HUSH];
-        gather(s, work->terms, s->task.terms, i, 1, left);
-        gather(s, work->terms + s->task.terms, s->task.terms, i, 1, right);
+        gather(s, work, 0, s->task.terms, i, 1, left);
+        gather(s, work, s->task.terms, 2 * s->task.terms, i, 1, right);
         float2 touched = touch(s, sector, i + 1);
         __global const float *next = own_line + ((now + ahead) & (length - 1));
         float4 more = 0;

@@ -22,12 +22,13 @@ def _opencl(kind: str, tables: Tables, request: Request, *, cards_only: bool = F
         if cards_only and device.host_unified_memory:
             continue
         shape = program.shape_for(device)
-        resident = shape.nvidia and not request.crowd
-        try:
-            engine = nvidia.NvidiaEngine if resident else launches.LaunchEngine
-            return engine(device, shape, tables, request)
-        except BackendError as error:
-            failure = str(error)
+        # Plain launches serve a card that refuses the resident kernel. `Engine.device` says which.
+        resident = [nvidia.NvidiaEngine] if shape.nvidia and not request.crowd else []
+        for engine in *resident, launches.LaunchEngine:
+            try:
+                return engine(device, shape, tables, request)
+            except BackendError as error:
+                failure = str(error)
     raise BackendError(failure)
 
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 
-from gcnsynth.errors import BackendError, GcnsynthError
+from gcnsynth.errors import GcnsynthError
 from gcnsynth.live.audio import LIVE_BUFFER, AudioRequest, audio_devices
 from gcnsynth.live.ports import SYSTEMS, MidiSystem
 from gcnsynth.midi import plain_text
@@ -38,10 +38,8 @@ def _section(heading: str, find: Callable[[], list[str]]) -> None:
 
 
 def _compute() -> list[str]:
-    try:
-        from gcnsynth.backends.opencl.program import find_devices
-    except (ImportError, OSError) as error:
-        raise BackendError(f"pyopencl cannot be loaded ({error}): install it again") from error
+    from gcnsynth.backends.opencl.program import find_devices
+
     return [
         f"{kind}: {device.name.strip()} ({device.platform.name}), "
         f"{device.max_compute_units} compute units"

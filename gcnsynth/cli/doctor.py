@@ -100,8 +100,10 @@ def _open(backend: str) -> Pipeline:
 def _has_no_device(backend: str) -> bool:
     if backend not in ("cpu", "gpu"):
         return False
-    from gcnsynth.backends.opencl.program import find_devices
-
+    try:
+        from gcnsynth.backends.opencl.program import find_devices
+    except BackendError:
+        return True
     return not find_devices(backend)
 
 
@@ -131,13 +133,10 @@ def check_note(backend: str) -> Findings:
     except BackendError as error:
         yield Verdict.MISSING if _has_no_device(backend) else Verdict.FAILED, str(error)
         return
-    except ImportError as error:
-        yield Verdict.MISSING, f"a library cannot be loaded ({error}): install gcnsynth again"
-        return
     audio, reference = _play(pipeline), None
     remarks = [judge_note(audio, pipeline.tables.rate)]
     if backend != "cpu":
-        with suppress(BackendError, ImportError):  # Its own check reports that.
+        with suppress(BackendError):  # Its own check reports that.
             reference = _play(_open("cpu"))
     if reference is not None:
         remarks.append(compare(audio, reference))

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -44,5 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except GcnsynthError as error:
         say(str(error))
         return 1
+    except BrokenPipeError:  # The reader has what it wanted. Python's last flush must not fail.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -76,6 +76,8 @@ def _output_folder(args: argparse.Namespace) -> Path:
         raise OptionError("standard input cannot be part of a batch: give it alone, with -o FILE")
     if args.plot:
         raise OptionError("--plot draws one file, not a batch")
+    if args.output is None and type_of(Path(args.inputs[-1])):
+        raise OptionError(f"to name the output, write -o {args.inputs[-1]}")
     if args.output in (None, "-"):
         raise OptionError("a batch needs a folder for its files: give -o DIR/")
     folder = Path(args.output)

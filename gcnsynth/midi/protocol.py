@@ -1,4 +1,6 @@
-"""The numbers of the MIDI 1.0 protocol that the reader uses."""
+"""The numbers of the MIDI 1.0 protocol that the reader and the action use."""
+
+from gcnsynth import layout
 
 NOTE_OFF = 0x80
 NOTE_ON = 0x90
@@ -17,5 +19,5 @@ PEDALS = (64, 66, 67)  # sustain, sostenuto, una corda
 VELOCITY_PREFIX = 88
 CHANNEL_MODES = (120, 121, 123, 124, 125, 126, 127)  # sound off, reset, and the notes-off family
 
-LOWEST_KEY = 21
-HIGHEST_KEY = 108
+LOWEST_KEY = layout.LOWEST_KEY
+HIGHEST_KEY = LOWEST_KEY + layout.KEYS - 1

@@ -15,7 +15,7 @@ from gcnsynth.midi.tracks import TrackReader
 _LONGEST_TITLE = 256  # bytes
 
 
-def read_smf(data: bytes, encoding: str = "latin-1") -> Recording:
+def read_smf(data: bytes, encoding: str = "utf-8") -> Recording:
     """Read a whole file, whose text is in `encoding`."""
     if len(data) > MAX_BYTES:
         raise MidiError(f"larger than the limit of {MAX_BYTES >> 20} MiB")

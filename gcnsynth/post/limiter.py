@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Audio
@@ -25,7 +26,7 @@ class Limiter:
         self._step = 2.0 ** round(math.log2(_RECOVERY_PER_S / rate))
         self._open = float(np.float32(1 / THRESHOLD))
         self._room = self._open
-        self._ramp = np.zeros(0)
+        self._ramp: NDArray[np.floating] = np.zeros(0)
         self.peak = 0.0  # of the last chunk, before limiting
         self.reduction_db = 0.0  # the most so far
 

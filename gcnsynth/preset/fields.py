@@ -60,7 +60,7 @@ class Rule:
 
     def _number(self, value: object) -> float:
         kinds = (int, np.integer) if self.whole else (int, float, np.integer, np.floating)
-        allowed = f"a {'whole ' * self.whole}number from {self.low:.10g} to {self.high:.10g}"
+        allowed = f"a {'whole ' * self.whole}number from {self.low} to {self.high}"
         if isinstance(value, bool) or not isinstance(value, kinds):
             raise ValueError(f"{value!r} is not {allowed}")
         if not self.low <= value <= self.high:

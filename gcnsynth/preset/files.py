@@ -38,7 +38,7 @@ def load(source: PresetSource = DEFAULT, settings: Mapping[str, object] | None =
         values = _checked(tomllib.loads(dump(source)), "the preset", Path())
     else:
         values = _read(_find(source, Path()), ())
-    values |= _checked(settings or {}, "--set", Path())
+    values |= _checked(settings or {}, "setting", Path())
     parts = {
         name: section(**{k.partition(".")[2]: values[k] for k in RULES if k.startswith(f"{name}.")})
         for name, section in SECTIONS.items()
@@ -85,7 +85,7 @@ def _toml(value: object) -> str:
 def _find(source: str | os.PathLike[str], folder: Path) -> Path:
     if source in names():
         return PRESETS / f"{source}.toml"
-    path = folder / Path(source).expanduser()
+    path = folder / os.path.expanduser(source)  # noqa: PTH111 (it never raises)
     if not os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it never raises)
         hint = nearest(str(source), names())
         raise PresetError(f"{path}: no such file, and not one of {', '.join(names())}{hint}")
@@ -143,12 +143,14 @@ def _checked(document: Mapping[str, object], origin: str, folder: Path) -> Value
 def _value(key: str, value: object, folder: Path) -> object:
     if key == "description":
         return plain_text(str(value))
+    if key == "extends":
+        raise ValueError("only a file can extend a preset; use --preset")
     if key == _SCALA:
         if isinstance(value, list) and value:
             return Scale(tuple(_DEGREE.check(cents) for cents in value))
-        return read_scala(folder / Path(str(value)).expanduser())
+        return read_scala(folder / os.path.expanduser(str(value)))  # noqa: PTH111
     if key not in RULES:
-        known = [*RULES, _SCALA, "description", "extends", "format"]
+        known = [*RULES, _SCALA, "description"]
         elsewhere = [name for name in known if name.endswith(f".{key.rpartition('.')[2]}")]
         hint = f"; did you mean {' or '.join(elsewhere)}?" if elsewhere else nearest(key, known)
         raise ValueError(f"there is no such setting{hint}")

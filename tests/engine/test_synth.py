@@ -151,6 +151,17 @@ def test_volume_and_expression_scale_the_sound():
     assert level(cc(7, 50)) - plain == pytest.approx(-12.04, abs=0.01)
     assert level(cc(7, 50), cc(11, 64)) - plain == pytest.approx(-23.95, abs=0.01)
     assert level(cc(11, 0), cc(121, 0)) == plain
+    assert level(cc(7, 0).copy(channel=5)) == pytest.approx(plain, abs=0.5)
+
+
+def test_numpy_integers_play_like_plain_ones():
+    def audio(kind):
+        with Synth() as synth:
+            synth.send_bytes(*map(kind, (0x99, 60, 90)))
+            synth.send_bytes(*map(kind, (0x89, 60, 0)), offset=5000)
+            return synth.process(20000)
+
+    assert np.array_equal(audio(np.uint8), audio(int))
 
 
 def test_all_sound_off_silences_undamped_strings_and_the_room():

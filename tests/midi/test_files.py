@@ -184,10 +184,11 @@ def test_simultaneous_messages_keep_file_order():
 @pytest.mark.parametrize(
     ("tracks", "title"),
     [
-        ([meta(3, b"F\xfcr Elise  \0") + meta(3, b"Second")], "Für Elise"),
+        ([meta(3, "Für Elise 月光  \0".encode()) + meta(3, b"Second")], "Für Elise 月光"),
+        ([meta(3, b"F\xfcr Elise")], "F\ufffdr Elise"),
         (["", meta(3, b"Left hand")], ""),
         ([meta(3, b"Soft Karaoke"), meta(1, b"@TSong") + meta(1, b"@TSinger")], "Song"),
-        ([meta(3, b"\x1b[2Ja\x9b\x07\r\nb")], "[2Ja b"),
+        ([meta(3, b"\x1b[2Ja\xc2\x9b\x07\r\nb")], "[2Ja b"),
         (["00 ff03 8768" + "41" * 1000], "A" * 256),
     ],
 )

@@ -134,7 +134,8 @@ def test_options_mean_what_they_do_in_python(command):
 
 @pytest.mark.parametrize("kind", ["wav", "flac", "ogg", "mp3"])
 def test_the_title_is_a_tag_of_plain_text(command, kind):
-    title = "F\xfcr Elise\x1b[2J\x00\n$x$ [b] 100%s, in a name over thirty letters"
+    # mido writes each of these characters as one byte, which makes the name UTF-8.
+    title = "F\xc3\xbcr Elise\x1b[2J\x00\n$x$ [b] 100%s, in a name over thirty letters"
     Path("t.mid").write_bytes(piece(note(72, 0, 0.1), title=title))
     command("t.mid", "-o", f"a.{kind}")
     with soundfile.SoundFile(f"a.{kind}") as file:

@@ -104,10 +104,10 @@ class LaunchEngine(Engine):
         return self._memory.read_state()
 
     def close(self) -> None:
-        if forked():
+        if forked() or not hasattr(self, "_memory"):
             return
         with explained(self.device):
             self._memory.queue.finish()
         self._flying.clear()
         self._spare.append(self._memory)
-        self._spare = []  # so that closing twice does not hand it on twice
+        del self._memory, self._arena, self._spare

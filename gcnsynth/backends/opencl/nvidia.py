@@ -106,5 +106,6 @@ class NvidiaEngine(ResidentEngine):
         return self._memory.read_state()
 
     def close(self) -> None:
-        if not forked():
+        if not forked() and hasattr(self, "_memory"):
             self.stop()
+            del self._memory, self._kernel

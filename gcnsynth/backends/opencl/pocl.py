@@ -9,6 +9,7 @@ from pathlib import Path
 import pyopencl as cl
 
 from gcnsynth.errors import BackendError
+from gcnsynth.resources import scratch_folder
 
 _DEVICE_WORDS = 128  # PoCL's device record is longer, and has its CPU name within these
 _MODELS = {  # newest first: a name that every LLVM knows, and what the processor needs for it
@@ -31,6 +32,12 @@ def prepare(device: cl.Device) -> None:
 def _need_linker() -> None:
     if not shutil.which("ld"):
         raise BackendError("PoCL needs the linker `ld` on the PATH: install the package binutils")
+    # It also asks for three of a C compiler's libraries, and a kernel uses nothing from them.
+    if not (shutil.which("gcc") and Path("/usr/include/stdio.h").exists()):
+        for name in "libc.a", "libgcc.a", "libgcc_s.a":
+            (scratch_folder() / name).write_bytes(b"!<arch>\n")
+        folders = [os.environ.get("LIBRARY_PATH"), str(scratch_folder())]
+        os.environ["LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
 
 
 def _name_processor(device: cl.Device) -> None:
