@@ -80,9 +80,11 @@ def raising(error):
 def test_what_is_missing_comes_with_its_fix(monkeypatch):
     monkeypatch.setattr(doctor, "audio_devices", raising(DeviceError("install libportaudio2")))
     monkeypatch.setattr(doctor, "midi_inputs", lambda: {"alsa": []})
-    monkeypatch.setattr(doctor, "_open", raising(ImportError("no pyopencl")))
+    for name in [name for name in sys.modules if name.startswith("gcnsynth.backends.opencl")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "pyopencl", None)
     findings = [*doctor.check_audio(), *doctor.check_midi(), *doctor.check_note("cpu")]
-    fixes = "libportaudio2", "plug a keyboard in", "install gcnsynth again"
+    fixes = "libportaudio2", "plug a keyboard in", "pyopencl cannot be loaded"
     for (verdict, text), fix in zip(findings, fixes, strict=True):
         assert verdict == Verdict.MISSING and fix in text
 
