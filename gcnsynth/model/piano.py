@@ -62,11 +62,13 @@ def build(preset: Preset, rate: int, keys: Iterable[int] = ALL_KEYS) -> Tables:
         for group in groups
     ]
     action = graph.mix(Stage.SHARES, [_noise(graph, source) for source in range(layout.NOISES)])
-    heard = [*zip(shares, places, strict=True), (action, _MIDDLE_KEY)]
-    heard += _body(graph, preset, {key: rows.force for key, rows in added.items()})
+    body = _body(graph, preset, {key: rows.force for key, rows in added.items()})
+    noisy = [(action, _MIDDLE_KEY), *body]
+    heard = [*zip(shares, places, strict=True), *noisy]
 
     if preset.board.resonance:
-        bridge = graph.mix(Stage.BRIDGE, [(row, 1.0) for row, _ in heard])
+        shaking = [(row, sympathy.SHAKE) for row, _ in noisy]
+        bridge = graph.mix(Stage.BRIDGE, [*((row, 1.0) for row in shares), *shaking])
         for group, share, place in zip(groups, shares, places, strict=True):
             modes = Modes.join(*(sympathy.sympathetic(preset, strings) for strings in group))
             others = [(bridge, 1.0), (share, -1.0)]

@@ -8,14 +8,21 @@ from gcnsynth.model.modes import DB_PER_NEPER, amplitude
 from gcnsynth.preset import Preset
 from gcnsynth.tables import Records
 
-_DELAYS_S = 0.019, 0.069
+# The longest delay grows with the decay time, so that the room's modes overlap and none rings.
+_LONGEST_PER_DECAY = 0.05
+_LONGEST_S = 0.02, 0.3
+_SHORTEST = 0.2  # of the longest
+_MOST_AIR_DB = 1.8  # that a line's filter can take at _AIR_HZ
 _AIR_HZ = 4000.0
 
 
 def room(preset: Preset, rate: int) -> Records:
     """Delays, loss filters and gains. Decay in dB/s is 60 / decay_s + air_db_s * (f / 4 kHz)^2."""
     settings, chance, lines = preset.room, dice(preset, "room"), layout.ROOM_LINES
-    seconds = np.geomspace(*_DELAYS_S, lines) * np.exp(chance.uniform(-0.03, 0.01, lines))
+    line = np.arange(lines)
+    longest = np.clip(_LONGEST_PER_DECAY * settings.decay_s, *_LONGEST_S)
+    longest /= max(1, longest * settings.air_db_s / _MOST_AIR_DB)
+    seconds = longest * (1 - (1 - _SHORTEST) * (line + chance.uniform(0, 0.8, lines)) / lines)
     delay = np.rint(chance.permutation(seconds) * rate)
     seconds = delay / rate
     kept = amplitude(-60 * seconds / settings.decay_s)
@@ -34,8 +41,9 @@ def room(preset: Preset, rate: int) -> Records:
     record["spacing"], record["delay"] = spacing, delay
     record["taps"] = (np.array(filters)[:, 3:] * scale[:, None]).ravel()
     record["feed"] = chance.choice([-1, 1], lines)
-    # Orthogonal signs, so that the two sides are unlike.
-    signs = chance.choice([-1, 1], lines)
+    # These signs are equally unlike every row of the scattering matrix, so no line's echo repeats
+    # louder than the others. Those of the two sides are orthogonal, so the sides are unlike.
+    signs = (-1.0) ** np.bitwise_count(line & line >> 2)
     energy = np.mean(kept**2) / (1 - np.mean(kept**2))
     gain = amplitude(settings.level_db) / np.sqrt(energy)
     record["left"], record["right"] = gain * signs, gain * signs * np.resize([1, 1, -1, -1], lines)

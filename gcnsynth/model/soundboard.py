@@ -13,6 +13,7 @@ from gcnsynth.preset.schema import Board
 
 _PER_NEWTON = 0.004
 _TOP_HZ = 12000.0
+_LEAST = 0.8  # of lowest_mode_hz, however far apart the modes are
 _MOST_SPACING = 0.9  # bandwidths between modes, where a real board's are too many to tell apart
 _RESONANT = 0.67, 0.15  # the share of the admittance that is in the modes, low and high
 _BLEND_HZ = 700.0  # above it, a real board's modes overlap and its admittance evens out
@@ -76,6 +77,7 @@ def soundboard(preset: Preset) -> Soundboard:
     grid = _grid(board)
     spacing = np.gradient(grid)
     hz = grid + spacing * chance.uniform(-0.4, 0.4, len(grid))
+    hz = hz.clip(_LEAST * board.lowest_mode_hz)
     pole = poles(hz, board.loss_factor(hz) * np.exp(0.15 * chance.normal(size=len(grid))))
     share = spacing / -pole.real * 2
 

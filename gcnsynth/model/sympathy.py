@@ -10,12 +10,14 @@ from gcnsynth.preset import Preset
 
 # Keys this close share no low partials, so they can share a bank that none of them drives.
 GROUP_KEYS = 4
+# The case and frame carry the strings, so their ring shakes them more than it moves the air.
+SHAKE = 3.0
 
 _KEPT_SHARE = 0.95
 _MOST_MODES = 48
 _KNEE_HZ = 700.0  # piano music's spectrum falls above this
 # The strings answer without taking energy from the source, so their full answer would be too much.
-_STRENGTH = 0.4
+_STRENGTH = 0.6
 
 
 def sympathetic(preset: Preset, strings: Unison) -> Modes:
