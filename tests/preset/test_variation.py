@@ -1,0 +1,25 @@
+"""Varied pianos differ from each other, and each is still a piano."""
+
+from itertools import combinations
+
+from gcnsynth import preset
+from gcnsynth.fit import notes
+from gcnsynth.fit.audition import measured
+from gcnsynth.fit.loudness import loudness_db
+from gcnsynth.fit.score import compare
+from gcnsynth.preset.variation import vary
+
+GRAND = preset.load()
+SPECIMENS = [vary(GRAND, seed) for seed in range(3)]
+
+
+def test_specimens_score_apart_and_near_a_real_grand():
+    heard = [measured(each, [(key, 70) for key in range(24, 97, 9)], "cpu") for each in SPECIMENS]
+    assert min(compare(*pair).score for pair in combinations(heard, 2)) >= 0.5
+    # Real grands score up to 1.1, and the best synthesis that is not a model 1.48.
+    assert max(compare(each, notes.load(notes.REFERENCE).notes).score for each in heard) < 1.4
+
+
+def test_specimens_are_about_as_loud():
+    usual = loudness_db(GRAND, "cpu")
+    assert max(abs(loudness_db(each, "cpu") - usual) for each in SPECIMENS) < 3
