@@ -7,6 +7,8 @@ from gcnsynth.preset.scales import temperament
 
 _A4 = 69
 _RANGE_HZ = 8.0, 10000.0
+# A scale of five or seven notes runs out of that range, and its outer keys break back by octaves.
+_FOLDS = sorted(range(-4, 5), key=abs)
 
 
 def first_partial_hz(preset: Preset, key: int) -> float:
@@ -18,9 +20,10 @@ def first_partial_hz(preset: Preset, key: int) -> float:
     if key != _A4:  # the one that is set by the fork
         cents += tuning.error_cents * dice(preset, "tuning", key).normal()
     hz = tuning.concert_pitch_hz * 2 ** min(cents / 1200, 20)
-    if not _RANGE_HZ[0] <= hz <= _RANGE_HZ[1]:
-        raise PresetError(
-            f"tuning.scala: this scale puts key {key} at {hz:.4g} Hz, "
-            f"and strings reach from {_RANGE_HZ[0]:g} to {_RANGE_HZ[1]:g} Hz"
-        )
-    return float(hz)
+    for octaves in _FOLDS:
+        if _RANGE_HZ[0] <= (folded := hz * 2**octaves) <= _RANGE_HZ[1]:
+            return float(folded)
+    raise PresetError(
+        f"tuning.scala: this scale puts key {key} at {hz:.4g} Hz, "
+        f"and strings reach from {_RANGE_HZ[0]:g} to {_RANGE_HZ[1]:g} Hz"
+    )

@@ -54,6 +54,14 @@ def test_a_scala_file(tmp_path):
     assert pitch(73, scala=str(path), **EXACT) == pytest.approx(-200, abs=1.5)
 
 
+def test_a_pentatonic_scale_plays_and_its_top_keys_break_back():
+    scale = {"scala": [240, 480, 720, 960, 1200], **EXACT}
+    for key, octaves in (64, -1), (74, 1), (89, 4), (104, 4):
+        hz, levels = lines(note(key, seconds=0.5, tuning=scale), 0, 0.5)
+        near = np.abs(np.log2(hz[1:] / 440) - octaves) < 0.5
+        assert hz[1:][near][levels[1:][near].argmax()] == pytest.approx(440 * 2**octaves, rel=2e-3)
+
+
 def test_unison_width_spreads_each_partial():
     def spread(width):
         hz, levels = lines(note(72, seconds=3, tuning={"unison_width": width}), 0, 3)
