@@ -19,9 +19,11 @@ _RESONANT = 0.67, 0.15  # the share of the admittance that is in the modes, low 
 _BLEND_HZ = 700.0  # above it, a real board's modes overlap and its admittance evens out
 _APART_HZ = 150.0  # longer waves reach both ears alike
 _BASS_BRIDGE = 36, 60  # the keys between which its colour fades
-_LEADING_KEYS = range(40, 109)  # their first partial is their loudest
+_KEYS = np.arange(layout.KEYS) + layout.LOWEST_KEY
+_FIRST_LEADING_KEY = 40  # from here up, the first partial is the loudest
 _EVEN_RANGE = 0.8, 1.25  # of the board's gain at those partials
 _PASSES = 30
+_BOOM, _BOOM_PASSES = 1.8, 3
 _RIDGE = 0.02
 _MOST_SIDE = 0.7  # against the middle, at those partials
 
@@ -85,7 +87,17 @@ def soundboard(preset: Preset) -> Soundboard:
     apart = board.width * hz / (hz + _APART_HZ)
     sizes = np.sqrt(share * (1 - board.direct) / (1 + apart**2)) * [np.ones_like(hz), apart]
     direct = float(np.sqrt(board.direct))
-    middle, side = _evened(preset, pole, direct, sizes, chance.normal(size=sizes.shape))
+    draws = chance.normal(size=sizes.shape)
+    pitches = [first_partial_hz(preset, key) for key in _KEYS]
+    each = band_passes(pole, 1.0).responses(pitches)
+    minded = _KEYS >= _FIRST_LEADING_KEY
+    # The bass is left as it falls, but for where it would make the thump of every blow boom.
+    for _ in range(_BOOM_PASSES):
+        middle, side = _evened(each[minded], direct, sizes, draws)
+        booms = np.hypot(np.abs(direct + each @ middle), np.abs(each @ side)) > _BOOM
+        if not (booms & ~minded).any():
+            break
+        minded |= booms
     sides = band_passes(pole, middle + side), band_passes(pole, middle - side)
     return Soundboard(preset, sides, direct, share)
 
@@ -99,14 +111,13 @@ def _grid(board: Board) -> Real:
     return np.interp(np.linspace(0, number[-1], count), number, hz)
 
 
-def _evened(preset: Preset, pole: Complex, direct: float, sizes: Real, draws: Real) -> Real:
+def _evened(each: Complex, direct: float, sizes: Real, draws: Real) -> Real:
     """Peaks of the middle and the side, as near the draws as leaves no key with a dead spot.
 
-    At each first partial the middle is kept from fading, so the mono sum holds. The side is kept
-    at right angles to it, so it widens the note without moving it.
+    `each` is every mode's response at those keys' first partials. There the middle is kept from
+    fading, so the mono sum holds. The side is kept at right angles to it, so it widens the note
+    without moving it.
     """
-    hz = [first_partial_hz(preset, key) for key in _LEADING_KEYS]
-    each = band_passes(pole, 1.0).responses(hz)
     to_middle, to_side = (_mender(each, size) for size in sizes)
     middle, side = sizes * draws
     # Neighbouring keys pull against each other, so the middle takes some passes to settle.

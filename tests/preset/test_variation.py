@@ -2,11 +2,14 @@
 
 from itertools import combinations
 
+import numpy as np
+
 from gcnsynth import preset
 from gcnsynth.fit import notes
 from gcnsynth.fit.audition import measured
 from gcnsynth.fit.loudness import loudness_db
 from gcnsynth.fit.score import compare
+from gcnsynth.model.soundboard import soundboard
 from gcnsynth.preset.variation import vary
 
 GRAND = preset.load()
@@ -23,3 +26,9 @@ def test_specimens_score_apart_and_near_a_real_grand():
 def test_specimens_are_about_as_loud():
     usual = loudness_db(GRAND, "cpu")
     assert max(abs(loudness_db(each, "cpu") - usual) for each in SPECIMENS) < 3
+
+
+def test_no_specimens_board_booms():
+    for seed in range(20):
+        power = soundboard(vary(GRAND, seed)).power(60, np.linspace(45, 85, 40))
+        assert 10 * np.log10(power.mean()) < 4
