@@ -5,6 +5,7 @@ python benchmarks/fit_quality.py [default] [seeds] [held-out] [one-velocity] [re
 
 import argparse
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from gcnsynth.model.piano import ALL_KEYS
 
 REFERENCE = notes.load(notes.REFERENCE).notes
 ROUNDS = 3
+OTHER_SEEDS = 1, 2, 3
 
 # A small, dull, short-lived piano with another board. The default preset has seen the whole
 # reference, so a fit that started from it would prove nothing about keys left out.
@@ -67,6 +69,9 @@ def fit_and_check(start, goal, unseen):
     print(f"  before:   {summary(before.notes, goal)}")
     print(f"  after:    {summary(after.notes, goal)}")
     print(f"  left out: {summary(measured(after.preset, unseen), unseen)}")
+    others = (measured(replace(after.preset, seed=seed), unseen) for seed in OTHER_SEEDS)
+    scores = ", ".join(f"{compare(heard, unseen).score:.2f}" for heard in others)
+    print(f"  left out, with other seeds: {scores}", flush=True)
 
 
 def split_reference(is_used):
@@ -99,8 +104,10 @@ def seeds():
 
 
 def held_out():
-    """From the stranger to every other key of the reference."""
-    fit_and_check(preset.load(settings=STRANGER), *split_reference(lambda key, _: key % 6 == 3))
+    """From the stranger to every other key of the reference, and then to the rest instead."""
+    halves = split_reference(lambda key, _: key % 6 == 3)
+    for used, unseen in halves, halves[::-1]:
+        fit_and_check(preset.load(settings=STRANGER), used, unseen)
 
 
 def one_velocity():

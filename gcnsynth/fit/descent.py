@@ -1,5 +1,7 @@
 """Damped Gauss-Newton steps on the sketch."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
@@ -16,8 +18,9 @@ _RESTRAINT = 0.004  # against moving away from the start, for a whole keyboard o
 _WHOLE_KEYBOARD = 30
 _DAMPINGS = 0.002, 0.01, 0.05, 0.25
 _TURNS = ~Part.LEVELS, Part.STRINGS, Part.HAMMER, Part.LEVELS, ~Part.LEVELS
-_LEAPING = "tuning.unison_cents", "strings.sideways_cents", "hammer.tilt"
+_LEAPING = "tuning.unison_cents", "hammer.tilt"
 _LEAPS = -4, -2, 2, 4  # steps
+_CALM = {"tuning.unison_cents": 0.4, "strings.sideways_cents": 0.25}
 _HELD = 1e6  # a damping
 
 
@@ -77,6 +80,20 @@ class Descent:
 def on_grid(preset: Preset) -> Preset:
     """The preset with its fitted curves at the knobs' own points."""
     return write(preset, _read(preset))
+
+
+def calmed(preset: Preset) -> Preset:
+    """The preset with slow beats. Slopes lead from these to deeper ones, but not back."""
+    for knob in (knob for knob in KNOBS if knob.name in _CALM):
+        points = knob.read(preset)
+        shift = np.minimum(knob.steps(np.array(_CALM[knob.name])) - points.mean(), 0)
+        preset = knob.write(preset, (points + shift).clip(*knob.bounds), digits=3)
+    return preset
+
+
+def averaged(presets: Sequence[Preset]) -> Preset:
+    """The last preset, with each knob at its mean over all of them."""
+    return write(presets[-1], np.mean([_read(preset) for preset in presets], axis=0))
 
 
 def write(preset: Preset, steps: Real) -> Preset:

@@ -40,12 +40,12 @@ class Knob:
     def bounds(self) -> Real:
         """The least and the most, in steps."""
         rule = RULES[self.name]
-        return self._steps(np.array(self.limits or (rule.low, rule.high), float))
+        return self.steps(np.array(self.limits or (rule.low, rule.high), float))
 
     def read(self, preset: Preset) -> Real:
         """Its points, in steps."""
         value = attrgetter(self.name)(preset)
-        return self._steps(value(self.places) if self.places else np.array([value]))
+        return self.steps(value(self.places) if self.places else np.array([value]))
 
     def write(self, preset: Preset, steps: Real, digits: int = 12) -> Preset:
         """The preset with these points."""
@@ -67,7 +67,8 @@ class Knob:
         slopes, bends = np.diff(points, axis=0), np.diff(points, 2, axis=0)
         return np.asarray(0.1 * points + slopes.T @ slopes + bends.T @ bends)
 
-    def _steps(self, values: Real) -> Real:
+    def steps(self, values: Real) -> Real:
+        """Values of the setting, in steps."""
         return np.asarray((np.log(values) if RULES[self.name].low > 0 else values) / self.step)
 
 
@@ -76,8 +77,8 @@ KNOBS = (
     Knob("strings.loss_db_s", _REGISTERS, 0.25, Part.STRINGS, (0.6, 40)),
     Knob("strings.friction_db_s", _REGISTERS, 0.25, Part.STRINGS),
     Knob("strings.viscosity_db_s", _REGISTERS, 0.25, Part.STRINGS, (0.1, 20)),
-    Knob("strings.sideways_cents", (), 0.3, Part.STRINGS),
-    Knob("strings.sideways_coupling", (), 0.25, Part.STRINGS),
+    Knob("strings.sideways_cents", (), 0.3, Part.STRINGS, (0.1, 0.5)),
+    Knob("strings.sideways_coupling", (), 0.25, Part.STRINGS, (0.05, 0.35)),
     Knob("hammer.tilt", _REGISTERS, 0.3, Part.STRINGS, (0.02, 0.3)),
     Knob("hammer.strike_point", _REGISTERS, 0.015, Part.STRINGS | Part.HAMMER, (0.05, 0.16)),
     Knob("hammer.mass_g", _REGISTERS, 0.08, Part.HAMMER),

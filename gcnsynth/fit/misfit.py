@@ -35,6 +35,9 @@ _SAY = {
     "envelope_db": 6.0,
     "partials_db": 1.5,
     "noise_db": 0.6,
+    # Errors partial by partial are least for a tone that is too smooth, and these two object.
+    "level_ripple_db": 2.5,
+    "beat_db": 3.0,
     "centroid_hz": 0.7,
     "contact_ms": 1.5,
     "contrast": 2.0,

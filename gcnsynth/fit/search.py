@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from gcnsynth import preset as presets
 from gcnsynth.fit.audition import measured
-from gcnsynth.fit.descent import Descent, on_grid
+from gcnsynth.fit.descent import Descent, averaged, calmed, on_grid
 from gcnsynth.fit.loudness import matched
 from gcnsynth.fit.misfit import Misfit, probes
 from gcnsynth.fit.notes import Notes, Report, quiet
@@ -13,7 +13,8 @@ from gcnsynth.fit.sketch import Part, Sketch
 from gcnsynth.fit.tuning import tuned
 from gcnsynth.preset import Preset
 
-_DESCENTS = 3  # in each round
+_DESCENTS = 4  # in each round
+_SETTLING = 1  # of them, which are left out of its mean
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,22 @@ def fit(
         return Trial(preset, notes, compare(notes, goal))
 
     before = trial(start, "playing the starting preset")
-    trials = [trial(on_grid(tuned(start, goal)), "tuning")]
+    in_tune = on_grid(tuned(start, goal))
+    trials = [trial(calmed(in_tune) if rounds else in_tune, "tuning")]
     sketch = Sketch.of(trials[0].preset, probes(goal, brightening), backend)
     descent = Descent(sketch.preset, len(sketch.velocities))
     for number in range(1, rounds + 1):
         misfit = Misfit(goal, sketch, trials[-1].notes, brightening)
+        found = []
         for done in range(_DESCENTS):
             report(f"round {number} of {rounds}: adjusting", done / _DESCENTS)
-            # Another specimen each time, or the curves would bend to suit one's accidents.
-            is_last = number == rounds and done == _DESCENTS - 1
-            seed = start.seed ^ (0 if is_last else number * _DESCENTS + done)
-            sketch = _specimen(sketch, seed)
+            # Each descent bends the curves to one specimen's accidents, which cancel in the mean.
+            sketch = _specimen(sketch, sketch.preset, start.seed ^ (number * _DESCENTS + done))
             if done == 1:
                 sketch = descent.leapt(sketch, misfit)
             sketch = descent.improved(sketch, misfit)
-        sketch = _specimen(sketch, start.seed)
+            found.append(sketch.preset)
+        sketch = _specimen(sketch, averaged(found[_SETTLING:]), start.seed)
         trials.append(trial(sketch.preset, f"round {number} of {rounds}: playing"))
 
     # Brightening is asked for at the score's expense, so then the score cannot choose.
@@ -68,5 +70,5 @@ def fit(
     return before, Trial(matched(best.preset, presets.load(), backend), best.notes, best.comparison)
 
 
-def _specimen(sketch: Sketch, seed: int) -> Sketch:
-    return sketch.changed(replace(sketch.preset, seed=seed), ~Part.LEVELS)
+def _specimen(sketch: Sketch, preset: Preset, seed: int) -> Sketch:
+    return sketch.changed(replace(preset, seed=seed), ~Part.LEVELS)

@@ -6,6 +6,7 @@ import pytest
 from gcnsynth import preset
 from gcnsynth.fit import misfit, notes
 from gcnsynth.fit.audition import measured
+from gcnsynth.fit.descent import averaged, calmed, on_grid
 from gcnsynth.fit.loudness import loudness_db
 from gcnsynth.fit.score import FEATURES, compare
 from gcnsynth.fit.search import fit
@@ -68,3 +69,22 @@ def test_another_piano_is_recovered_from_one_velocity_of_a_few_keys():
     assert (
         compare(measured(after.preset, unseen, "cpu"), measured(other, unseen, "cpu")).score < 0.9
     )
+
+
+def test_calming_slows_fast_beats_and_leaves_slow_ones():
+    fast = on_grid(preset.load(settings={"tuning.unison_cents": {21: 2.4, 108: 1.2}}))
+    bass, treble = calmed(fast).tuning.unison_cents([21, 108])
+    assert bass < 0.6
+    assert bass / treble == pytest.approx(2, rel=0.01)
+    slow = on_grid(preset.load(settings={"tuning.unison_cents": 0.2}))
+    assert calmed(slow).tuning == slow.tuning
+
+
+def test_presets_are_averaged_on_each_knobs_own_scale():
+    low, high = (
+        preset.load(settings={"strings.loss_db_s": loss, "noises.knock_db": knock})
+        for loss, knock in ((1, -30), (4, -10))
+    )
+    mean = averaged([low, high])
+    assert mean.strings.loss_db_s(60) == pytest.approx(2)
+    assert mean.noises.knock_db(60) == pytest.approx(-20)
