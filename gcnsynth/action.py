@@ -48,6 +48,7 @@ class Action:
         self._lift: list[float] = touch["lift"].tolist()
         self._thud: list[float] = np.sqrt(touch["damper_noise"]).tolist()
         self._swish = float(np.sqrt(touch["pedal_noise"]))
+        self._loudest = max(self._thud), self._swish
         self._pedal_step = block_s / float(touch["pedal_travel_s"])
         self._shifted = float(touch["shift_speed"]), float(touch["shift_stiffness"])
 
@@ -140,7 +141,8 @@ class Action:
     def _noise(self, block: int, source: int, root: float) -> None:
         if self._noise_level[source] < (block, root) and root:
             self._noise_level[source] = block, root
-            step = root * self._block_s / _NOISE_S[source]
+            # At the loudest noise's pace, or a faint one would draw out what is still sounding.
+            step = self._loudest[source] * self._block_s / _NOISE_S[source]
             self._emit(block, layout.CHANNEL_NOISE + source, root, 0, step)
 
     def _control(self, block: int, channel: int, number: int, value: int) -> None:

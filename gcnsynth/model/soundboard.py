@@ -88,7 +88,7 @@ def soundboard(preset: Preset) -> Soundboard:
     sizes = np.sqrt(share * (1 - board.direct) / (1 + apart**2)) * [np.ones_like(hz), apart]
     direct = float(np.sqrt(board.direct))
     draws = chance.normal(size=sizes.shape)
-    pitches = [first_partial_hz(preset, key) for key in _KEYS]
+    pitches = [first_partial_hz(preset, key) for key in _KEYS.tolist()]
     each = band_passes(pole, 1.0).responses(pitches)
     minded = _KEYS >= _FIRST_LEADING_KEY
     # The bass is left as it falls, but for where it would make the thump of every blow boom.

@@ -93,6 +93,12 @@ def test_the_pedal_is_heard_quietly_both_ways_and_less_when_slow():
     assert np.abs(slow).max() < np.abs(fast).max() / 2
 
 
+def test_a_small_move_of_the_pedal_does_not_draw_out_the_noise_of_a_large_one():
+    down = control(0, SUSTAIN, 100)
+    plain, nudged = (take(m, 1, [60]) for m in ([down], [down, control(0.02, SUSTAIN, 101)]))
+    assert level(nudged, 0.2, 0.5) == pytest.approx(level(plain, 0.2, 0.5), abs=0.5)
+
+
 def test_the_noises_can_be_raised_or_turned_off():
     messages = [on(0, 96, 80), control(0.1, SUSTAIN, 127)]
     none, plain, double = (
