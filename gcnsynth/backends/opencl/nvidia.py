@@ -74,6 +74,10 @@ class NvidiaEngine(ResidentEngine):
         queue.flush()
         return event
 
+    def submit(self, first_block: int, blocks: int, events: bytes) -> None:
+        refuse_forked_child()  # which shares the mailbox, and would play its parent's piano
+        super().submit(first_block, blocks, events)
+
     def _launch(self, number: int) -> None:
         refuse_forked_child()
         with explained(self.device):
