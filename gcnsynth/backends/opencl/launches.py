@@ -19,6 +19,7 @@ _SOLO_BLOCKS = 8
 # Blocks in a stretch and in a job. A CPU wants its buses in cache, and a GPU wants few launches.
 # In a crowd all of them pass through one interpreter, so a card with memory to spare gets fewer.
 _CPU_SIZES, _GPU_SIZES, _CROWD_SIZES = (64, 4096), (128, 16384), (512, 32768)
+_GROUPS_PER_CORE = 4
 _CROWD_BYTES = 20 << 30
 
 
@@ -56,6 +57,10 @@ class LaunchEngine(Engine):
         self._arena = lay_out(tables, stretch, request.state)
         self._threads = shape.width if shape.gpu else 1
         self._solo_blocks = 0 if shape.gpu else _SOLO_BLOCKS
+        # PoCL hands out runs of neighbouring groups, and the longest tasks are neighbours. With
+        # few groups, each takes every so-manyth task, and the cores get like shares.
+        cpu_groups = _GROUPS_PER_CORE * device.max_compute_units
+        self._groups = self._arena.tasks if shape.gpu else min(cpu_groups, self._arena.tasks)
         self._jobs = 0
         self._flying: deque[tuple[Audio, list[cl.Event]]] = deque()
         leak_in_children(self)
@@ -76,7 +81,7 @@ class LaunchEngine(Engine):
         result = self._memory.results[self._jobs % layout.JOB_SLOTS, : blocks * layout.BLOCK]
         self._jobs += 1
         rounds = self._arena.rounds(blocks)
-        groups, step = (1, rounds) if blocks <= self._solo_blocks else (self._arena.tasks, 1)
+        groups, step = (1, rounds) if blocks <= self._solo_blocks else (self._groups, 1)
         count = len(events) // layout.EVENT.itemsize
         # pyopencl waits for a copy when its event is dropped, so the events are kept.
         copies = []
