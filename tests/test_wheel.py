@@ -19,7 +19,8 @@ def test_the_wheel_renders_the_demo_outside_the_checkout(tmp_path):
     assert {path.stem.removeprefix("piano-") for path in site.rglob("*.hsaco")} == set(TARGETS)
 
     code = (
-        "from gcnsynth import resources; from gcnsynth.cli.main import main; print(resources.DEMO)\n"
+        "from gcnsynth import resources; print(resources.DEMO)\n"
+        "from gcnsynth.cli.main import main\n"
         "raise SystemExit(main('render moonlight.mid -o out.wav --duration 3 --tail 0'.split()))"
     )
     environment = os.environ | {"PYTHONPATH": str(site)}
