@@ -1,5 +1,8 @@
 """A physically modelled piano."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from gcnsynth.errors import (
     BackendError,
     DeviceError,
@@ -10,10 +13,27 @@ from gcnsynth.errors import (
     OutputError,
     PresetError,
 )
-from gcnsynth.midi import Note
-from gcnsynth.offline.array import render
-from gcnsynth.preset import Preset
-from gcnsynth.synth import Synth
+
+if TYPE_CHECKING:
+    from gcnsynth.midi import Note
+    from gcnsynth.offline.array import render
+    from gcnsynth.preset import Preset
+    from gcnsynth.synth import Synth
+else:
+    # These load on first use, so that the command can set NumPy up before NumPy loads.
+    _HOMES = {"Note": "midi", "render": "offline.array", "Preset": "preset", "Synth": "synth"}
+
+    def __getattr__(name: str) -> object:
+        if name in ("midi", "preset"):
+            return import_module(f"gcnsynth.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'gcnsynth' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"gcnsynth.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "BackendError",
