@@ -9,11 +9,10 @@ from gcnsynth import preset as presets
 from gcnsynth.errors import OptionError
 from gcnsynth.instrument import tables_for, without_room
 from gcnsynth.preset import Preset, PresetSource
-from gcnsynth.tables import Tables
+from gcnsynth.tables import LOWEST_MODEL_RATE, Tables
 
 LOWEST_RATE, HIGHEST_RATE = 8000, 192000
 MOST_GAIN_DB = 60.0
-_LOWEST_MODEL_RATE = 44100
 
 
 class SoundOptions(TypedDict, total=False):
@@ -55,7 +54,7 @@ class Sound:
     @property
     def oversampling(self) -> int:
         """The model runs at this multiple of the rate."""
-        return -(-_LOWEST_MODEL_RATE // self.rate)
+        return -(-LOWEST_MODEL_RATE // self.rate)
 
     @cached_property
     def instrument(self) -> Preset:

@@ -4,7 +4,6 @@ import operator
 import weakref
 from bisect import bisect_left
 from collections.abc import Sequence
-from types import TracebackType
 from typing import Protocol, Self, Unpack
 
 import numpy as np
@@ -114,10 +113,5 @@ class Synth:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from gcnsynth.layout import F32, KEYS, record
 
+# What depends on the rate is designed for this one, so all rates sound alike.
+LOWEST_MODEL_RATE = 44100
+
 Records = NDArray[np.void]
 Audio = NDArray[np.float32]  # (frames, 2)
 

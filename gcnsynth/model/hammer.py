@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from gcnsynth import layout
 from gcnsynth.model.chance import dice
-from gcnsynth.model.modes import LOWEST_RATE, Modes, Real
+from gcnsynth.model.modes import Modes, Real
 from gcnsynth.model.strings import Unison
 from gcnsynth.preset import Preset
+from gcnsynth.tables import LOWEST_MODEL_RATE
 
 _MOST_PARTIALS = 68  # that the hammer feels; the rest of its bank goes to low partials in full
 _STRING_MODES = layout.HAMMER_MODES - 1  # the last is the felt's creep
@@ -84,11 +85,11 @@ def creep(hammer: Felt, damper: int) -> Modes:
 def task_fields(hammer: Felt, strings: Unison, felt_modes: Modes, rate: int) -> dict[str, float]:
     """The hammer's constants in a task record."""
     # An explicit step is stable while stiffness times the yield at half the rate is under one.
-    z = np.exp(felt_modes.pole / LOWEST_RATE)
+    z = np.exp(felt_modes.pole / LOWEST_MODEL_RATE)
     each = felt_modes.gain * felt_modes.read * z / (1 + z)
-    nyquist_yield = np.abs(each @ np.sin(np.angle(z) / 2)) * (1 + strings.give) / LOWEST_RATE
-    nyquist_yield += 1000 / (4 * hammer.mass_kg * LOWEST_RATE**2)
-    nyquist_yield += 1000 * hammer.creep_s_kg / (2 * LOWEST_RATE)
+    nyquist_yield = np.abs(each @ np.sin(np.angle(z) / 2)) * (1 + strings.give) / LOWEST_MODEL_RATE
+    nyquist_yield += 1000 / (4 * hammer.mass_kg * LOWEST_MODEL_RATE**2)
+    nyquist_yield += 1000 * hammer.creep_s_kg / (2 * LOWEST_MODEL_RATE)
     # The partials that the hammer does not feel are too fast to swing, and yield like a spring.
     unfelt = strings.compliance + np.sum(felt_modes.gain * felt_modes.read / felt_modes.pole).real
     return {

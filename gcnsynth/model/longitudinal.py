@@ -4,12 +4,13 @@ phantom partials at sums of the transverse ones and rings the string's lengthwis
 import numpy as np
 
 from gcnsynth.model.chance import dice
-from gcnsynth.model.modes import LOWEST_RATE, Modes, amplitude, band_passes, poles
+from gcnsynth.model.modes import Modes, amplitude, band_passes, poles
 from gcnsynth.model.strings import Unison
 from gcnsynth.preset import Preset
+from gcnsynth.tables import LOWEST_MODEL_RATE
 
 # A square doubles frequencies, so only partials below this may be squared.
-SQUARED_BELOW_HZ = LOWEST_RATE / 4
+SQUARED_BELOW_HZ = LOWEST_MODEL_RATE / 4
 _FREE_MODES = 8
 _FREE_DECAY = 45.0  # 1/s
 _FREE_PEAK = 5.0  # over the forced response

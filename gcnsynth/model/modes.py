@@ -13,9 +13,8 @@ Real = NDArray[np.float64]
 Complex = NDArray[np.complex128]
 
 TOP_HZ = 20000.0
-LOWEST_RATE = 44100  # what depends on the rate is designed for this one, so all rates sound alike
 DB_PER_NEPER = 20 / np.log(10)
-# With this much damping, and the hush, a mode at TOP_HZ is still stable at LOWEST_RATE.
+# With this much damping, and the hush, a mode at TOP_HZ is still stable at LOWEST_MODEL_RATE.
 _MOST_DAMPING = 300.0
 
 

@@ -72,8 +72,7 @@ class Rendering:
         # The length without an open-ended tail.
         self.frames = round((end_s + (span.tail or 0)) * sound.rate) - self._start
         # What was struck earlier than this has died by the start, so it need not be computed.
-        self._ring_s = float(tables.touch["ring_s"])
-        unheard_s = max(0.0, span.start - self._ring_s)
+        unheard_s = max(0.0, span.start - float(tables.touch["ring_s"]))
         self._begin = int(unheard_s * sound.rate) // BLOCK * BLOCK
         first_block = self._begin * sound.oversampling // BLOCK
         self._times, self._messages = cue(performance, tables.rate, first_block * BLOCK, end_s)
@@ -85,7 +84,7 @@ class Rendering:
     def __iter__(self) -> Iterator[Audio]:
         chunks = self._computed()
         unwanted = self._start - self._begin + self.pipeline.delay
-        owed = self.frames
+        owed, rest = self.frames, np.empty((0, 2), np.float32)
         while owed or unwanted:
             chunk = next(chunks)
             dropped = min(unwanted, len(chunk))
@@ -94,11 +93,8 @@ class Rendering:
             owed -= len(body)
             if len(body):
                 yield body
-            if self._open_ended and not owed and not unwanted:
-                yield from self._until_dead(rest, chunks)
-                return
         if self._open_ended:
-            yield from self._until_dead(np.empty((0, 2), np.float32), chunks)
+            yield from self._until_dead(rest, chunks)
 
     def _computed(self) -> Iterator[Audio]:
         """All audio from `_begin` on, with the next job always under way."""

@@ -27,14 +27,11 @@ class Limiter:
         self._open = float(np.float32(1 / THRESHOLD))
         self._room = self._open
         self._ramp: NDArray[np.floating] = np.zeros(0)
-        self.peak = 0.0  # of the last chunk, before limiting
         self.reduction_db = 0.0  # the most so far
 
     def process(self, audio: Audio) -> None:
         """Limit in place."""
-        self.peak = peak = float(
-            max(np.maximum.reduce(audio, None), -np.minimum.reduce(audio, None))
-        )
+        peak = float(max(np.maximum.reduce(audio, None), -np.minimum.reduce(audio, None)))
         if not math.isfinite(peak):
             raise BackendError("the engine's output is not finite")
         if peak <= THRESHOLD and self._room == self._open:
