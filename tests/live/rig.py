@@ -11,12 +11,14 @@ import threading
 import time
 import uuid
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 
 from gcnsynth.live.quiet import quiet
 
 PATIENCE_S = 90
+JACK_FOLDER = Path("/dev/shm")
 
 
 def until(condition, what="the condition"):
@@ -37,6 +39,20 @@ def environment(server_name):
     }
 
 
+@contextlib.contextmanager
+def the_only_rig():
+    """Wait until no other process has a rig.
+
+    libjack names a client's socket after the client and the user, but not the server. Two
+    clients of one name that open at once, like PortAudio's, both fail, even on separate servers.
+    """
+    import fcntl
+
+    with (JACK_FOLDER / f"gcnsynth-rig-{os.getuid()}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 class Server:
     """A `patient` one waits for its clients, so that no load can lose a frame or a message."""
 
@@ -48,7 +64,6 @@ class Server:
         if shutil.which("setpriv"):  # jackd leaves its session, and would outlive a killed test
             self._argv[:0] = "setpriv", "--pdeathsig", "TERM"
         self._clients = []
-        self._start()
 
     def _start(self):
         import jack
@@ -74,10 +89,7 @@ class Server:
         while self._clients:
             self._clients.pop().close()
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
+    def _stop(self):
         self.close_clients()
         self.process.terminate()
         if self.process.wait(PATIENCE_S):
@@ -85,6 +97,19 @@ class Server:
             self._start()
             self.process.terminate()
             self.process.wait(PATIENCE_S)
+        for left_by_a_kill in JACK_FOLDER.glob(f"jack_sem.*_{self.name}_*"):
+            left_by_a_kill.unlink()
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(the_only_rig())
+            self._start()
+            stack.callback(self._stop)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
 
 
 class Recorder:

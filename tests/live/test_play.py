@@ -106,9 +106,11 @@ def test_the_server_dies(run, server, recorder, long):
 
 
 def test_a_rate_or_a_name_that_is_not_there(run, recorder, short):
-    rate, name = run("play", short, "--rate", 96000, *RIG), run("play", short, "--audio", "tuba")
-    assert rate.finish() == name.finish() == 1
+    rate = run("play", short, "--rate", 96000, *RIG)
+    assert rate.finish() == 1
     assert "cannot run at 96000 Hz: leave out --rate to use its own 48000 Hz" in rate.said
+    name = run("play", short, "--audio", "tuba")
+    assert name.finish() == 1
     assert "no sound device has 'tuba' in its name" in name.said
     assert "recorder (JACK)" in name.said
 
