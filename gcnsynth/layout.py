@@ -115,6 +115,7 @@ TASK_STATE = record(
 
 # A channel event: the value jumps up to `a` if it is lower, then moves to `b` by `c` a block.
 # With `channel` = CHANNELS + key it is a strike: sample in the block, speed and stiffness.
+# Events apply in order. A block has at most one strike for a key, and CHANNELS + KEYS events.
 EVENT = record(block=U32, channel=U32, a=F32, b=F32, c=F32)
 CHANNEL_STATE = record(value=(F32, CHANNELS), target=(F32, CHANNELS), step=(F32, CHANNELS))
 

@@ -63,7 +63,9 @@ class Pipeline:
             count = len(events) // _EVENT_BYTES
             if count > JOB_EVENTS:
                 blocks = min(blocks, ahead(JOB_EVENTS))
-            cut = _EVENT_BYTES * bisect_left(range(count), blocks, key=ahead)
+            if ahead(count - 1) >= blocks:
+                count = bisect_left(range(count), blocks, key=ahead)
+            cut = _EVENT_BYTES * count
             events, self._unsent = events[:cut], events[cut:]
         self.engine.submit(first, blocks, events)
         self.flying.append(first)

@@ -32,7 +32,8 @@ def control(seconds, number, value, channel=0):
 
 
 def everything(seconds):
-    """Strike, restrike, damping, a silent key and all three pedals, on SMALL_KEYS."""
+    """Strike, restrike, damping, a silent key, all three pedals and a key that bounces within a
+    block, on SMALL_KEYS."""
     messages = [
         on(0, 60, 1),
         on(0.002, 48, 100),
@@ -42,7 +43,11 @@ def everything(seconds):
         off(0.15, 48),
         control(0.2, 64, 127),
         on(0.25, 67, 60),
-        control(0.3, 67, 100),
+        control(0.3, 67, 30),
+        control(0.3003, 67, 100),
+        on(0.3334, 96, 70),
+        off(0.3337, 96),
+        on(0.334, 96, 50),
         on(0.4, 24, 70),
         off(0.45, 67, 20),
         on(0.5, 48, 127),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from gcnsynth import action
-from gcnsynth.layout import BLOCK, CHANNEL_KEY, CHANNEL_SUSTAIN, KEYS, LOWEST_KEY
+from gcnsynth.layout import BLOCK, CHANNEL_SUSTAIN, KEYS, LOWEST_KEY
 from gcnsynth.midi import Performance
 from gcnsynth.offline.export import Recipe
 from gcnsynth.offline.rendering import cue
@@ -94,31 +94,32 @@ class _Witness(action.Action):
     def _seconds(self, frame: float) -> float:
         return frame / self._rate - self._start
 
-    def _emit(self, block: int, channel: int, a: float, b: float, c: float) -> None:
+    def _emit(self, channel: int, a: float, b: float, c: float) -> None:
         if channel == CHANNEL_SUSTAIN:
-            self._ramps.append((block, b, c))
-        elif 0 <= (key := channel - CHANNEL_KEY) < KEYS and not b:
-            self._moves[key].append((block, (1 - _HALFWAY) / c, None))
+            self._ramps.append((self._block, b, c))
 
-    def _press(self, frame: int, channel: int, key: int, velocity: int) -> None:
-        earlier, block, note = self._struck[key], frame // BLOCK, None
-        super()._press(frame, channel, key, velocity)
-        if self._struck[key] != earlier:
-            if earlier[0] == block:  # this blow takes the place of that one
+    def _drop(self, key: int, velocity: int) -> None:
+        self._moves[key].append((self._block, (1 - _HALFWAY) / self._fall[velocity], None))
+
+    def _press(self, key: int, channel: int, velocity: int, offset: int) -> None:
+        earlier, note = (self._struck[key], self._struck_speed[key]), None
+        super()._press(key, channel, velocity, offset)
+        if (self._struck[key], self._struck_speed[key]) != earlier:
+            if earlier[0] == self._block:  # this blow takes the place of that one
                 self._last_note[key].velocity = 0
             note = self._last_note[key] = SoundedNote(key + LOWEST_KEY, velocity, self._now)
             self.notes.append(note)
             self._held[key].append(note)
-        self._moves[key].append((block, math.inf, note))
+        self._moves[key].append((self._block, math.inf, note))
 
-    def _release(self, block: int, channel: int, key: int, velocity: int) -> None:
-        super()._release(block, channel, key, velocity)
+    def _release(self, key: int, channel: int, velocity: int) -> None:
+        super()._release(key, channel, velocity)
         while self._held[key] and not self._holders[key]:
             self._held[key].pop().release = self._now
 
-    def _pedal(self, block: int, channel: int, number: int, value: int) -> None:
+    def _pedal(self, channel: int, number: int, value: int) -> None:
         before = self._depth[number]
-        super()._pedal(block, channel, number, value)
+        super()._pedal(channel, number, value)
         if self._depth[number] != before:
             self.pedal_changes[number][max(self._now, 0.0)] = self._depth[number]
 

@@ -62,6 +62,14 @@ def test_of_two_blows_in_one_block_the_faster_counts():
     assert speeds(on(0, 60, 100), on(0, 60, 30)) == speeds(on(0, 60, 30), on(0, 60, 100)) == loud
 
 
+def test_a_crowded_block_keeps_the_last_event_of_each_channel():
+    chord = [on(0, LOWEST_KEY + key) for key in range(KEYS)]
+    wobble = [control(0, 64, depth % 128) for depth in range(20 * 128)]
+    played = *chord, *wobble, off(0, 60), on(1, 48)
+    assert np.bincount(events(*played)["block"]).max() <= CHANNELS + KEYS
+    assert targets(*played) == targets(*chord, control(0, 64, 127), off(0, 60), on(1, 48))
+
+
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(
     st.lists(
