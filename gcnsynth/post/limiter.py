@@ -13,6 +13,7 @@ THRESHOLD = 0.75  # -2.5 dBFS: below it, samples pass untouched
 CEILING = 0.99
 
 _RECOVERY_PER_S = 0.35
+_THRESHOLD = np.float32(THRESHOLD)
 
 
 class Limiter:
@@ -27,23 +28,26 @@ class Limiter:
         self._open = float(np.float32(1 / THRESHOLD))
         self._room = self._open
         self._ramp: NDArray[np.floating] = np.zeros(0)
+        self._peak = THRESHOLD  # the highest so far
         self.reduction_db = 0.0  # the most so far
 
     def process(self, audio: Audio) -> None:
         """Limit in place."""
         peak = float(max(np.maximum.reduce(audio, None), -np.minimum.reduce(audio, None)))
-        if not math.isfinite(peak):
-            raise BackendError("the engine's output is not finite")
         if peak <= THRESHOLD and self._room == self._open:
             return
+        if not peak <= self._peak:
+            if not math.isfinite(peak):
+                raise BackendError("the engine's output is not finite")
+            self._peak, self.reduction_db = peak, -20 * math.log10(_gain(1 / peak))
         if len(self._ramp) != len(audio):
             self._ramp = np.arange(1, len(audio) + 1) * self._step
-        held = self._room + self._ramp
-        if held[-1] * max(peak, THRESHOLD) > 1 - 1e-6:  # or else it just recovers
-            size = np.abs(audio)
-            room = 1 / np.maximum(np.maximum(size[:, 0], size[:, 1]), np.float32(THRESHOLD))
-            np.minimum(held, np.minimum.accumulate(room - self._ramp) + self._ramp, out=held)
-            self.reduction_db = max(self.reduction_db, -20 * math.log10(_gain(float(held.min()))))
+        # Mere recovery gets no short cut: code that runs seldom is slow just when a chord needs it.
+        size = np.abs(audio)
+        held = 1 / np.maximum(np.maximum(size[:, 0], size[:, 1]), _THRESHOLD) - self._ramp
+        held[0] = min(held[0], self._room)
+        np.minimum.accumulate(held, out=held)
+        held += self._ramp
         self._room = float(held[-1])
         np.multiply(audio, _gain(held)[:, None], out=audio, casting="same_kind")
 
