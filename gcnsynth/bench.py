@@ -18,7 +18,7 @@ from gcnsynth.sound import Sound
 from gcnsynth.synth import Synth
 
 _FLOPS_PER_MODE = 5  # two multiply-adds and an addition; inputs, hammers and the room are left out
-_STORM_VELOCITY = 120
+_STORM_VELOCITY, _STORM_RELEASE = 120, 64
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,14 @@ class Throughput:
 
 def storm(second: int, rate: int) -> Iterator[action.Message]:
     """One second of the heaviest playing: all keys at once with the pedal down, then released."""
-    yield second * rate, action.CONTROL, action.SUSTAIN, 127
-    for status, frame in (
-        (action.NOTE_ON, second * rate),
-        (action.NOTE_OFF, second * rate + rate // 2),
+    if not second:
+        yield 0, action.CONTROL, action.SUSTAIN, 127
+    for status, frame, velocity in (
+        (action.NOTE_ON, second * rate, _STORM_VELOCITY),
+        (action.NOTE_OFF, second * rate + rate // 2, _STORM_RELEASE),
     ):
         for key in range(LOWEST_KEY, LOWEST_KEY + KEYS):
-            yield frame, status, key, _STORM_VELOCITY
+            yield frame, status, key, velocity
 
 
 def demo_speed(sound: Sound, seconds: float) -> float:
