@@ -1,11 +1,13 @@
 """The long checks of the default preset and of `gcnsynth fit`.
 
 python benchmarks/fit_quality.py [default] [seeds] [held-out] [one-velocity] [recovery]
+python benchmarks/fit_quality.py --piano FOLDER
 """
 
 import argparse
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -122,18 +124,33 @@ def recovery():
     fit_and_check(preset.load(), measured(stranger, REFERENCE), measured(stranger, unseen))
 
 
+def another_piano(folder):
+    """From the default preset to every other key of a recorded piano, and then to the rest."""
+    goal = notes.load(folder).notes
+    print(f"  the default preset: {summary(measured(preset.load(), goal), goal)}")
+    keys = sorted({key for key, _ in goal})
+    halves = [{s: note for s, note in goal.items() if s[0] in keys[n::2]} for n in (0, 1)]
+    for used, unseen in halves, halves[::-1]:
+        fit_and_check(preset.load(), used, unseen)
+
+
 def main():
     checks = {
         f.__name__.replace("_", "-"): f for f in (default, seeds, held_out, one_velocity, recovery)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", help="default: all")
-    names = parser.parse_args().checks or list(checks)
+    parser.add_argument("--piano", type=Path, metavar="FOLDER", help=another_piano.__doc__)
+    args = parser.parse_args()
+    names = args.checks or ([] if args.piano else list(checks))
     if unknown := set(names) - checks.keys():
         parser.error(f"no such check: {', '.join(sorted(unknown))}")
     for name in names:
         print(f"{name}: {checks[name].__doc__}", flush=True)
         checks[name]()
+    if args.piano:
+        print(f"{args.piano}: {another_piano.__doc__}", flush=True)
+        another_piano(args.piano)
 
 
 if __name__ == "__main__":
