@@ -49,7 +49,11 @@ def the_only_rig():
     import fcntl
 
     with (JACK_FOLDER / f"gcnsynth-rig-{os.getuid()}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            print("waiting for another test's or benchmark's JACK rig", file=sys.stderr)
+            fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
@@ -63,7 +67,7 @@ class Server:
         self._argv += ["-d", "dummy", "-r", str(rate), "-p", str(period)]
         if shutil.which("setpriv"):  # jackd leaves its session, and would outlive a killed test
             self._argv[:0] = "setpriv", "--pdeathsig", "TERM"
-        self._clients = []
+        self._clients, self.process = [], None
 
     def _start(self):
         import jack
@@ -89,20 +93,25 @@ class Server:
         while self._clients:
             self._clients.pop().close()
 
-    def _stop(self):
-        self.close_clients()
-        self.process.terminate()
-        if self.process.wait(PATIENCE_S):
-            # A machine has eight slots for servers, and only a clean exit gives one back.
-            self._start()
+    def _terminate(self):
+        if self.process:
             self.process.terminate()
             self.process.wait(PATIENCE_S)
+
+    def _stop(self):
+        self.close_clients()
+        self._terminate()
+        if self.process.returncode:
+            # A machine has eight slots for servers, and only a clean exit gives one back.
+            self._start()
+            self._terminate()
         for left_by_a_kill in JACK_FOLDER.glob(f"jack_sem.*_{self.name}_*"):
             left_by_a_kill.unlink()
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             stack.enter_context(the_only_rig())
+            stack.callback(self._terminate)  # after a failed start too
             self._start()
             stack.callback(self._stop)
             self._stack = stack.pop_all()
