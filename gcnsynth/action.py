@@ -60,7 +60,7 @@ class Action:
         self._shifted = float(touch["shift_speed"]), float(touch["shift_stiffness"])
 
         self._events = bytearray()
-        self._block = self._number = 0  # the block being played, and as the kernels count it
+        self._block = self._wrapped = 0  # the block being played, and as the kernels count it
         self._block_at = 0  # where its events start
         self._blow_floor = -1.0  # the highest of its strikes, if it has any
         self._restruck = False  # whether one of them replaces another
@@ -84,13 +84,14 @@ class Action:
 
     def play(self, messages: Iterable[Message]) -> None:
         """Apply messages. Those that mean nothing to a piano are passed over."""
-        last, offset = -1, 0
+        last, offset = None, 0
         for frame, status, number, value in messages:
             if frame != last:
-                last, (block, offset) = frame, divmod(frame, BLOCK)
+                last = frame
+                block, offset = divmod(frame, BLOCK)
                 if block != self._block:
                     self._finish_block()
-                    self._block, self._number = block, block & 0xFFFFFFFF
+                    self._block, self._wrapped = block, block & 0xFFFFFFFF
             if status >= _AFTER_NOTES:
                 if status & 0xF0 == CONTROL:
                     self._control(status & 15, number, value)
@@ -103,8 +104,9 @@ class Action:
     def take(self) -> bytes:
         """The events so far, as records in order of block."""
         self._finish_block()
-        events, self._block_at = bytes(self._events), 0
+        events = bytes(self._events)
         self._events.clear()
+        self._block_at = 0
         return events
 
     def _finish_block(self) -> None:
@@ -115,14 +117,15 @@ class Action:
             self._body_floor, self._blow_floor = (self._block, body), -1.0
             self._emit(layout.CHANNEL_BODY_FLOOR, 0, _BODY_SHARE * body, _AT_ONCE)
         if self._restruck or len(self._events) - self._block_at > _MOST_BLOCK_BYTES:
-            # A channel's last event in a block does all that its earlier ones would.
+            # A channel's last event does all that its earlier ones would, because within a block
+            # no event has a lower `a` than one before it.
             self._restruck = False
             last = {event[1]: event for event in _EVENT.iter_unpack(self._events[self._block_at :])}
             self._events[self._block_at :] = b"".join(_pack(*event) for event in last.values())
         self._block_at = len(self._events)
 
     def _emit(self, channel: int, a: float, b: float, c: float) -> None:
-        self._events += _pack(self._number, channel, a, b, c)
+        self._events += _pack(self._wrapped, channel, a, b, c)
 
     def _press(self, key: int, channel: int, velocity: int, offset: int) -> None:
         self._holders[key] |= 1 << channel
@@ -142,11 +145,11 @@ class Action:
             self._emit(CHANNEL_KEY + key, 1.0, 1.0, 0.0)
             return
         self._struck[key], self._struck_speed[key] = self._block, speed
-        number, floor, stiffness = self._number, self._floor[velocity][key], self._stiffness[key]
+        block, floor, stiffness = self._wrapped, self._floor[velocity][key], self._stiffness[key]
         self._events += _pack_three(
-            number, CHANNEL_KEY + key, 1.0, 1.0, 0.0,
-            number, CHANNELS + key, offset, speed * self._slower, stiffness * self._softer,
-            number, CHANNEL_FLOOR + key, 0.0, floor, _AT_ONCE,
+            block, CHANNEL_KEY + key, 1.0, 1.0, 0.0,
+            block, CHANNELS + key, offset, speed * self._slower, stiffness * self._softer,
+            block, CHANNEL_FLOOR + key, 0.0, floor, _AT_ONCE,
         )  # fmt: skip
         if floor > self._blow_floor:
             self._blow_floor = floor
@@ -155,14 +158,14 @@ class Action:
             self._emit(layout.CHANNEL_HUSH, 0, 0, _AT_ONCE)
 
     def _release(self, key: int, channel: int, velocity: int) -> None:
-        if (holders := self._holders[key]) >> channel & 1:
-            holders = self._holders[key] = holders ^ 1 << channel
-            if not holders and key not in self._caught:
+        if self._holders[key] >> channel & 1:
+            self._holders[key] ^= 1 << channel
+            if not self._holders[key] and key not in self._caught:
                 self._drop(key, velocity)
 
     def _drop(self, key: int, velocity: int) -> None:
         # The jump to 1 keeps a lift that this event may replace, in a note shorter than a block.
-        self._events += _pack(self._number, CHANNEL_KEY + key, 1.0, 0.0, self._fall[velocity])
+        self._events += _pack(self._wrapped, CHANNEL_KEY + key, 1.0, 0.0, self._fall[velocity])
         if self._pedal_lift < 1.0 and self._sounded[key]:
             self._noise(0, self._thud[key])
 

@@ -36,7 +36,7 @@ class Limiter:
         peak = float(max(np.maximum.reduce(audio, None), -np.minimum.reduce(audio, None)))
         if peak <= THRESHOLD and self._room == self._open:
             return
-        if not peak <= self._peak:
+        if not peak <= self._peak:  # true of NaN too
             if not math.isfinite(peak):
                 raise BackendError("the engine's output is not finite")
             self._peak, self.reduction_db = peak, -20 * math.log10(_gain(1 / peak))
