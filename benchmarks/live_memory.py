@@ -41,18 +41,22 @@ def main():
         keyboard = rig.Keyboard(server)
         words = "--record-midi", f"{folder}/take.mid", "--program", "concert-grand"
         with common.gcnsynth(server, args, *words, audio="system (JACK)") as command:
-            keyboard.client.set_freewheel(not args.real_time)
+            if not args.real_time:
+                keyboard.client.set_freewheel(True)
             for _, program in zip(range(rounds), itertools.cycle((1, 0))):
                 keyboard.start([(0, (0xC0, program)), *script])
                 while not keyboard.done:
                     assert command.process.poll() is None, command.said
                     time.sleep(0.1)
                 sizes.append(resident_mb(command.process.pid))
-            keyboard.client.set_freewheel(False)
+            if not args.real_time:
+                keyboard.client.set_freewheel(False)
     played, took = rounds * script[-1][0] / RATE, time.monotonic() - begun
     changes = len(re.findall(r"program \d, [\w-]+$", command.said, re.MULTILINE))
     pace = "in real time" if args.real_time else "fed faster than real time"
     print(f"{played:.0f} s of {args.file.name} in {took:.0f} s, {pace}; {changes} program changes")
+    if args.real_time:
+        print(*(line for line in command.said.splitlines() if "dropouts" in line), sep="\n")
     print("resident MB after each round:", *(f"{size:.0f}" for size in sizes))
     early, late = max(sizes[: rounds // 4]), max(sizes[-(rounds // 4) :])
     figure = f"{early:.1f} MB in the first quarter, {late:.1f} MB in the last"
