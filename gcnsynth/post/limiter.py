@@ -28,18 +28,17 @@ class Limiter:
         self._open = float(np.float32(1 / THRESHOLD))
         self._room = self._open
         self._ramp: NDArray[np.floating] = np.zeros(0)
-        self._peak = THRESHOLD  # the highest so far
         self.reduction_db = 0.0  # the most so far
 
     def process(self, audio: Audio) -> None:
         """Limit in place."""
         peak = float(max(np.maximum.reduce(audio, None), -np.minimum.reduce(audio, None)))
-        if peak <= THRESHOLD and self._room == self._open:
+        if not math.isfinite(peak):
+            raise BackendError("the engine's output is not finite")
+        if peak > THRESHOLD:
+            self.reduction_db = max(self.reduction_db, -20 * math.log10(_gain(1 / peak)))
+        elif self._room == self._open:
             return
-        if not peak <= self._peak:  # true of NaN too
-            if not math.isfinite(peak):
-                raise BackendError("the engine's output is not finite")
-            self._peak, self.reduction_db = peak, -20 * math.log10(_gain(1 / peak))
         if len(self._ramp) != len(audio):
             self._ramp = np.arange(1, len(audio) + 1) * self._step
         # Mere recovery gets no short cut: code that runs seldom is slow just when a chord needs it.
