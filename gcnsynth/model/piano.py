@@ -134,9 +134,9 @@ def _key(graph: Graph, preset: Preset, strings: Unison) -> _KeyRows:
 
 def _body(graph: Graph, preset: Preset, forces: Mapping[int, int]) -> list[tuple[int, float]]:
     """Add the case and the frame, driven by each key's force row. Returns their rows and places."""
-    rows = []
+    rows, drives = [], {row: noises.body_drives(preset, key) for key, row in forces.items()}
     for part, modes in enumerate(noises.body(preset)):
-        blows = [(row, noises.body_drives(preset, key)[part]) for key, row in forces.items()]
+        blows = [(row, drive[part]) for row, drive in drives.items()]
         blow = [(graph.mix(Stage.FOLLOWERS, blows), 1.0)]
         rows.append(graph.bank(layout.KIND_RESONANT, Stage.SHARES, blow, modes))
     return list(zip(rows, _BODY_PLACES, strict=True))
