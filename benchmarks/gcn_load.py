@@ -19,6 +19,7 @@ from gcnsynth.backends.engine import Request
 from gcnsynth.gcn.emulated import EmulatedRuntime
 from gcnsynth.gcn.emulator import Machine, Unit
 from gcnsynth.gcn.engine import GcnEngine
+from gcnsynth.offline.rendering import cue
 from gcnsynth.sound import Sound
 
 TESTS = Path(__file__).parents[1] / "tests"
@@ -67,8 +68,8 @@ def cycles(machine: Machine, *units: Unit) -> int:
 def measure(path: Path, target: str, start_s: float) -> Window:
     """Play one window of a file on the default preset."""
     tables, music = Sound(rate=RATE).tables(), midi.load(path)
-    frames = np.rint(music.times * RATE).astype(int)
-    events = events_of(tables, map(tuple, np.column_stack([frames, music.messages]).tolist()))
+    messages = np.column_stack(cue(music, RATE, 0, music.duration))
+    events = events_of(tables, map(tuple, messages.tolist()))
     first, blocks = blocks_in(start_s), blocks_in(WINDOW_S)
     with closing(open_engine("cpu", tables)) as cpu:
         if first:
