@@ -19,6 +19,7 @@ SUSTAIN, SOSTENUTO, SOFT = protocol.PEDALS
 ALL_SOUND_OFF, RESET_CONTROLLERS, ALL_NOTES_OFF = protocol.CHANNEL_MODES[:3]
 VOLUME, EXPRESSION = 7, 11
 SILENT_VELOCITY = 1
+CATCH = 16  # the sostenuto holds keys as a seventeenth MIDI channel would
 
 # A mode sleeps when what it has still to give is this part of its note's energy.
 SKIP = 1e-11
@@ -60,12 +61,11 @@ class Action:
         self._shifted = float(touch["shift_speed"]), float(touch["shift_stiffness"])
 
         self._events = bytearray()
-        self._block = self._wrapped = 0  # the block being played, and as the kernels count it
+        self.block = self._wrapped = 0  # the block being played, and as the kernels count it
         self._block_at = 0  # where its events start
         self._blow_floor = -1.0  # the highest of its strikes, if it has any
         self._restruck = False  # whether one of them replaces another
-        self._holders = [0] * KEYS  # a bit for each MIDI channel
-        self._caught: set[int] = set()  # by the sostenuto
+        self._holders = [0] * KEYS  # a bit for each MIDI channel, and `CATCH`
         self._struck = [-1] * KEYS  # the block of the last strike
         self._struck_speed = [0.0] * KEYS
         self._sounded = [False] * KEYS  # a key that was pressed silently is let up as gently
@@ -89,9 +89,9 @@ class Action:
             if frame != last:
                 last = frame
                 block, offset = divmod(frame, BLOCK)
-                if block != self._block:
+                if block != self.block:
                     self._finish_block()
-                    self._block, self._wrapped = block, block & 0xFFFFFFFF
+                    self.block, self._wrapped = block, block & 0xFFFFFFFF
             if status >= _AFTER_NOTES:
                 if status & 0xF0 == CONTROL:
                     self._control(status & 15, number, value)
@@ -112,9 +112,9 @@ class Action:
     def _finish_block(self) -> None:
         if self._blow_floor >= 0:
             since, body = self._body_floor
-            body *= _BODY_FLOOR_FALL ** ((self._block - since) * self._block_s)
+            body *= _BODY_FLOOR_FALL ** ((self.block - since) * self._block_s)
             body = max(body, self._blow_floor)
-            self._body_floor, self._blow_floor = (self._block, body), -1.0
+            self._body_floor, self._blow_floor = (self.block, body), -1.0
             self._emit(layout.CHANNEL_BODY_FLOOR, 0, _BODY_SHARE * body, _AT_ONCE)
         if self._restruck or len(self._events) - self._block_at > _MOST_BLOCK_BYTES:
             # A channel's last event does all that its earlier ones would, because within a block
@@ -137,14 +137,14 @@ class Action:
             speed += (self._speed[velocity + 1] - speed) * fine / 128
             self._fine[channel] = 0
         strikes = self._sounded[key] = velocity != SILENT_VELOCITY
-        if strikes and self._struck[key] == self._block:
+        if strikes and self._struck[key] == self.block:
             # A key has one hammer: within a block, the fastest blow counts.
             strikes = speed > self._struck_speed[key]
             self._restruck |= strikes
         if not strikes:
             self._emit(CHANNEL_KEY + key, 1.0, 1.0, 0.0)
             return
-        self._struck[key], self._struck_speed[key] = self._block, speed
+        self._struck[key], self._struck_speed[key] = self.block, speed
         block, floor, stiffness = self._wrapped, self._floor[velocity][key], self._stiffness[key]
         self._events += _pack_three(
             block, CHANNEL_KEY + key, 1.0, 1.0, 0.0,
@@ -158,20 +158,18 @@ class Action:
             self._emit(layout.CHANNEL_HUSH, 0, 0, _AT_ONCE)
 
     def _release(self, key: int, channel: int, velocity: int) -> None:
-        if self._holders[key] >> channel & 1:
-            self._holders[key] ^= 1 << channel
-            if not self._holders[key] and key not in self._caught:
-                self._drop(key, velocity)
-
-    def _drop(self, key: int, velocity: int) -> None:
+        if (holders := self._holders[key]) != 1 << channel:
+            self._holders[key] = holders & ~(1 << channel)
+            return
+        self._holders[key] = 0
         # The jump to 1 keeps a lift that this event may replace, in a note shorter than a block.
         self._events += _pack(self._wrapped, CHANNEL_KEY + key, 1.0, 0.0, self._fall[velocity])
         if self._pedal_lift < 1.0 and self._sounded[key]:
             self._noise(0, self._thud[key])
 
     def _noise(self, source: int, root: float) -> None:
-        if self._noise_level[source] < (self._block, root) and root:
-            self._noise_level[source] = self._block, root
+        if self._noise_level[source] < (self.block, root) and root:
+            self._noise_level[source] = self.block, root
             # At the loudest noise's pace, or a faint one would draw out what is still sounding.
             step = self._loudest[source] * self._block_s / _NOISE_S[source]
             self._emit(layout.CHANNEL_NOISE + source, root, 0, step)
@@ -204,7 +202,7 @@ class Action:
         gain = max(self._volume[n] * self._expression[n] for n in self._playing or [channel]) ** 2
         if gain != self._gain:
             self._gain = gain
-            self.gains.append((self._block, gain))
+            self.gains.append((self.block, gain))
 
     def _pedal(self, channel: int, number: int, value: int) -> None:
         self._pedals[number][channel] = value
@@ -221,9 +219,7 @@ class Action:
             self._slower, self._softer = self._shifted[0] ** shift, self._shifted[1] ** shift
             self._emit(layout.CHANNEL_SHIFT, 0, shift, self._block_s / _SHIFT_S)
         elif depth >= 64 > before:
-            self._caught = {key for key in range(KEYS) if self._holders[key]}
+            self._holders = [holders and holders | 1 << CATCH for holders in self._holders]
         elif before >= 64 > depth:
-            caught, self._caught = self._caught, set()
-            for key in sorted(caught):
-                if not self._holders[key]:
-                    self._drop(key, 0)
+            for key in range(KEYS):
+                self._release(key, CATCH, 0)

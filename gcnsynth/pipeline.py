@@ -16,6 +16,7 @@ from gcnsynth.sound import Sound
 from gcnsynth.tables import Audio, Tables
 
 _EVENT_BYTES = layout.EVENT.itemsize
+_JOB_BYTES = JOB_EVENTS * _EVENT_BYTES
 _block_of = struct.Struct("<I").unpack_from
 
 
@@ -55,18 +56,9 @@ class Pipeline:
         blocks = min(end_block - first, self.engine.max_blocks)
         if blocks <= 0 or len(self.flying) == JOB_SLOTS:
             return False
-        if events := self._unsent + self.action.take():
-
-            def ahead(index: int) -> int:
-                return int(_block_of(events, index * _EVENT_BYTES)[0] - first) & 0xFFFFFFFF
-
-            count = len(events) // _EVENT_BYTES
-            if count > JOB_EVENTS:
-                blocks = min(blocks, ahead(JOB_EVENTS))
-            if ahead(count - 1) >= blocks:
-                count = bisect_left(range(count), blocks, key=ahead)
-            cut = _EVENT_BYTES * count
-            events, self._unsent = events[:cut], events[cut:]
+        events, self._unsent = self._unsent + self.action.take(), b""
+        if events and (self.action.block >= first + blocks or len(events) > _JOB_BYTES):
+            blocks, events, self._unsent = _split(first, blocks, events)
         self.engine.submit(first, blocks, events)
         self.flying.append(first)
         self.next_block += blocks
@@ -88,3 +80,16 @@ class Pipeline:
     def close(self) -> None:
         """Free the device."""
         self.engine.close()
+
+
+def _split(first: int, blocks: int, events: bytes) -> tuple[int, bytes, bytes]:
+    """How many of these blocks one job can take, their events, and the later events."""
+
+    def ahead(index: int) -> int:
+        return int(_block_of(events, index * _EVENT_BYTES)[0] - first) & 0xFFFFFFFF
+
+    count = len(events) // _EVENT_BYTES
+    if count > JOB_EVENTS:
+        blocks = min(blocks, ahead(JOB_EVENTS))
+    cut = _EVENT_BYTES * bisect_left(range(count), blocks, key=ahead)
+    return blocks, events[:cut], events[cut:]

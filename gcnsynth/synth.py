@@ -77,34 +77,43 @@ class Synth:
             raise BackendError("this Synth is closed")
         if frames < 0:
             raise OptionError(f"cannot process {frames} frames")
-        audio = np.empty((frames, 2), np.float32)
-        pipeline = self._pipeline
-        self._now += int(frames) * self._oversampling
+        self._now += operator.index(frames) * self._oversampling
         end_block = self._now // BLOCK
-        if self._waiting:
-            self._play_until(end_block * BLOCK)
-        ready, filled = self._ready, 0
-        # The newest block is started but not waited for, unless this buffer needs it.
-        while len(ready) < frames - filled or pipeline.next_block < end_block:
-            audio[filled : filled + len(ready)] = ready[: frames - filled]
-            taken = min(len(ready), frames - filled)
-            ready, filled = ready[taken:].copy(), filled + taken
-            while pipeline.submit(end_block):
+        if end_block > self._pipeline.next_block:
+            if self._waiting:
+                self._play_until(end_block * BLOCK)
+            # The newest block is started but not waited for, unless this buffer needs it.
+            self._pipeline.submit(end_block)
+        audio = self._ready if frames <= len(self._ready) else self._gather(frames, end_block)
+        self._ready = audio[frames:]
+        return audio[:frames]
+
+    def _gather(self, frames: int, end_block: int) -> Audio:
+        """What is ready, and then whole jobs until there are at least so many frames."""
+        pipeline, filled = self._pipeline, len(self._ready)
+        audio = np.empty((frames + self.latency, 2), np.float32)
+        if filled:
+            audio[:filled] = self._ready
+        while filled < frames:
+            while pipeline.next_block < end_block and pipeline.submit(end_block):
                 pass
-            if filled < frames or pipeline.next_block < end_block:
-                chunk = pipeline.collect()
-                ready = np.concatenate([ready, chunk]) if len(ready) else chunk
-        audio[filled:] = ready[: frames - filled]
-        self._ready = ready[frames - filled :]
-        return audio
+            chunk = pipeline.collect()
+            audio[filled : filled + len(chunk)] = chunk
+            filled += len(chunk)
+        return audio[:filled]
 
     def _play_until(self, frame: int) -> None:
+        waiting = self._waiting
         if not self._sorted:
-            self._waiting.sort(key=_frame)
+            waiting.sort(key=_frame)
             self._sorted = True
-        due = bisect_left(self._waiting, frame, key=_frame)
-        self._pipeline.action.play(self._waiting[:due])
-        del self._waiting[:due]
+        if waiting[-1][0] < frame:
+            self._pipeline.action.play(waiting)
+            waiting.clear()
+        else:
+            due = bisect_left(waiting, frame, key=_frame)
+            self._pipeline.action.play(waiting[:due])
+            del waiting[:due]
 
     def close(self) -> None:
         """Free the device. Closing twice does no harm."""

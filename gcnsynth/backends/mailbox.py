@@ -17,7 +17,8 @@ LIFE_S = 0.8  # and at the first pause between jobs after this; display watchdog
 
 _SPIN_S = 300e-6  # longer than a live block takes, and about what a sleep would cost
 _WRAP = 0xFFFFFFFF
-_EVENT_BYTES = layout.JOB_EVENTS * layout.EVENT.itemsize
+_EVENT_BYTES = layout.EVENT.itemsize
+_AUDIO_AT = layout.JOB_EVENTS * _EVENT_BYTES
 _FRAME_BYTES = 8
 _JOB = struct.Struct("<4I")
 
@@ -35,7 +36,7 @@ _JOBS_AT = _offset("jobs")
 
 def mailbox_size(max_blocks: int) -> int:
     """Bytes of host memory that jobs of this length need."""
-    slot = _EVENT_BYTES + max_blocks * layout.BLOCK * _FRAME_BYTES
+    slot = _AUDIO_AT + max_blocks * layout.BLOCK * _FRAME_BYTES
     return layout.MAILBOX.itemsize + layout.JOB_SLOTS * slot
 
 
@@ -57,8 +58,8 @@ class ResidentEngine(Engine):
         self._head = memory[:head].data
         self._words = self._head.cast("I")
         self._words[_SLOT_BYTES] = slots.shape[1]
-        self._events = [slot[:_EVENT_BYTES].data for slot in slots]
-        self._audio = [slot[_EVENT_BYTES:].view(np.float32).reshape(-1, 2) for slot in slots]
+        self._events = [slot[:_AUDIO_AT].data for slot in slots]
+        self._audio = [slot[_AUDIO_AT:].view(np.float32).reshape(-1, 2) for slot in slots]
         self._frames = [0] * layout.JOB_SLOTS
         self._submitted = self._collected = self._launched = 0
 
@@ -74,12 +75,13 @@ class ResidentEngine(Engine):
         slot = self._submitted % layout.JOB_SLOTS
         if events:
             self._events[slot][: len(events)] = events
-        job = first_block & _WRAP, blocks, len(events) // layout.EVENT.itemsize, slot
+        job = first_block & _WRAP, blocks, len(events) // _EVENT_BYTES, slot
         _JOB.pack_into(self._head, _JOBS_AT + slot * _JOB.size, *job)
         self._frames[slot] = blocks * layout.BLOCK
         self._submitted += 1
         self._words[_SUBMITTED] = self._submitted & _WRAP
-        self._keep_queued()
+        # A top-up is slow, and so is a buffer with events: keep them apart while we can.
+        self._keep_queued(2 if events else 3)
 
     def collect(self) -> Audio:
         words, before = self._words, self._collected & _WRAP
@@ -88,7 +90,7 @@ class ResidentEngine(Engine):
             while words[_COMPLETED] == before:
                 if (waited := time.perf_counter() - start) > _SPIN_S:
                     self._idle(waited)
-                    self._keep_queued()
+                    self._keep_queued(2)
         slot = self._collected % layout.JOB_SLOTS
         self._collected += 1
         return self._audio[slot][: self._frames[slot]]
@@ -101,8 +103,8 @@ class ResidentEngine(Engine):
             self._idle(time.perf_counter() - start)
         self._words[_STOP] = 0
 
-    def _keep_queued(self) -> None:
-        if self._launched - (left := self._words[_LEFT]) < 2:
+    def _keep_queued(self, fewest: int) -> None:
+        if self._launched - (left := self._words[_LEFT]) < fewest:
             while self._launched - left < self.queued_launches:
                 self._launched += 1
                 self._launch(self._launched)

@@ -96,25 +96,24 @@ class _Witness(action.Action):
 
     def _emit(self, channel: int, a: float, b: float, c: float) -> None:
         if channel == CHANNEL_SUSTAIN:
-            self._ramps.append((self._block, b, c))
-
-    def _drop(self, key: int, velocity: int) -> None:
-        self._moves[key].append((self._block, (1 - _HALFWAY) / self._fall[velocity], None))
+            self._ramps.append((self.block, b, c))
 
     def _press(self, key: int, channel: int, velocity: int, offset: int) -> None:
         earlier, note = (self._struck[key], self._struck_speed[key]), None
         super()._press(key, channel, velocity, offset)
         if (self._struck[key], self._struck_speed[key]) != earlier:
-            if earlier[0] == self._block:  # this blow takes the place of that one
+            if earlier[0] == self.block:  # this blow takes the place of that one
                 self._last_note[key].velocity = 0
             note = self._last_note[key] = SoundedNote(key + LOWEST_KEY, velocity, self._now)
             self.notes.append(note)
             self._held[key].append(note)
-        self._moves[key].append((self._block, math.inf, note))
+        self._moves[key].append((self.block, math.inf, note))
 
     def _release(self, key: int, channel: int, velocity: int) -> None:
+        if self._holders[key] == 1 << channel:
+            self._moves[key].append((self.block, (1 - _HALFWAY) / self._fall[velocity], None))
         super()._release(key, channel, velocity)
-        while self._held[key] and not self._holders[key]:
+        while self._held[key] and self._holders[key] in (0, 1 << action.CATCH):
             self._held[key].pop().release = self._now
 
     def _pedal(self, channel: int, number: int, value: int) -> None:

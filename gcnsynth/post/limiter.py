@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Audio
@@ -12,46 +11,55 @@ from gcnsynth.tables import Audio
 THRESHOLD = 0.75  # -2.5 dBFS: below it, samples pass untouched
 CEILING = 0.99
 
-_RECOVERY_PER_S = 0.35
-_THRESHOLD = np.float32(THRESHOLD)
+_RECOVERY_PER_S = 0.35  # of the gain
+_GRAIN = 2.0**-23  # float32 holds every multiple of this from -2 to 2
 
 
 class Limiter:
     """Turns down at once, through a soft knee, and recovers slowly. It adds no delay.
 
-    It follows the reciprocal of the peak level. That rises by a power of two each sample, so
-    float64 holds every value exactly, wherever a chunk starts.
+    The gain and its steps are multiples of `_GRAIN`, so no sum is rounded, wherever a chunk starts.
+    NumPy's reductions, casts and broadcasts are avoided: they run so much code that, with cold
+    caches, they would take longer than all the rest of a live buffer.
     """
 
     def __init__(self, rate: int) -> None:
         self._step = 2.0 ** round(math.log2(_RECOVERY_PER_S / rate))
-        self._open = float(np.float32(1 / THRESHOLD))
-        self._room = self._open
-        self._ramp: NDArray[np.floating] = np.zeros(0)
-        self.reduction_db = 0.0  # the most so far
+        self._ramp = np.arange(1, rate // 4, dtype=np.float32) * self._step
+        self._gain = 1.0
+        self._peak = 0.0
+
+    @property
+    def reduction_db(self) -> float:
+        """The most so far."""
+        return -20 * math.log10(_gain_for(self._peak)) if self._peak > THRESHOLD else 0.0
 
     def process(self, audio: Audio) -> None:
         """Limit in place."""
-        peak = float(max(np.maximum.reduce(audio, None), -np.minimum.reduce(audio, None)))
+        peak = max(audio.item(audio.argmax()), -audio.item(audio.argmin()))
         if not math.isfinite(peak):
             raise BackendError("the engine's output is not finite")
-        if peak > THRESHOLD:
-            self.reduction_db = max(self.reduction_db, -20 * math.log10(_gain(1 / peak)))
-        elif self._room == self._open:
+        if peak <= THRESHOLD and self._gain == 1:
             return
-        if len(self._ramp) != len(audio):
-            self._ramp = np.arange(1, len(audio) + 1) * self._step
-        # Mere recovery gets no short cut: code that runs seldom is slow just when a chord needs it.
-        size = np.abs(audio)
-        held = 1 / np.maximum(np.maximum(size[:, 0], size[:, 1]), _THRESHOLD) - self._ramp
-        held[0] = min(held[0], self._room)
-        np.minimum.accumulate(held, out=held)
-        held += self._ramp
-        self._room = float(held[-1])
-        np.multiply(audio, _gain(held)[:, None], out=audio, casting="same_kind")
+        if len(audio) > (piece := len(self._ramp)):
+            for first in range(0, len(audio), piece):
+                self.process(audio[first : first + piece])
+            return
+        left, right, ramp = audio[:, 0], audio[:, 1], self._ramp[: len(audio)]
+        start: Any = self._gain  # what each frame's gain has been rising from
+        if peak > THRESHOLD and _gain_for(peak) < start + (len(audio) + 1) * self._step:
+            self._peak = max(self._peak, peak)
+            size = np.maximum(np.maximum(abs(left), abs(right)), THRESHOLD)
+            start = np.floor(_gain_for(size) / _GRAIN) * _GRAIN - ramp
+            start[0] = min(start.item(0), self._gain)
+            start = np.minimum.accumulate(start)
+        gain = np.minimum(start + ramp, 1.0)
+        self._gain = gain.item(-1)
+        left *= gain
+        right *= gain
 
 
-def _gain(room: Any) -> Any:
-    """What takes a peak of 1 / room onto a hyperbola from the threshold towards the ceiling."""
+def _gain_for(peak: Any) -> Any:
+    """What takes a peak onto a hyperbola from the threshold towards the ceiling."""
     knee = CEILING - THRESHOLD
-    return room * (CEILING - knee**2 / (1 / room + (knee - THRESHOLD)))
+    return (CEILING - knee**2 / (peak + (knee - THRESHOLD))) / peak

@@ -47,7 +47,7 @@ class NvidiaEngine(ResidentEngine):
 
     backend = "gpu"
     # A top-up holds up a live buffer, so they are rare. Idle, these are all gone in a second.
-    queued_launches = 7
+    queued_launches = 8
 
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
         self.device = f"{device.name.strip()}, resident kernel"
