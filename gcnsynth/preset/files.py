@@ -108,6 +108,8 @@ def _read(path: Path, children: tuple[Path, ...]) -> Values:
         raise PresetError(f"{path}: this is not UTF-8 text; save it as UTF-8") from error
     except (ValueError, RecursionError) as error:
         raise PresetError(f"{path}: not valid TOML: {error}") from error
+    if not document:  # as a failed `gcnsynth presets NAME > FILE` leaves it
+        raise PresetError(f"{path}: there is no setting in this file")
     parent = document.pop("extends", None if path == PRESETS / f"{DEFAULT}.toml" else DEFAULT)
     values = _checked(document, str(path), path.parent)
     if parent is None:

@@ -89,6 +89,8 @@ def test_a_description_stays_plain_text(tmp_path):
         ("hammer.mass_g = { C4 = 8 }", ["hammer.mass_g", "'C4'", "from 21 to 108"]),
         ("hammer.mass_g = { 60 = 800 }", ["hammer.mass_g", "800"]),
         ("hammer.mass_g = {}", ["hammer.mass_g"]),
+        ("", ["no setting"]),
+        ("# hardness = 2\n", ["no setting"]),
         ("format = 2", ["format 2"]),
         ('extends = "concert-grnd"', ["extends", "did you mean concert-grand?"]),
         ('extends = "mine.toml"', ["extends itself"]),
