@@ -15,6 +15,7 @@ from gcnsynth.errors import BackendError, GcnsynthError
 from gcnsynth.live.audio import AudioRequest, Output
 from gcnsynth.live.ensemble import Ensemble
 from gcnsynth.live.meters import Meters
+from gcnsynth.live.realtime import return_freed_memory
 from gcnsynth.live.ring import Ring
 from gcnsynth.live.worker import LEAD, Worker
 from gcnsynth.sound import SoundOptions
@@ -93,6 +94,7 @@ def run_piano(
     link: Connection, rings: Rings, meters: Meters, options: SoundOptions, request: AudioRequest
 ) -> None:
     """Play until told to stop."""
+    return_freed_memory()
     threading.Thread(target=_load_opencl, daemon=True).start()  # while the sound card opens
     with Output(request, meters, live=True) as output:
         synth = _warm_synth(options, output.rate)

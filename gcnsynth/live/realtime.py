@@ -1,5 +1,6 @@
 """Keeps the interpreter and the scheduler out of the audio's way."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -11,6 +12,7 @@ _SWITCH_S = 1e-4
 _PRIORITY = 5  # of JACK's clients, at that server's default settings
 _GAP = 0.25  # of a period
 _NAP_S = 5e-4
+_M_MMAP_THRESHOLD, _LARGE_BYTES = -3, 1 << 17  # of glibc's mallopt
 
 
 def keep_responsive() -> None:
@@ -31,6 +33,13 @@ def _hasten_threads() -> None:
                 thread = int(task.name)
                 if os.sched_getscheduler(thread) == os.SCHED_OTHER:
                     os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(_PRIORITY))
+
+
+def return_freed_memory() -> None:
+    """Keep glibc from raising its limit for heap blocks, after which it hoards retired pianos."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # musl
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
 
 
 def step_back() -> None:
