@@ -71,9 +71,10 @@ def main():
         bursts = late[np.diff(late, prepend=-2) > 1]
         print(f"{name}: {len(late)} of {len(run)} blocks late, in {len(bursts)} bursts")
         for block in bursts[:20]:
-            inside, overall = 1e6 * run[block]
+            inside, overall, waiting = 1e6 * run[block]
             print(
                 f"  at {block * BUDGET_S:7.3f} s: {overall:.0f} us, {inside:.0f} of them in process"
+                f" and {waiting:.0f} in the waiting loop before any call"
             )
     if shutil.which("nvidia-smi"):
         time_a_kill(args.backend)

@@ -69,16 +69,17 @@ def throughput(sound: Sound, seconds: int) -> Throughput:
 
 
 def paced(synth: Synth | None, frames: int, seconds: int, rate: int) -> NDArray[np.float64]:
-    """Play the storm in real time. Each row is a buffer's seconds in `process`, and its seconds
-    from being due to being done, messages included. Without a synth, the loop is empty."""
+    """Play the storm in real time. Each row is a buffer's seconds in `process`, its seconds from
+    being due to being done, messages included, and how late the loop began it. Without a synth,
+    the loop is empty."""
     messages = (message for second in range(seconds + 1) for message in storm(second, rate))
     message, clock = next(messages), time.perf_counter
-    times = np.ones((seconds * rate // frames, 2))
+    times = np.ones((seconds * rate // frames, 3))
     start = clock()
     for number in range(len(times)):
         first = number * frames
         due = start + first / rate
-        while clock() < due:
+        while (begun := clock()) < due:
             pass
         while message[0] < first + frames:
             if synth:
@@ -88,5 +89,5 @@ def paced(synth: Synth | None, frames: int, seconds: int, rate: int) -> NDArray[
         if synth:
             synth.process(frames)
         after = clock()
-        times[number] = after - before, after - due
+        times[number] = after - before, after - due, begun - due
     return times
