@@ -13,6 +13,7 @@ import numpy as np
 
 from gcnsynth import Synth, bench, layout, pipeline
 from gcnsynth.backends.mailbox import ResidentEngine, mailbox_size
+from gcnsynth.backends.turns import Turns
 from gcnsynth.sound import Sound
 
 FRAMES, RATE = 32, 48000
@@ -37,7 +38,7 @@ class Replay(ResidentEngine):
 
     def __init__(self, blocks):
         memory = np.empty(mailbox_size(self.max_blocks), np.uint8)
-        super().__init__(memory)
+        super().__init__(memory, Turns())
         self._blocks = blocks
         self._completed = memory[: layout.MAILBOX.itemsize].view(layout.MAILBOX)["completed"]
 
@@ -47,7 +48,7 @@ class Replay(ResidentEngine):
         self._audio[slot][:] = self._blocks[first_block % len(self._blocks)]
         self._completed[0] = self._submitted
 
-    def _launch(self, number=0):
+    def _launch(self, *_):
         pass
 
     _running = capture = close = _launch

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from gcnsynth import layout
 from gcnsynth.backends.engine import Engine
+from gcnsynth.backends.turns import Turns
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Audio
 
 IDLE_S = 0.1  # a kernel leaves after this long without a job, so a dead host frees the GPU
+SHARED_IDLE_S = 1e-4  # or this long, while other pianos need the card for their buffers too
 LIFE_S = 0.8  # and at the first pause between jobs after this; display watchdogs allow 2 s
 
 _SPIN_S = 300e-6  # longer than a live block takes, and about what a sleep would cost
@@ -45,13 +47,17 @@ class ResidentEngine(Engine):
 
     All state is in device memory between jobs, so any launch carries on exactly where the last
     one left. While jobs flow, a successor is always queued behind the running launch.
+
+    A card may hold only one such kernel at a time. So while other engines play on it, each job
+    gets a launch that leaves when it is done.
     """
 
     queued_launches = 2  # how many there are after each top-up
     patience_s = 10.0  # for one job, before the kernel counts as dead
 
-    def __init__(self, memory: NDArray[np.uint8]) -> None:
+    def __init__(self, memory: NDArray[np.uint8], turns: Turns) -> None:
         """`memory` is `mailbox_size` bytes that the running kernel and the host both see."""
+        self._turns, self._sharing = turns, False
         head = layout.MAILBOX.itemsize
         memory[:head] = 0
         slots = memory[head:].reshape(layout.JOB_SLOTS, -1)
@@ -64,7 +70,7 @@ class ResidentEngine(Engine):
         self._submitted = self._collected = self._launched = 0
 
     @abstractmethod
-    def _launch(self, number: int) -> None:
+    def _launch(self, number: int, idle_s: float) -> None:
         """Queue the kernel behind any earlier launch. Launches count from 1."""
 
     @abstractmethod
@@ -72,6 +78,10 @@ class ResidentEngine(Engine):
         """Whether any launch has yet to end. Raises `BackendError` if the device has failed."""
 
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
+        if self._turns.take(self) != self._sharing:
+            self._sharing = not self._sharing
+            if self._sharing:
+                self.stop()  # the launches that would stay
         slot = self._submitted % layout.JOB_SLOTS
         if events:
             self._events[slot][: len(events)] = events
@@ -103,11 +113,21 @@ class ResidentEngine(Engine):
             self._idle(time.perf_counter() - start)
         self._words[_STOP] = 0
 
+    def _retire(self) -> None:
+        self._turns.leave(self)
+        self.stop()
+
     def _keep_queued(self, fewest: int) -> None:
-        if self._launched - (left := self._words[_LEFT]) < fewest:
+        left = self._words[_LEFT]
+        if self._sharing:
+            # A launch that is running may just have decided to leave; one behind it has not.
+            if self._launched - left < 2:
+                self._launched += 1
+                self._launch(self._launched, SHARED_IDLE_S)
+        elif self._launched - left < fewest:
             while self._launched - left < self.queued_launches:
                 self._launched += 1
-                self._launch(self._launched)
+                self._launch(self._launched, IDLE_S)
 
     def _idle(self, waited: float) -> None:
         # The time is checked against a fresh look at the device, since this process may be the

@@ -1,11 +1,14 @@
 """The engine for the assembly kernel, on a card or on the emulator."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
 from gcnsynth.backends.engine import Request, State
-from gcnsynth.backends.mailbox import IDLE_S, LIFE_S, ResidentEngine, mailbox_size
+from gcnsynth.backends.mailbox import LIFE_S, ResidentEngine, mailbox_size
+from gcnsynth.backends.turns import Turns
 from gcnsynth.errors import BackendError
 from gcnsynth.gcn import contract
 from gcnsynth.gcn.runtime import Runtime
@@ -13,6 +16,8 @@ from gcnsynth.tables import Tables
 
 _BLOCKS_PER_UNIT = 128  # in a job, so that one takes as long on a small card as on a large one
 _MOST_WAVES_PER_UNIT = 8  # an HD 7770 was reported to crash in GWS with more
+
+_turns: defaultdict[int, Turns] = defaultdict(Turns)  # for real cards; each emulator is its own
 
 
 class GcnEngine(ResidentEngine):
@@ -58,11 +63,12 @@ class GcnEngine(ResidentEngine):
         launch = self._arguments["launch"]
         launch["waves"], launch["arena_bytes"] = self.waves, arena.size
         launch["slot_bytes"] = (size - layout.MAILBOX.itemsize) // layout.JOB_SLOTS
-        launch["idle_ticks"], launch["life_ticks"] = IDLE_S * card.clock_hz, LIFE_S * card.clock_hz
-        super().__init__(mailbox)
+        launch["life_ticks"] = LIFE_S * card.clock_hz
+        super().__init__(mailbox, _turns[card.index] if runtime.autonomous else Turns())
 
-    def _launch(self, number: int) -> None:
-        self._arguments["launch"]["number"] = number
+    def _launch(self, number: int, idle_s: float) -> None:
+        launch = self._arguments["launch"]
+        launch["number"], launch["idle_ticks"] = number, idle_s * self._runtime.card.clock_hz
         self._runtime.launch(self.waves, self._arguments.tobytes())
 
     def _running(self) -> bool:
@@ -77,5 +83,5 @@ class GcnEngine(ResidentEngine):
             return
         self._closed = True
         if self._runtime.autonomous:
-            self.stop()  # If this fails, the memory stays: freeing it would wait for the kernel.
+            self._retire()  # If this fails, the memory stays: freeing it would wait for the kernel.
         self._runtime.close()

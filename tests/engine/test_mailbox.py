@@ -1,24 +1,26 @@
-"""The host's side of a resident kernel that fails."""
+"""The host's side of a resident kernel: its launches, and its failures."""
 
 import numpy as np
 import pytest
 
 from gcnsynth import BackendError, layout
-from gcnsynth.backends.mailbox import ResidentEngine, mailbox_size
+from gcnsynth.backends.mailbox import IDLE_S, SHARED_IDLE_S, ResidentEngine, mailbox_size
+from gcnsynth.backends.turns import Turns
 
 
 class Hung(ResidentEngine):
     backend = device = "a hung card"
     max_blocks, patience_s = 1, 0.02
 
-    def __init__(self):
+    def __init__(self, turns=None):
         memory = np.empty(mailbox_size(self.max_blocks), np.uint8)
         self.mailbox = memory[: layout.MAILBOX.itemsize].view(layout.MAILBOX)
-        self.launches = []
-        super().__init__(memory)
+        self.launches, self.idles = [], []
+        super().__init__(memory, turns or Turns())
 
-    def _launch(self, number):
+    def _launch(self, number, idle_s):
         self.launches.append(number)
+        self.idles.append(idle_s)
 
     def _running(self):
         return True
@@ -36,6 +38,37 @@ def test_a_successor_is_always_queued():
     engine.mailbox["left"] = 1
     engine.submit(1, 1, b"")
     assert engine.launches == [1, 2, 3]
+
+
+def test_a_top_up_waits_for_a_job_without_events_while_a_successor_is_queued():
+    engine, event = Hung(), bytes(layout.EVENT.itemsize)
+    engine.queued_launches = 4
+    launched = []
+    for left, events in (0, event), (2, event), (2, b""), (4, event), (5, event):
+        engine.mailbox["left"] = left
+        engine.submit(len(launched), 1, events)
+        launched.append(engine.launches[-1])
+    assert launched == [4, 4, 6, 6, 9]
+
+
+class Obedient(Hung):
+    def _running(self):
+        if self.mailbox["stop"]:
+            self.mailbox["left"] = len(self.launches)
+        return self.mailbox["left"] < len(self.launches)
+
+
+def test_engines_that_play_on_one_card_give_it_up_after_each_job_until_one_is_alone():
+    turns = Turns()
+    first, second = Obedient(turns), Obedient(turns)
+    for engine in first, second, first:
+        engine.submit(0, 1, b"")
+    assert first.mailbox["left"] == 2
+    assert (first.idles, second.idles) == ([IDLE_S, IDLE_S, SHARED_IDLE_S], [SHARED_IDLE_S])
+    for block in range(200):
+        first.mailbox["left"] = len(first.launches)
+        first.submit(block, 1, b"")
+    assert first.idles[-1] == IDLE_S
 
 
 def test_a_kernel_that_never_answers_is_an_error_not_a_hang():

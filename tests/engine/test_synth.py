@@ -2,6 +2,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import mido
 import numpy as np
@@ -10,7 +11,7 @@ from playing import RATE, db, error_db, everything
 
 import gcnsynth
 from gcnsynth import Synth
-from gcnsynth.backends.mailbox import IDLE_S, LIFE_S
+from gcnsynth.backends.mailbox import IDLE_S, LIFE_S, ResidentEngine
 from gcnsynth.backends.opencl import program
 from gcnsynth.layout import JOB_EVENTS
 
@@ -108,12 +109,31 @@ def test_hand_overs_between_kernels_leave_no_trace(gpu):
     assert np.array_equal(slow, played([19200], messages, 19200, backend="gpu"))
 
 
-def test_two_synths_in_one_thread_take_turns(backend):
-    with Synth(backend=backend) as first, Synth(backend=backend) as second:
-        for synth in first, second:
+def test_several_synths_in_one_thread_take_turns(backend):
+    with ExitStack() as stack:
+        synths = [stack.enter_context(Synth(backend=backend)) for _ in range(4)]
+        for synth in synths:
             synth.send(note())
-        pairs = [(first.process(256), second.process(256)) for _ in range(100)]
-    assert all(np.array_equal(a, b) and a.any() for a, b in pairs)
+        rounds = np.array([[synth.process(256) for synth in synths] for _ in range(100)])
+    assert rounds.any(axis=(2, 3)).all() and (rounds == rounds[:, :1]).all()
+
+
+def test_a_closed_synth_leaves_nothing_to_the_next(backend):
+    fresh = played([480], everything(0.1), 4800, backend=backend)
+    with Synth(backend=backend, seed=5) as loud:
+        loud.send(note())
+        loud.process(4801)  # which leaves a job in flight
+    assert np.array_equal(played([480], everything(0.1), 4800, backend=backend), fresh)
+
+
+def test_closing_a_piano_does_not_wait_for_another_to_leave_the_card(gpu):
+    with Synth(backend="gpu") as playing:
+        if not isinstance(engine := playing._pipeline.engine, ResidentEngine):
+            pytest.skip("this GPU gets plain launches")
+        with Synth(backend="gpu") as retired:
+            playing.process(480)
+        del retired
+        assert engine._running()
 
 
 def test_more_synths_than_a_gpu_can_hold_share_it(backend):

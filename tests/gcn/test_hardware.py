@@ -162,6 +162,24 @@ def test_it_plays_captures_and_frees_everything(mock):
         assert error_db(audio, run(cpu, events, 6)) < -70
 
 
+def test_a_piano_holds_the_card_between_jobs_only_while_it_is_alone(mock):
+    tables = small_tables(KEYS)
+    events = events_of(tables, [on(0, 96)])
+    with closing(open_engine("gcn", tables)) as alone:
+        reference = run(alone, events, 3, job=1)
+        assert mock.machine.run(5000)
+    with closing(open_engine("gcn", tables)) as first:
+        with closing(open_engine("gcn", tables)) as second:
+            turns = [
+                run(engine, events, 1, first=block)
+                for block in range(3)
+                for engine in (first, second)
+            ]
+            assert not mock.machine.run(5000)
+        for played in turns[::2], turns[1::2]:
+            assert np.array_equal(np.concatenate(played), reference)
+
+
 @pytest.mark.parametrize(
     ("arch", "cooperative", "why"),
     [

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import time
+from collections import defaultdict
 from dataclasses import replace
 from typing import cast
 
@@ -12,10 +13,11 @@ import pyopencl as cl
 from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
 from gcnsynth.backends.engine import Request, State
-from gcnsynth.backends.mailbox import IDLE_S, LIFE_S, ResidentEngine, mailbox_size
+from gcnsynth.backends.mailbox import LIFE_S, ResidentEngine, mailbox_size
 from gcnsynth.backends.opencl.forks import forked, leak_in_children, refuse_forked_child
 from gcnsynth.backends.opencl.memory import DeviceArena
 from gcnsynth.backends.opencl.program import Shape, build, explained
+from gcnsynth.backends.turns import Turns
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Tables
 
@@ -42,8 +44,27 @@ def _host_buffer(context: cl.Context, size: int) -> cl.Buffer:
     return cast(cl.Buffer, cl.Buffer.from_int_ptr(handle, retain=False))
 
 
+class _Workspace(DeviceArena):
+    """An arena with a kernel and a mailbox."""
+
+    def __init__(self, program: cl.Program, size: int, max_blocks: int) -> None:
+        super().__init__(program.context, size)
+        self.program = program
+        self._host_buffer = _host_buffer(program.context, mailbox_size(max_blocks))
+        self.mailbox = self.map(self._host_buffer)
+        self.kernel = cl.Kernel(program, "stay_resident")
+        self.kernel.set_args(self.buffer, self._host_buffer, *np.array([0, 0, LIFE_S * 1e9], "u4"))
+        leak_in_children(self)
+
+
+# To free a buffer the driver waits for every kernel to leave, and pyopencl keeps the GIL meanwhile:
+# any other piano would be silent for over a second. So workspaces are reused, and never freed.
+_spare: defaultdict[object, list[_Workspace]] = defaultdict(list)
+_turns: defaultdict[cl.Device, Turns] = defaultdict(Turns)
+
+
 class NvidiaEngine(ResidentEngine):
-    """One group on each multiprocessor, which leaves room for other engines beside it."""
+    """One group on each multiprocessor."""
 
     backend = "gpu"
     # A top-up holds up a live buffer, so they are rare. Idle, these are all gone in a second.
@@ -54,19 +75,18 @@ class NvidiaEngine(ResidentEngine):
         self.max_blocks = _BLOCKS_PER_UNIT * device.max_compute_units
         self._groups, self._threads = device.max_compute_units, shape.warps * shape.width
         self._last: cl.Event | None = None
-        size, arena = mailbox_size(self.max_blocks), lay_out(tables, _STRETCH, request.state)
+        arena = lay_out(tables, _STRETCH, request.state)
+        size = 1 << arena.size.bit_length()  # so that most presets share workspaces
+        self._spare = _spare[device, shape, size]
         leak_in_children(self)
         with explained(self.device):
-            self._program = build(device, replace(shape, resident=True))
-            context = self._program.context
-            self._memory = DeviceArena(context, arena.size)
+            try:
+                self._memory = self._spare.pop()
+            except IndexError:
+                program = build(device, replace(shape, resident=True))
+                self._memory = _Workspace(program, size, self.max_blocks)
             self._memory.load(arena)
-            self._mailbox = _host_buffer(context, size)
-            mapped = self._memory.map(self._mailbox)
-            self._kernel = cl.Kernel(self._program, "stay_resident")
-            times = np.uint32(IDLE_S * 1e9), np.uint32(LIFE_S * 1e9)
-            self._kernel.set_args(self._memory.buffer, self._mailbox, np.uint32(0), *times)
-        super().__init__(mapped)
+        super().__init__(self._memory.mailbox, _turns[device])
 
     def _enqueue(self, kernel: cl.Kernel) -> cl.Event:
         queue, threads = self._memory.queue, self._threads
@@ -78,11 +98,12 @@ class NvidiaEngine(ResidentEngine):
         refuse_forked_child()  # which shares the mailbox, and would play its parent's piano
         super().submit(first_block, blocks, events)
 
-    def _launch(self, number: int) -> None:
+    def _launch(self, number: int, idle_s: float) -> None:
         refuse_forked_child()
         with explained(self.device):
-            self._kernel.set_arg(2, number.to_bytes(4, "little"))
-            self._last = self._enqueue(self._kernel)
+            self._memory.kernel.set_arg(2, number.to_bytes(4, "little"))
+            self._memory.kernel.set_arg(3, round(idle_s * 1e9).to_bytes(4, "little"))
+            self._last = self._enqueue(self._memory.kernel)
 
     def _running(self) -> bool:
         refuse_forked_child()
@@ -96,8 +117,8 @@ class NvidiaEngine(ResidentEngine):
         self.stop()
         sync = np.zeros(1, layout.SYNC)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        buffer = cl.Buffer(self._program.context, flags, hostbuf=sync)
-        kernel = cl.Kernel(self._program, "meet_often")
+        buffer = cl.Buffer(self._memory.program.context, flags, hostbuf=sync)
+        kernel = cl.Kernel(self._memory.program, "meet_often")
         kernel.set_args(buffer, np.uint32(_TIMED_BARRIERS))
         start = time.perf_counter()
         self._enqueue(kernel).wait()
@@ -111,5 +132,6 @@ class NvidiaEngine(ResidentEngine):
 
     def close(self) -> None:
         if not forked() and hasattr(self, "_memory"):
-            self.stop()
-            del self._memory, self._kernel
+            self._retire()
+            self._spare.append(self._memory)
+            del self._memory
