@@ -34,6 +34,7 @@ class Pipeline:
         tables: Tables | None = None,
         first_block: int = 0,
         crowd: bool = False,
+        max_blocks: int = Request.max_blocks,
         skip: float = SKIP,
     ) -> None:
         self.tables = tables = tables or sound.tables()
@@ -47,7 +48,7 @@ class Pipeline:
         self.next_block = first_block
         self.flying: deque[int] = deque()  # the first block of each job in flight
         self._unsent = b""
-        request = Request(crowd=crowd, gcn_target=sound.gcn_target)
+        request = Request(crowd=crowd, max_blocks=max_blocks, gcn_target=sound.gcn_target)
         self.engine = open_engine(sound.backend, tables, request)
 
     def submit(self, end_block: int) -> bool:

@@ -1,6 +1,7 @@
 """The piano as a stream: messages in, buffers out."""
 
 import operator
+import sys
 import weakref
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -30,11 +31,17 @@ class Synth:
 
     Options: `preset` (a name, a file or a `Preset`), `settings` (like {"hammer.hardness": 2}),
     `seed`, `rate`, `dry`, `gain` in dB, `backend` and `gcn_target`.
+
+    `buffer` is the most frames that you mean to `process` at once. With it a piano opens without
+    holding up others that play on the same GPU. Longer buffers still work.
     """
 
-    def __init__(self, **options: Unpack[SoundOptions]) -> None:
+    def __init__(self, *, buffer: int = sys.maxsize, **options: Unpack[SoundOptions]) -> None:
+        if operator.index(buffer) < 1:
+            raise OptionError(f"the buffer must be at least one frame, not {buffer}")
         sound = Sound(**options)
-        self._pipeline = pipeline = Pipeline(sound)
+        max_blocks = -(-int(buffer) * sound.oversampling // BLOCK)
+        self._pipeline = pipeline = Pipeline(sound, max_blocks=max_blocks)
         self._close = weakref.finalize(self, pipeline.close)
         self._oversampling = sound.oversampling
         self._waiting: list[Message] = []
@@ -116,7 +123,7 @@ class Synth:
             del waiting[:due]
 
     def close(self) -> None:
-        """Free the device. Closing twice does no harm."""
+        """Stop using the device. Closing twice does no harm."""
         self._close()
 
     def __enter__(self) -> Self:

@@ -41,7 +41,7 @@ class GcnEngine(ResidentEngine):
         self._runtime, self._closed = runtime, False
         self.backend, self.patience_s = runtime.backend, runtime.patience_s
         self.device = f"{card.name} ({card.target})"
-        self.max_blocks = _BLOCKS_PER_UNIT * card.compute_units
+        self.max_blocks = min(_BLOCKS_PER_UNIT * card.compute_units, request.max_blocks)
         arena, size = lay_out(tables, stretch, request.state), mailbox_size(self.max_blocks)
         try:
             per_unit = runtime.load(code_object or contract.object_path(card.target).read_bytes())

@@ -51,6 +51,15 @@ def test_output_does_not_depend_on_buffer_sizes(backend, sizes, rate):
     assert np.array_equal(played(sizes, messages, 9600, backend=backend, **options), whole)
 
 
+@pytest.mark.parametrize("buffer", [1, 200])
+def test_a_stated_buffer_size_changes_no_sample_even_if_it_is_exceeded(backend, buffer):
+    whole = played([4800], everything(0.1), 4800, backend=backend)
+    stated = played([32, 1000, 200], everything(0.1), 4800, backend=backend, buffer=buffer)
+    assert np.array_equal(stated, whole)
+    with pytest.raises(OptionError, match="at least one frame"):
+        Synth(buffer=0)
+
+
 def test_a_buffer_longer_than_several_jobs(backend):
     frames = 70 * RATE
     messages = [(n * 7 * RATE, 0x90, 90 + n, 90) for n in range(10)]

@@ -53,7 +53,8 @@ class LaunchEngine(Engine):
         self.device = device.name.strip()
         roomy = request.crowd and device.global_mem_size >= _CROWD_BYTES
         gpu_sizes = _CROWD_SIZES if roomy else _GPU_SIZES
-        stretch, self.max_blocks = gpu_sizes if shape.gpu else _CPU_SIZES
+        stretch, blocks = gpu_sizes if shape.gpu else _CPU_SIZES
+        self.max_blocks = min(blocks, request.max_blocks)
         self._arena = lay_out(tables, stretch, request.state)
         self._threads = shape.width if shape.gpu else 1
         self._solo_blocks = 0 if shape.gpu else _SOLO_BLOCKS
@@ -67,7 +68,7 @@ class LaunchEngine(Engine):
         # Specimens of one preset differ a little in size, and are to share workspaces.
         grain = 1 << self._arena.size.bit_length() - 4
         size = -(-self._arena.size // grain) * grain
-        self._spare = _spare[device, shape, size] if request.crowd else []
+        self._spare = _spare[device, shape, size, self.max_blocks] if request.crowd else []
         with explained(self.device):
             try:
                 self._memory = self._spare.pop()

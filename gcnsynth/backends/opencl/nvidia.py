@@ -72,12 +72,12 @@ class NvidiaEngine(ResidentEngine):
 
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
         self.device = f"{device.name.strip()}, resident kernel"
-        self.max_blocks = _BLOCKS_PER_UNIT * device.max_compute_units
+        self.max_blocks = min(_BLOCKS_PER_UNIT * device.max_compute_units, request.max_blocks)
         self._groups, self._threads = device.max_compute_units, shape.warps * shape.width
         self._last: cl.Event | None = None
         arena = lay_out(tables, _STRETCH, request.state)
         size = 1 << arena.size.bit_length()  # so that most presets share workspaces
-        self._spare = _spare[device, shape, size]
+        self._spare = _spare[device, shape, size, self.max_blocks]
         leak_in_children(self)
         with explained(self.device):
             try:
