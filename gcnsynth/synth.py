@@ -92,7 +92,7 @@ class Synth:
             # The newest block is started but not waited for, unless this buffer needs it.
             self._pipeline.submit(end_block)
         audio = self._ready if frames <= len(self._ready) else self._gather(frames, end_block)
-        self._ready = audio[frames:]
+        self._ready = audio[frames:].copy()
         return audio[:frames]
 
     def _gather(self, frames: int, end_block: int) -> Audio:

@@ -18,7 +18,7 @@ class Request:
 
     state: State | None = None  # from any engine's `capture`, with the same tables
     crowd: bool = False  # many engines will share the device, so throughput beats latency
-    max_blocks: int = sys.maxsize  # in a job; a low limit saves memory, and time in opening
+    max_blocks: int = sys.maxsize  # that a job will need; few save memory, and time in opening
     gcn_target: str = "gfx900"  # for the emulator
 
 

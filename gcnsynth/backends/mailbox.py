@@ -58,6 +58,7 @@ class ResidentEngine(Engine):
     def __init__(self, memory: NDArray[np.uint8], turns: Turns) -> None:
         """`memory` is `mailbox_size` bytes that the running kernel and the host both see."""
         self._turns, self._sharing = turns, False
+        self._staying = False  # whether launches that wait long for a job may be queued
         head = layout.MAILBOX.itemsize
         memory[:head] = 0
         slots = memory[head:].reshape(layout.JOB_SLOTS, -1)
@@ -78,10 +79,9 @@ class ResidentEngine(Engine):
         """Whether any launch has yet to end. Raises `BackendError` if the device has failed."""
 
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
-        if self._turns.take(self) != self._sharing:
-            self._sharing = not self._sharing
-            if self._sharing:
-                self.stop()  # the launches that would stay
+        self._sharing = self._turns.take(self)
+        if self._words[_STOP]:  # by `make_way`
+            self.stop()
         slot = self._submitted % layout.JOB_SLOTS
         if events:
             self._events[slot][: len(events)] = events
@@ -111,23 +111,35 @@ class ResidentEngine(Engine):
         start = time.perf_counter()
         while self._running():
             self._idle(time.perf_counter() - start)
+        self._staying = False
         self._words[_STOP] = 0
 
+    def make_way(self) -> None:
+        """Have the kernel leave after its jobs, without waiting. Any thread may call this."""
+        if self._staying:
+            self._words[_STOP] = 1
+
     def _retire(self) -> None:
+        """Stop, and let go of the mailbox, which another engine may get."""
         self._turns.leave(self)
         self.stop()
+        self._head = memoryview(bytearray(len(self._head)))
+        self._words, self._events, self._audio = self._head.cast("I"), [], []
 
     def _keep_queued(self, fewest: int) -> None:
-        left = self._words[_LEFT]
+        queued = (self._launched - self._words[_LEFT]) & _WRAP
         if self._sharing:
             # A launch that is running may just have decided to leave; one behind it has not.
-            if self._launched - left < 2:
-                self._launched += 1
-                self._launch(self._launched, SHARED_IDLE_S)
-        elif self._launched - left < fewest:
-            while self._launched - left < self.queued_launches:
-                self._launched += 1
-                self._launch(self._launched, IDLE_S)
+            if queued < 2:
+                self._queue(SHARED_IDLE_S)
+        elif queued < fewest:
+            self._staying = True
+            for _ in range(queued, self.queued_launches):
+                self._queue(IDLE_S)
+
+    def _queue(self, idle_s: float) -> None:
+        self._launched = (self._launched + 1) & _WRAP
+        self._launch(self._launched, idle_s)
 
     def _idle(self, waited: float) -> None:
         # The time is checked against a fresh look at the device, since this process may be the

@@ -22,7 +22,7 @@ from gcnsynth.sound import SoundOptions
 from gcnsynth.synth import Synth
 from gcnsynth.tables import Audio
 
-_LONGEST_PERIOD = 8192  # JACK's, which can change while it runs
+_LONG_PERIOD = 4096  # frames; JACK's period can change while it runs
 _STALE_S = 1.0  # a key pressed this long ago, during start-up or a stall, is not struck
 
 
@@ -132,7 +132,7 @@ def _load_opencl() -> None:
 
 def _warm_synth(options: SoundOptions, rate: int) -> Synth:
     """A driver compiles, and memory is paged in, at the first launch."""
-    synth = Synth(buffer=_LONGEST_PERIOD, **(options | SoundOptions(rate=rate)))
+    synth = Synth(buffer=_LONG_PERIOD, **(options | SoundOptions(rate=rate)))
     synth.process(4 * synth.latency)
     return synth
 

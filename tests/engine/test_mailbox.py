@@ -58,17 +58,42 @@ class Obedient(Hung):
         return self.mailbox["left"] < len(self.launches)
 
 
-def test_engines_that_play_on_one_card_give_it_up_after_each_job_until_one_is_alone():
+@pytest.fixture
+def clock(monkeypatch):
+    now = [1.0]
+    monkeypatch.setattr("gcnsynth.backends.turns.perf_counter", lambda: now[0])
+    return now
+
+
+def test_engines_that_play_on_one_card_give_it_up_after_each_job_until_one_is_alone(clock):
     turns = Turns()
     first, second = Obedient(turns), Obedient(turns)
-    for engine in first, second, first:
-        engine.submit(0, 1, b"")
-    assert first.mailbox["left"] == 2
+    first.submit(0, 1, b"")
+    second.submit(0, 1, b"")
+    assert not first._running()
+    first.submit(1, 1, b"")
     assert (first.idles, second.idles) == ([IDLE_S, IDLE_S, SHARED_IDLE_S], [SHARED_IDLE_S])
-    for block in range(200):
-        first.mailbox["left"] = len(first.launches)
-        first.submit(block, 1, b"")
-    assert first.idles[-1] == IDLE_S
+    clock[0] += 1
+    first.submit(2, 1, b"")
+    assert first.idles[-1] == IDLE_S and first._running()
+
+
+def test_two_engines_go_on_sharing_when_a_third_retires(clock):
+    turns = Turns()
+    first, second, third = (Obedient(turns) for _ in range(3))
+    for engine in first, second, third:
+        engine.submit(0, 1, b"")
+    third._retire()
+    first.submit(1, 1, b"")
+    assert first.idles[-1] == SHARED_IDLE_S
+
+
+def test_launch_numbers_wrap():
+    engine = Hung()
+    engine._launched = engine.mailbox["left"] = 2**32 - 1
+    engine.submit(0, 1, b"")
+    engine.submit(1, 1, b"")
+    assert engine.launches == [0, 1]
 
 
 def test_a_kernel_that_never_answers_is_an_error_not_a_hang():

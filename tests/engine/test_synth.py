@@ -10,9 +10,10 @@ import pytest
 from playing import RATE, db, error_db, everything
 
 import gcnsynth
-from gcnsynth import Synth
+from gcnsynth import OptionError, Synth
 from gcnsynth.backends.mailbox import IDLE_S, LIFE_S, ResidentEngine
 from gcnsynth.backends.opencl import program
+from gcnsynth.backends.turns import SHARED_FOR_S
 from gcnsynth.layout import JOB_EVENTS
 
 
@@ -136,6 +137,7 @@ def test_a_closed_synth_leaves_nothing_to_the_next(backend):
 
 
 def test_closing_a_piano_does_not_wait_for_another_to_leave_the_card(gpu):
+    time.sleep(SHARED_FOR_S)  # so that earlier tests' pianos do not count as company
     with Synth(backend="gpu") as playing:
         if not isinstance(engine := playing._pipeline.engine, ResidentEngine):
             pytest.skip("this GPU gets plain launches")

@@ -23,6 +23,7 @@ from gcnsynth.tables import Tables
 
 _STRETCH = 128
 _BLOCKS_PER_UNIT = 192  # in a job, so that one takes some 50 ms on a small GPU as on a large one
+_SHORT_JOB = 512  # blocks; there are only two sizes of mailbox, so that spare ones get used
 _TIMED_BARRIERS = 200_000
 _MEM_LOCATION_HOST_NV = 1
 
@@ -72,7 +73,8 @@ class NvidiaEngine(ResidentEngine):
 
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
         self.device = f"{device.name.strip()}, resident kernel"
-        self.max_blocks = min(_BLOCKS_PER_UNIT * device.max_compute_units, request.max_blocks)
+        short = request.max_blocks <= _SHORT_JOB
+        self.max_blocks = _SHORT_JOB if short else _BLOCKS_PER_UNIT * device.max_compute_units
         self._groups, self._threads = device.max_compute_units, shape.warps * shape.width
         self._last: cl.Event | None = None
         arena = lay_out(tables, _STRETCH, request.state)
