@@ -2,6 +2,9 @@
 Then, on NVIDIA, times how soon the card is free after `kill -9` of a playing host.
 
 python benchmarks/block_latency.py --seconds 300
+
+The operating system's periodic work may stay on the first busy core that it meets. With --lead, the
+empty loop runs alone first: a stall that then moves to it is the machine's.
 """
 
 import argparse
@@ -56,25 +59,28 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--backend", default="gpu")
+    parser.add_argument("--lead", type=int, default=0, metavar="S")
     args = parser.parse_args()
     with Synth(backend=args.backend) as synth, ProcessPoolExecutor(1, SPAWN) as pool:
         pool.submit(time.time).result()
         bench.paced(synth, FRAMES, 1, RATE)
-        start = time.time() + 0.05
-        empty = pool.submit(paced_from, start, args.seconds)
+        start = time.time() + 0.05 + args.lead
+        empty = pool.submit(paced_from, start - args.lead, args.lead + args.seconds)
+        if args.lead:
+            paced_from(start - 1.05, 1, synth)  # wakes the kernel again
         times = paced_from(start, args.seconds, synth)
         print(synth.device)
     median, high = 1e6 * np.percentile(times[:, 0], [50, 99.9])
     print(f"process(32): median {median:.0f} us (target 60), 99.9 % {high:.0f} us (target 150)")
-    for name, run in ("synth", times), ("empty loop", empty.result()):
+    for name, run, lead in ("synth", times, 0), ("empty loop", empty.result(), args.lead):
         late = np.flatnonzero(run[:, 1] > BUDGET_S)
         bursts = late[np.diff(late, prepend=-2) > 1]
         print(f"{name}: {len(late)} of {len(run)} blocks late, in {len(bursts)} bursts")
         for block in bursts[:20]:
             inside, overall, waiting = 1e6 * run[block]
             print(
-                f"  at {block * BUDGET_S:7.3f} s: {overall:.0f} us, {inside:.0f} of them in process"
-                f" and {waiting:.0f} in the waiting loop before any call"
+                f"  at {block * BUDGET_S - lead:7.3f} s: {overall:.0f} us, {inside:.0f} of them in"
+                f" process and {waiting:.0f} in the waiting loop before any call"
             )
     if shutil.which("nvidia-smi"):
         time_a_kill(args.backend)
