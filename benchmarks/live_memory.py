@@ -56,7 +56,7 @@ def main():
     pace = "in real time" if args.real_time else "fed faster than real time"
     print(f"{played:.0f} s of {args.file.name} in {took:.0f} s, {pace}; {changes} program changes")
     if args.real_time:
-        print(*(line for line in command.said.splitlines() if "dropouts" in line), sep="\n")
+        print([line for line in command.said.splitlines() if "dropouts" in line][-1])
     print("resident MB after each round:", *(f"{size:.0f}" for size in sizes))
     early, late = max(sizes[: rounds // 4]), max(sizes[-(rounds // 4) :])
     figure = f"{early:.1f} MB in the first quarter, {late:.1f} MB in the last"
