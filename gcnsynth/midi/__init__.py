@@ -1,9 +1,14 @@
 """MIDI files and note lists -> timed piano messages. The rules are in docs/midi.md."""
 
-from gcnsynth.midi.limits import MAX_BYTES, MAX_CHUNKS, MAX_EVENTS, MAX_SECONDS, MAX_SET_UP_MESSAGES
-from gcnsynth.midi.loader import MIDI_SUFFIXES, Source, load
-from gcnsynth.midi.notes import Note
-from gcnsynth.midi.performance import Performance
+from gcnsynth.midi.loader import MIDI_SUFFIXES, Note, Source, load
+from gcnsynth.midi.performance import (
+    MAX_BYTES,
+    MAX_CHUNKS,
+    MAX_EVENTS,
+    MAX_SECONDS,
+    MAX_SET_UP_MESSAGES,
+    Performance,
+)
 from gcnsynth.midi.text import plain_text
 
 __all__ = [

@@ -5,9 +5,9 @@ import struct
 from typing import NamedTuple
 
 from gcnsynth.errors import MidiError
-from gcnsynth.midi.damage import CUT_SHORT, Damage
-from gcnsynth.midi.limits import MAX_CHUNKS
+from gcnsynth.midi.performance import MAX_CHUNKS
 
+CUT_SHORT = "a track is cut short"
 END_OF_TRACK = b"\xff\x2f\x00"
 
 _HEADER = struct.Struct(">4sIHHH")
@@ -17,6 +17,26 @@ _ANY_TAG = re.compile(rb"[ -~]{4}")
 _PREFIX = 8  # a chunk's tag and length
 _RIFF_PREFIX = 12
 _HEADER_SEARCH = 4096  # reaches past a MacBinary header or a small ID3 tag
+
+
+class Damage:
+    """Keeps the first place of each kind of fault, so that a ruined file gives a few lines."""
+
+    def __init__(self) -> None:
+        self._faults: dict[str, tuple[int, int]] = {}
+
+    def add(self, fault: str, byte: int, count: int = 1) -> None:
+        """Record `count` cases of `fault`, the first of them at offset `byte` of the file."""
+        first, earlier = self._faults.get(fault, (byte, 0))
+        if byte != first or not earlier:  # a cut is seen from outside a track and from inside
+            self._faults[fault] = (first, earlier + count)
+
+    def lines(self) -> tuple[str, ...]:
+        """Return one line for each kind of fault."""
+        return tuple(
+            f"byte {byte}: {fault}" + (f" ({count:,} times)" if count > 1 else "")
+            for fault, (byte, count) in self._faults.items()
+        )
 
 
 class Layout(NamedTuple):

@@ -6,6 +6,7 @@ from heapq import merge
 import numpy as np
 from numpy.typing import NDArray
 
+from gcnsynth.midi.performance import Recording
 from gcnsynth.midi.protocol import (
     BANK_SELECT,
     CHANNEL_COUNT,
@@ -14,7 +15,6 @@ from gcnsynth.midi.protocol import (
     KIND_MASK,
     PROGRAM_CHANGE,
 )
-from gcnsynth.midi.recording import Recording
 
 _GM_DRUM_CHANNEL = 9
 _GM2_DRUM_BANK, _GM2_MELODY_BANK = 120, 121

@@ -7,20 +7,37 @@ import sys
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
 
 from gcnsynth.errors import MidiError, OptionError
-from gcnsynth.midi.limits import MAX_BYTES, MAX_SECONDS
-from gcnsynth.midi.notes import read_notes
-from gcnsynth.midi.performance import Performance
+from gcnsynth.midi.performance import (
+    MAX_BYTES,
+    MAX_EVENTS,
+    MAX_SECONDS,
+    TOO_MANY_EVENTS,
+    Performance,
+    Recording,
+)
 from gcnsynth.midi.piano_part import piano_part
-from gcnsynth.midi.protocol import CHANNEL_COUNT, DATA_MAX
-from gcnsynth.midi.recording import Recording
-from gcnsynth.midi.smf import read_smf
+from gcnsynth.midi.protocol import CHANNEL_COUNT, DATA_MAX, NOTE_OFF, NOTE_ON
+from gcnsynth.midi.smf import read_mido, read_smf
 from gcnsynth.midi.text import plain_text
 
 MIDI_SUFFIXES = (".mid", ".midi", ".kar", ".rmi", ".smf")
 """For finding MIDI files in a folder. `load` itself goes by content."""
+
+_SHAPE = "each note must be four numbers: key, velocity, start, end"
+
+
+class Note(NamedTuple):
+    """One stroke of a key. Middle C is key 60, velocity is 1 to 127, and times are seconds."""
+
+    key: int
+    velocity: int
+    start: float
+    end: float
 
 
 class MidoFile(Protocol):
@@ -92,12 +109,10 @@ def _read(source: Any) -> Recording:
     if isinstance(source, bytes | bytearray | memoryview):
         return read_smf(bytes(source))
     if isinstance(source, list | tuple):
-        return read_notes(source)
+        return _read_notes(source)
     if isinstance(source, str | os.PathLike | io.BufferedIOBase):
         return read_smf(_read_bytes(source))
     if "mido" in sys.modules and isinstance(source, sys.modules["mido"].MidiFile):
-        from gcnsynth.midi.mido_file import read_mido
-
         return read_mido(source)
     raise OptionError(
         "MIDI input must be a path, bytes, a binary stream, a mido.MidiFile or a list of notes, "
@@ -116,3 +131,33 @@ def _read_bytes(source: str | os.PathLike[str] | io.BufferedIOBase) -> bytes:
         raise MidiError(error.strerror or str(error)) from error
     except ValueError as error:  # a closed stream, or a null character in a path
         raise MidiError(str(error)) from error
+
+
+def _read_notes(notes: Sequence[tuple[int, int, float, float]]) -> Recording:
+    """Play `notes`, given in any order, on channel 1."""
+    if 2 * len(notes) > MAX_EVENTS:
+        raise MidiError(TOO_MANY_EVENTS)
+    try:
+        table = np.array(notes, np.float64) if notes else np.empty((0, len(Note._fields)))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise MidiError(_SHAPE) from error
+    if table.shape[1:] != (len(Note._fields),):
+        raise MidiError(_SHAPE)
+    key, velocity, start, end = table.T
+    for valid, rule in (
+        (np.isin(key, range(DATA_MAX + 1)), "key must be a whole number, 0 to 127"),
+        (np.isin(velocity, range(1, DATA_MAX + 1)), "velocity must be a whole number, 1 to 127"),
+        (np.isfinite(start) & (start >= 0), "start must be finite and not negative"),
+        (np.isfinite(end) & (end >= start), "end must be finite and not before the start"),
+    ):
+        if not valid.all():
+            raise MidiError(f"note at index {valid.argmin()}: the {rule}")
+
+    table = table[np.argsort(start, kind="stable")]
+    pairs = np.zeros((len(table), 2, 3), np.uint8)
+    pairs[:, :, 0] = NOTE_ON, NOTE_OFF
+    pairs[:, :, 1] = table[:, :1]
+    pairs[:, 0, 2] = table[:, 1]
+    times = table[:, 2:].ravel()
+    order = np.argsort(times, kind="stable")
+    return Recording(times[order], pairs.reshape(-1, 3)[order], float(end.max(initial=0)))

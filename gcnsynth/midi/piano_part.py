@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth.midi.drums import drum_rows
-from gcnsynth.midi.overlaps import early_releases
+from gcnsynth.midi.performance import Recording
 from gcnsynth.midi.protocol import (
+    CHANNEL_COUNT,
     CHANNEL_MASK,
     CHANNEL_MODES,
     CONTROL_CHANGE,
+    DATA_MAX,
     HIGHEST_KEY,
     KIND_MASK,
     LOWEST_KEY,
@@ -20,8 +22,8 @@ from gcnsynth.midi.protocol import (
     PITCH_BEND,
     VELOCITY_PREFIX,
 )
-from gcnsynth.midi.recording import Recording
 
+_KEY_COUNT = DATA_MAX + 1
 _CENTRE = 64  # of a pedal's travel, and of a pitch bend's upper byte
 _CONTROLLERS = np.zeros(256, np.bool_)
 _CONTROLLERS[[*PEDALS, VELOCITY_PREFIX, *CHANNEL_MODES]] = True
@@ -67,10 +69,35 @@ def piano_part(
         notices.append("there are no notes to play")
 
     note_rows = np.flatnonzero(keep & notes)
-    keep[note_rows[early_releases(recording.messages.take(note_rows, axis=0))]] = False
+    keep[note_rows[_early_releases(recording.messages.take(note_rows, axis=0))]] = False
     messages = recording.messages.compress(keep, axis=0)
     messages[:, 1] = np.where(notes, keys, number)[keep]
     return recording.times[keep], messages, tuple(notices)
+
+
+def _early_releases(notes: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """Return the rows of the note-offs after which a note still sounds that is ended later.
+
+    The piano lifts a key at the first note-off, however often it was struck, so that missing
+    note-offs leave nothing stuck. That alone would cut a note short when the one before it ends
+    late. A file can be read ahead, so such note-offs are found and left out.
+    """
+    lanes = (notes[:, 0] & CHANNEL_MASK).astype(np.uint16) * _KEY_COUNT + notes[:, 1]
+    order = np.argsort(lanes, kind="stable")
+    lanes = lanes[order]
+    steps = np.where(notes[order, 0] >= NOTE_ON, np.int8(1), np.int8(-1))
+
+    # The number of notes sounding is the running sum above its lowest point so far, which ignores
+    # surplus note-offs. Each lane starts below all earlier ones, and so counts from zero.
+    level = np.cumsum(steps, dtype=np.int64) - lanes.astype(np.int64) * len(notes)
+    sounding = level - np.minimum.accumulate(np.minimum(level, level - steps))
+
+    silent = np.flatnonzero(sounding == 0)
+    last_silent = np.zeros(CHANNEL_COUNT * _KEY_COUNT, np.intp)
+    np.maximum.at(last_silent, lanes[silent], silent)
+    early = np.flatnonzero((steps < 0) & (sounding > 0))
+    rows: NDArray[np.intp] = order[early[early < last_silent[lanes[early]]]]
+    return rows
 
 
 def _count(number: int, thing: str) -> str:

@@ -1,18 +1,25 @@
 """Standard MIDI File -> recording: the tracks, merged and timed."""
 
+import io
+import struct
+from typing import Any
+
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from gcnsynth.errors import MidiError
-from gcnsynth.midi.chunks import read_layout
-from gcnsynth.midi.clock import DEFAULT_TEMPO, seconds
-from gcnsynth.midi.damage import Damage
-from gcnsynth.midi.limits import MAX_BYTES
+from gcnsynth.midi.chunks import Damage, read_layout
+from gcnsynth.midi.performance import MAX_BYTES, MAX_EVENTS, TOO_MANY_EVENTS, Recording
 from gcnsynth.midi.protocol import KIND_MASK, NOTE_OFF, NOTE_ON
-from gcnsynth.midi.recording import Recording
 from gcnsynth.midi.text import plain_text
 from gcnsynth.midi.tracks import TrackReader
 
 _LONGEST_TITLE = 256  # bytes
+_DEFAULT_TEMPO = 500_000  # microseconds per quarter note: 120 beats a minute
+
+_SMPTE_FLAG = 0x8000
+# Frames per second, as fractions. 29 stands for drop-frame time.
+_FRAME_RATES = {24: (24, 1), 25: (25, 1), 29: (30_000, 1001), 30: (30, 1)}
 
 
 def read_smf(data: bytes, encoding: str = "utf-8") -> Recording:
@@ -27,13 +34,15 @@ def read_smf(data: bytes, encoding: str = "utf-8") -> Recording:
         first_tick = last_tick if layout.sequential else 0
         if first_tick:  # each track of a type 2 file is a piece of its own
             reader.tempo_ticks.append(first_tick)
-            reader.tempos.append(DEFAULT_TEMPO)
+            reader.tempos.append(_DEFAULT_TEMPO)
         last_tick = max(last_tick, reader.read(start, end, first_tick))
 
     ticks = np.asarray(reader.ticks)
     order = np.argsort(ticks, kind="stable")
     ticks, messages = ticks[order], reader.messages().take(order, axis=0)
-    times = seconds(np.append(ticks, last_tick), layout.division, reader.tempo_ticks, reader.tempos)
+    times = _seconds(
+        np.append(ticks, last_tick), layout.division, reader.tempo_ticks, reader.tempos
+    )
 
     note_ons = messages[:, 0] & KIND_MASK == NOTE_ON
     releases = note_ons & (messages[:, 2] == 0)
@@ -48,3 +57,58 @@ def read_smf(data: bytes, encoding: str = "utf-8") -> Recording:
         sysex.append((int(first + order[first:last].searchsorted(earlier)), payload))
     title = plain_text(reader.title[:_LONGEST_TITLE].decode(encoding, errors="replace"))
     return Recording(times[:-1], messages, float(times[-1]), tuple(sysex), title, warnings)
+
+
+def read_mido(source: Any) -> Recording:
+    """Read a `mido.MidiFile` by way of its bytes, so that it plays exactly as its file would."""
+    import mido
+
+    if sum(map(len, source.tracks)) > MAX_EVENTS:
+        raise MidiError(TOO_MANY_EVENTS)
+    stream = io.BytesIO()
+    try:
+        # mido reads, but does not write, real-time messages and type 0 files of several tracks.
+        tracks = [
+            [mido.MetaMessage("text", time=m.time) if m.is_realtime else m for m in track]
+            for track in source.tracks
+        ]
+        mido.MidiFile(
+            type=2 if source.type == 2 else 1,
+            ticks_per_beat=source.ticks_per_beat,
+            charset="utf-8",
+            tracks=tracks,
+        ).save(file=stream)
+    except (AttributeError, TypeError, ValueError, struct.error) as error:
+        raise MidiError(str(error)) from error
+    return read_smf(stream.getvalue(), "utf-8")
+
+
+def _seconds(
+    ticks: ArrayLike, division: int, tempo_ticks: ArrayLike, tempos: ArrayLike
+) -> NDArray[np.float64]:
+    """Return the time of each tick. Of several tempos on one tick, the last one given holds.
+
+    Sums are of whole numbers, which float64 holds exactly within the limit on duration, and only
+    the final division rounds. So nothing drifts, and a repeated tempo changes no bit.
+    """
+    when = np.asarray(ticks, np.float64)
+    if division & _SMPTE_FLAG:
+        frame_code, ticks_per_frame = 256 - (division >> 8), division & 0xFF
+        if frame_code not in _FRAME_RATES:
+            raise MidiError(f"the time division has an unknown SMPTE frame rate, {frame_code}")
+        if not ticks_per_frame:
+            raise MidiError("the time division is zero ticks per frame")
+        frames, period = _FRAME_RATES[frame_code]
+        return when * period / (frames * ticks_per_frame)
+    if not division:
+        raise MidiError("the time division is zero ticks per quarter note")
+
+    starts = np.append(0.0, tempo_ticks)
+    order = np.argsort(starts, kind="stable")
+    starts, rates = starts[order], np.append(float(_DEFAULT_TEMPO), tempos)[order]
+    if not rates.all():
+        raise MidiError(f"the tempo is zero at tick {starts[rates.argmin()]:.0f}")
+    elapsed = np.append(0.0, np.cumsum(np.diff(starts) * rates[:-1]))
+    span = np.searchsorted(starts, when, side="right") - 1
+    scaled: NDArray[np.float64] = elapsed[span] + (when - starts[span]) * rates[span]
+    return scaled / (division * 1e6)

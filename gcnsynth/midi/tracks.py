@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth.errors import MidiError
-from gcnsynth.midi.chunks import END_OF_TRACK
-from gcnsynth.midi.damage import CUT_SHORT, Damage
+from gcnsynth.midi.chunks import CUT_SHORT, END_OF_TRACK, Damage
 from gcnsynth.midi.drums import MODE_SYSEX
-from gcnsynth.midi.limits import MAX_EVENTS, MAX_SET_UP_MESSAGES, TOO_MANY_EVENTS
+from gcnsynth.midi.performance import MAX_EVENTS, MAX_SET_UP_MESSAGES, TOO_MANY_EVENTS
 from gcnsynth.midi.protocol import CHANNEL_PRESSURE, DATA_MAX, KIND_MASK, PROGRAM_CHANGE
 
 _SYSEX, _ESCAPE, _META = 0xF0, 0xF7, 0xFF
