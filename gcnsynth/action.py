@@ -156,6 +156,7 @@ class Action:
         if self._hushed:
             self._hushed = False
             self._emit(layout.CHANNEL_HUSH, 0, 0, _AT_ONCE)
+            self._emit(layout.CHANNEL_CLEAR, 2, 0, 1)  # 1 in this block, and 0 from the next
 
     def _release(self, key: int, channel: int, velocity: int) -> None:
         if (holders := self._holders[key]) != 1 << channel:

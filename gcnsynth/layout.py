@@ -29,6 +29,7 @@ CHANNEL_SUSTAIN = 177
 CHANNEL_SHIFT = 178  # una corda
 CHANNEL_HUSH = 179  # 1 silences everything, undamped strings and the room too
 CHANNEL_NOISE = 180  # the square root of each noise source's amplitude
+CHANNEL_CLEAR = 182  # a block with this above 0 starts with all modes, hammers and the room at rest
 CHANNEL_ZERO = 191  # never moved: the damper of modes that have none
 CHANNELS = 192
 NOISES = 2  # dampers, pedal

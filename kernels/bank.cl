@@ -239,6 +239,11 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
     uint slots = slots_of(state.awake) & all_slots;
     for (uint i = 0; i < s->blocks; i++) {
         bank.frame = frame(s, i);
+        if (bank.frame[CHANNEL_CLEAR] > 0) {
+            for (uint n = 0; n < stored; n++) OWN(work->x, n) = 0, OWN(work->y, n) = 0;
+            slots = state.flying = state.squaring = 0;
+            state.squeeze = 0;
+        }
         vec block[VECS];
         uint driven = 0;
         bool struck = false;

@@ -75,6 +75,11 @@ INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audi
         uint now = (s->first_block + i) * BLOCK;
         vec left[VECS], right[VECS];
         float open = 1 - frame(s, i)[CHANNEL_HUSH];
+        if (spacing && frame(s, i)[CHANNEL_CLEAR] > 0) {
+            for (uint at = 0; at < ROOM_LINES * (length + ROOM_MIRROR); at += WIDTH)
+                STORE(lines + at, (vec)0);
+            meet();
+        }
         gather(s, work, 0, s->task.terms, i, 1, left);
         gather(s, work, s->task.terms, 2 * s->task.terms, i, 1, right);
         float2 touched = touch(s, sector, i + 1);

@@ -29,6 +29,8 @@ class Stage:
     def run(self, frame, inputs):
         """One block. For hammers, `inputs` are strike rows. Returns outputs and forces."""
         c, shift = self.c, frame[layout.CHANNEL_SHIFT]
+        if frame[layout.CHANNEL_CLEAR] > 0:
+            self.x[:] = self.y[:] = self.squeeze[:] = self.flying[:] = 0
         pressure = frame[c["damper"].astype(int)]
         keep = (
             c["keep"] - c["damping"] * pressure - frame[layout.CHANNEL_HUSH] / 2**layout.HUSH_SHIFT
@@ -145,6 +147,8 @@ class Model64(Engine):
         room, count, length = self.room, layout.ROOM_LINES, self.lines.shape[1]
         if not room["length"]:
             return 0
+        if frame[layout.CHANNEL_CLEAR] > 0:
+            self.lines[:] = 0
         now, line = number * BLOCK + np.arange(BLOCK), np.arange(count)[:, None]
         taps, late = room["taps"].reshape(count, -1), room["delay"][:, None].astype(int)
         heard = (1 - frame[layout.CHANNEL_HUSH]) * sum(

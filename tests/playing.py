@@ -32,8 +32,8 @@ def control(seconds, number, value, channel=0):
 
 
 def everything(seconds):
-    """Strike, restrike, damping, a silent key, all three pedals and a key that bounces within a
-    block, on SMALL_KEYS."""
+    """Strike, restrike, damping, a silent key, all three pedals, a key that bounces within a
+    block, and a note that cuts "all sound off" short, on SMALL_KEYS."""
     messages = [
         on(0, 60, 1),
         on(0.002, 48, 100),
@@ -57,6 +57,7 @@ def everything(seconds):
         control(0.7, 66, 0),
         control(0.85, 64, 0),
         control(0.95, 120, 0),
+        on(0.97, 60, 90),
     ]
     return [(round(frame * seconds), *rest) for frame, *rest in messages]
 

@@ -43,6 +43,11 @@
     move_state store_lanes, \tile
 .endm
 
+.macro clear_tile tile
+    v_mov_b32 v[v_x+\tile], 0
+    v_mov_b32 v[v_y+\tile], 0
+.endm
+
 .macro count_awake tile
     s_lshr_b32 s[s_temp+1], s[s_temp], \tile * TILE_AWAKE_BITS
     s_addc_u32 s[s_awake], s[s_awake], 0
@@ -136,8 +141,18 @@ bank_block:
     s_cselect_b32 s[s_temp], s[s_tiles], s[s_awake]
     branch_if eq_u32, s[s_temp], 0, bank_next
     load_channel v_hush, CHANNEL_HUSH
+    load_channel v_clear, CHANNEL_CLEAR
     each_tile s_temp, load_pressure
     s_waitcnt vmcnt(0)
+    branch_unless_first lt_f32, 0, v[v_clear], bank_cleared
+    each BANK_TILES, clear_tile
+    v_mov_b32 v[v_state_squeeze], 0
+    .irp count, s_awake, s_flying, s_squaring
+        s_mov_b32 s[\count], 0
+    .endr
+    s_bitcmp1_b32 s[s_heard], s[s_block]
+    s_cselect_b32 s[s_busy], 1, 0
+bank_cleared:
     branch_if eq_u32, s[s_busy], 0, ring_freely
     branch_if eq_u32, s[s_task_kind], KIND_RESONANT, resonate
 

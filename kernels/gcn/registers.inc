@@ -158,6 +158,7 @@ sgpr s_line_at
 vgpr v_out, 2, 2
 vgpr v_dry, 2
 vgpr v_open
+vgpr v_empty
 vgpr v_line, ROOM_LINES
 
 next_kind  // bank
@@ -183,6 +184,7 @@ vgpr v_x, BANK_TILES
     vgpr v_\name, BANK_TILES
 .endr
 vgpr v_hush
+vgpr v_clear
 vgpr v_shift
 vgpr v_put  // LDS addresses
 vgpr v_get

@@ -99,7 +99,19 @@ output_block:
     branch_if eq_u32, s[s_length], 0, write_audio
 
     load_channel v_open, CHANNEL_HUSH
+    load_channel v_empty, CHANNEL_CLEAR
     s_waitcnt vmcnt(0)
+    branch_unless_first lt_f32, 0, v[v_empty], room_cleared
+    v_mov_b32 v[v_empty], 0
+    s_mov_b32 s[s_line_at], s[s_header_lines_at]
+    locate s_temp, s_line_at, s[s_line_bytes], ROOM_LINES
+clear_lines:
+    store_lanes v_empty, s_line_at
+    s_add_u32 s[s_line_at], s[s_line_at], BLOCK_BYTES
+    branch_if lt_u32, s[s_line_at], s[s_temp], clear_lines
+    release_store_data
+    s_waitcnt vmcnt(0)
+room_cleared:
     v_sub_f32 v[v_open], 1.0, v[v_open]
     s_mov_b32 s[s_line_at], s[s_header_lines_at]
     each ROOM_LINES/LINE_BATCH, read_lines

@@ -210,3 +210,12 @@ def test_more_waves_than_the_card_holds_are_refused():
 def test_an_unknown_target_is_refused():
     with pytest.raises(BackendError, match="unknown GCN target 'gfx1100'"):
         open_engine("gcn-emulator", small_tables(), Request(gcn_target="gfx1100"))
+
+
+def test_a_note_after_all_sound_off_starts_from_rest():
+    tables = small_tables((96,))
+    blocks = int(tables.room["delay"].min()) // BLOCK + 8
+    events = events_of(tables, [on(0, 96, 127), control(0.004, 120, 0), on(0.004, 96, 30)])
+    audio = run(emulated(tables=tables)[0], events, blocks)
+    alone = on_cpu(tables, events_of(tables, [on(0.004, 96, 30)]), blocks)
+    assert error_db(audio[3 * BLOCK :], alone[3 * BLOCK :]) < -60
