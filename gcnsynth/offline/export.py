@@ -1,7 +1,7 @@
 """A performance to an audio file or a pipe, in constant memory."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +13,7 @@ from gcnsynth.midi import Performance
 from gcnsynth.offline.encoding import Encoding
 from gcnsynth.offline.normalize import normalized, peak_of
 from gcnsynth.offline.rendering import MOST_TAIL_S, Rendering, Span
-from gcnsynth.offline.wav_stream import wav_stream
+from gcnsynth.offline.wav import WavWriter
 from gcnsynth.sound import MOST_GAIN_DB, Sound
 from gcnsynth.tables import Audio, Tables
 
@@ -101,13 +101,21 @@ def _pieces(rendering: Rendering, mono: bool, watcher: Watcher) -> Iterator[Audi
             yield piece
 
 
+@contextmanager
 def _writer(
     file: BinaryIO, recipe: Recipe, title: str, frames: int, stream: bool
-) -> AbstractContextManager[Callable[[Audio], None]]:
-    rate = recipe.sound.rate
-    if stream:
-        return wav_stream(file, recipe.encoding, rate)
-    from gcnsynth.offline.audio_file import audio_file
+) -> Iterator[Callable[[Audio], None]]:
+    rate, encoding = recipe.sound.rate, recipe.encoding
+    if encoding.type != "wav":
+        from gcnsynth.offline.compressed import compressed_file
 
-    open_tail = round(MOST_TAIL_S * rate) if recipe.span.tail is None else 0
-    return audio_file(file, recipe.encoding, rate, title, frames + open_tail)
+        with compressed_file(file, encoding, rate, title) as write:
+            yield write
+        return
+    if stream:
+        wav = WavWriter(file, encoding, rate)
+    else:
+        open_tail = round(MOST_TAIL_S * rate) if recipe.span.tail is None else 0
+        wav = WavWriter(file, encoding, rate, title, frames + open_tail)
+    yield wav.write
+    wav.finish()

@@ -2,6 +2,7 @@
 
 import io
 import os
+import struct
 import subprocess
 import tracemalloc
 import wave
@@ -13,7 +14,8 @@ import soundfile
 from offline.pieces import ENDLESS, RATE, TUNE, names_in, note, pedal, piece, read, render, storm
 from playing import db, error_db
 
-from gcnsynth.offline import audio_file
+from gcnsynth.offline import wav
+from gcnsynth.offline.encoding import Encoding
 from gcnsynth.offline.pcm import Quantizer
 from gcnsynth.offline.spectrogram import Spectrogram
 
@@ -68,11 +70,39 @@ def test_no_audio_is_still_a_valid_file(command, kind):
 
 
 def test_a_wav_that_could_pass_its_limit_is_rf64(command, tune, monkeypatch):
-    monkeypatch.setattr(audio_file, "WAV_MOST_BYTES", 6 * RATE * 2)
+    monkeypatch.setattr(wav, "MOST_BYTES", 6 * RATE * 2)
     for tail, kind in (0.5, "WAV"), (0.6, "RF64"):
         command("tune.mid", "-o", "a.wav", "--tail", tail)
         assert soundfile.info("a.wav").format == kind
         assert np.abs(read("a.wav")[: 2 * RATE] - tune[: 2 * RATE]).max() <= STEP_24 / 2
+
+
+@pytest.mark.parametrize("title", ["", "odd", "even", "月の光"])
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_wav_has_the_bytes_that_libsndfile_writes(title, frames):
+    audio, ours, theirs = np.full((frames, 1), 0.25, np.float32), io.BytesIO(), io.BytesIO()
+    writer = wav.WavWriter(ours, Encoding(mono=True), RATE, title, frames)
+    writer.write(audio)
+    writer.finish()
+    with soundfile.SoundFile(theirs, "w", RATE, 1, "PCM_24", format="WAV") as file:
+        if title:
+            file.title = title
+        file.write((audio * 2**31).astype(np.int32))
+    assert ours.getvalue() == theirs.getvalue()
+
+
+@pytest.mark.parametrize("sample_format", ["pcm16", "pcm24", "float"])
+def test_rf64_holds_its_sizes_and_a_long_title(sample_format):
+    data, audio = io.BytesIO(), np.full((3, 1), 0.25, np.float32)
+    encoding = Encoding(format=sample_format, mono=True)
+    writer = wav.WavWriter(data, encoding, RATE, "月" * 9999, most_frames=2**32)
+    writer.write(audio)
+    writer.finish()
+    sizes = len(data.getvalue()) - 8, 3 * encoding.sample_bytes, 3
+    assert struct.unpack_from("<QQQ", data.getvalue(), 20) == sizes
+    with soundfile.SoundFile(io.BytesIO(data.getvalue())) as file:
+        assert (file.format, file.title) == ("RF64", "月" * 666)
+        assert file.read() == pytest.approx([0.25] * 3, abs=1.5 * STEP_16)
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 1001])
@@ -142,6 +172,12 @@ def test_the_title_is_a_tag_of_plain_text(command, kind):
         assert file.title == "Für Elise[2J $x$ [b] 100%s, in a name over thirty letters"
 
 
+def test_a_short_mp3_title_is_latin_1(command):
+    Path("t.mid").write_bytes(piece(note(72, 0, 0.1), title="F\xc3\xbcr Elise"))
+    command("t.mid", "-o", "a.mp3")
+    assert Path("a.mp3").read_bytes()[-128:].startswith(b"TAGF\xfcr Elise\0")
+
+
 def test_a_pipe_in_and_a_pipe_out(spawn, tune):
     process = spawn("-", "-o", "-", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     data, _ = process.communicate(TUNE)
@@ -155,6 +191,17 @@ def test_a_stream_into_a_file_gets_its_length(spawn, tune, output):
         assert spawn("tune.mid", "-o", output, "--format", "pcm16", stdout=file).wait() == 0
     with wave.open("a.wav") as file:
         assert file.getparams()[:4] == (2, 2, RATE, len(tune))
+
+
+def test_an_odd_sized_stream_gets_its_pad_byte(spawn):
+    words, size = ("tune.mid", "-o", "-", "--mono", "--tail", 1 / RATE), 3 * 72001
+    piped, _ = spawn(*words, stdout=subprocess.PIPE).communicate()
+    with Path("a.wav").open("wb") as file:
+        assert spawn(*words, stdout=file).wait() == 0
+    stored = Path("a.wav").read_bytes()
+    assert len(stored) == 44 + size + 1 and piped[44:] == stored[44:]
+    assert struct.unpack_from("<4xI32xI", stored) == (len(stored) - 8, size)
+    assert len(read(io.BytesIO(piped))) == len(read("a.wav")) == 72001
 
 
 def test_a_closed_pipe_is_a_quiet_exit(spawn):

@@ -1,4 +1,4 @@
-"""Audio files, through libsndfile."""
+"""Writes FLAC, Ogg Vorbis and MP3 files, through libsndfile."""
 
 import os
 import stat
@@ -12,38 +12,37 @@ from gcnsynth.offline.encoding import Encoding
 from gcnsynth.offline.pcm import Quantizer
 from gcnsynth.tables import Audio
 
-WAV_MOST_BYTES = 2**32 - 2**16  # of samples: the header's sizes have 32 bits
-
-_SUBTYPES = {2: "PCM_16", 3: "PCM_24", 4: "FLOAT"}
+_FLAC_SUBTYPES = {2: "PCM_16", 3: "PCM_24"}
 _VORBIS_FRAMES = 16384  # libvorbis puts a copy of its first input on the stack
-# From sndfile.h. soundfile declares the functions that take these, but does not wrap them.
-_SET_ADD_PEAK_CHUNK, _UPDATE_HEADER_NOW, _TITLE = 0x1050, 0x1060, 1
-_library, _ffi = soundfile._snd, soundfile._ffi
+_SFC_UPDATE_HEADER_NOW, _SF_STR_TITLE = 0x1060, 1  # from sndfile.h
 
 
 class _File(soundfile.SoundFile):  # type: ignore[misc]
+    """The only user of soundfile's private parts, for two things that no public call does."""
+
     def flush(self) -> None:
         """Closing calls this, which would wait until the whole file has reached the disk."""
 
+    def set_latin1_title(self, title: str) -> None:
+        """An MP3's tag is Latin-1, but the `title` property always hands over UTF-8."""
+        soundfile._snd.sf_set_string(self._file, _SF_STR_TITLE, title.encode("latin-1", "replace"))
+
+    def write_header(self) -> None:
+        """FLAC and MP3 get their header with the first frame, so without one they are 0 bytes."""
+        soundfile._snd.sf_command(self._file, _SFC_UPDATE_HEADER_NOW, soundfile._ffi.NULL, 0)
+
 
 @contextmanager
-def audio_file(
-    file: BinaryIO, encoding: Encoding, rate: int, title: str, most_frames: int
+def compressed_file(
+    file: BinaryIO, encoding: Encoding, rate: int, title: str
 ) -> Iterator[Callable[[Audio], None]]:
-    """Yield a function that adds audio to `file`. A WAV that may pass 4 GB is written as RF64."""
+    """Yield a function that adds audio to `file`."""
     container = encoding.type.upper()
-    subtype = _SUBTYPES[encoding.sample_bytes] if container in ("WAV", "FLAC") else None
-    most_bytes = most_frames * encoding.channels * encoding.sample_bytes
-    if container == "WAV" and most_bytes > WAV_MOST_BYTES:
-        container = "RF64"
+    subtype = _FLAC_SUBTYPES[encoding.sample_bytes] if container == "FLAC" else None
     quantizer, descriptor = Quantizer(encoding.sample_bytes), file.fileno()
 
     def write(audio: Audio) -> None:
-        if encoding.type == "wav":
-            data = quantizer.raw(audio)
-            if _library.sf_write_raw(sound._file, _ffi.from_buffer(data), len(data)) != len(data):
-                raise soundfile.LibsndfileError(_library.sf_error(sound._file))
-        elif encoding.type == "flac":
+        if container == "FLAC":
             samples = quantizer.integers(audio)
             samples <<= 32 - 8 * encoding.sample_bytes
             sound.write(samples.reshape(len(audio), -1))
@@ -56,14 +55,13 @@ def audio_file(
         with _File(
             os.dup(descriptor), "w", rate, encoding.channels, subtype, format=container
         ) as sound:
-            # A peak chunk holds the time of day, and raw writes would not fill it in.
-            _library.sf_command(sound._file, _SET_ADD_PEAK_CHUNK, _ffi.NULL, 0)
-            if title:
-                text = title.encode("latin-1" if container == "MP3" else "utf-8", "replace")
-                _library.sf_set_string(sound._file, _TITLE, text)
+            if title and container == "MP3":
+                sound.set_latin1_title(title)
+            elif title:
+                sound.title = title
             yield write
-            if container in ("FLAC", "MP3") and not sound.frames:  # else they would be empty
-                _library.sf_command(sound._file, _UPDATE_HEADER_NOW, _ffi.NULL, 0)
+            if container != "OGG" and not sound.frames:
+                sound.write_header()
     except soundfile.LibsndfileError as error:
         _try_one_more_byte(descriptor)
         raise OSError(error.error_string) from error
