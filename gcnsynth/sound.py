@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TypedDict
 
 from gcnsynth import preset as presets
 from gcnsynth.errors import OptionError
 from gcnsynth.instrument import tables_for, without_room
 from gcnsynth.preset import Preset, PresetSource
+from gcnsynth.preset.files import load_with_files
 from gcnsynth.tables import LOWEST_MODEL_RATE, Tables
 
 LOWEST_RATE, HIGHEST_RATE = 8000, 192000
@@ -56,11 +58,20 @@ class Sound:
         """The model runs at this multiple of the rate."""
         return -(-LOWEST_MODEL_RATE // self.rate)
 
-    @cached_property
+    @property
     def instrument(self) -> Preset:
         """The preset with its settings and seed."""
+        return self._loaded[0]
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the instrument was read from."""
+        return self._loaded[1]
+
+    @cached_property
+    def _loaded(self) -> tuple[Preset, list[Path]]:
         seed = {} if self.seed is None else {"seed": self.seed}
-        return presets.load(self.preset, {**(self.settings or {}), **seed})
+        return load_with_files(self.preset, {**(self.settings or {}), **seed})
 
     def tables(self) -> Tables:
         """The instrument's tables."""

@@ -34,17 +34,25 @@ def names() -> list[str]:
 
 def load(source: PresetSource = DEFAULT, settings: Mapping[str, object] | None = None) -> Preset:
     """A built-in preset, a file or a `Preset`, changed by settings like {"room.decay_s": 2}."""
+    return load_with_files(source, settings)[0]
+
+
+def load_with_files(
+    source: PresetSource, settings: Mapping[str, object] | None
+) -> tuple[Preset, list[Path]]:
+    """`load`, and every file that it read: each preset of the chain, and their tuning files."""
+    files: list[Path] = []
     if isinstance(source, Preset):
-        values = _checked(tomllib.loads(dump(source)), "the preset", Path())
+        values = _checked(tomllib.loads(dump(source)), "the preset", Path(), files)
     else:
-        values = _read(_find(source, Path()), ())
-    values |= _checked(settings or {}, "setting", Path())
+        values = _read(_find(source, Path()), (), files)
+    values |= _checked(settings or {}, "setting", Path(), files)
     parts = {
         name: section(**{k.partition(".")[2]: values[k] for k in RULES if k.startswith(f"{name}.")})
         for name, section in SECTIONS.items()
     }
     top = {key: value for key, value in values.items() if "." not in key}
-    return Preset(scale=values.get(_SCALA), **top, **parts)
+    return Preset(scale=values.get(_SCALA), **top, **parts), files
 
 
 def parse_setting(text: str) -> tuple[str, object]:
@@ -92,10 +100,11 @@ def _find(source: str | os.PathLike[str], folder: Path) -> Path:
     return path
 
 
-def _read(path: Path, children: tuple[Path, ...]) -> Values:
+def _read(path: Path, children: tuple[Path, ...], files: list[Path]) -> Values:
     """A file's values over those of the presets that it extends."""
     if path.resolve() in children:
         raise PresetError(f"{path}: it extends itself, by way of {children[-1]}")
+    files.append(path)
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(_MOST_BYTES + 1)
@@ -111,17 +120,19 @@ def _read(path: Path, children: tuple[Path, ...]) -> Values:
     if not document:  # as a failed `gcnsynth presets NAME > FILE` leaves it
         raise PresetError(f"{path}: there is no setting in this file")
     parent = document.pop("extends", None if path == PRESETS / f"{DEFAULT}.toml" else DEFAULT)
-    values = _checked(document, str(path), path.parent)
+    values = _checked(document, str(path), path.parent, files)
     if parent is None:
         return values
     try:
         parent_path = _find(str(parent), path.parent)
     except PresetError as error:
         raise PresetError(f"{path}: extends: {error}") from error
-    return _read(parent_path, (*children, path.resolve())) | values
+    return _read(parent_path, (*children, path.resolve()), files) | values
 
 
-def _checked(document: Mapping[str, object], origin: str, folder: Path) -> Values:
+def _checked(
+    document: Mapping[str, object], origin: str, folder: Path, files: list[Path]
+) -> Values:
     flat: dict[str, object] = {}
     for name, value in document.items():
         if name in SECTIONS and isinstance(value, Mapping):
@@ -136,13 +147,13 @@ def _checked(document: Mapping[str, object], origin: str, folder: Path) -> Value
     values: Values = {_SCALA: None} if "tuning.temperament" in flat else {}
     for key, value in flat.items():
         try:
-            values[key] = _value(key, value, folder)
+            values[key] = _value(key, value, folder, files)
         except (ValueError, PresetError) as error:
             raise PresetError(f"{origin}: {key}: {error}") from error
     return values
 
 
-def _value(key: str, value: object, folder: Path) -> object:
+def _value(key: str, value: object, folder: Path, files: list[Path]) -> object:
     if key == "description":
         return plain_text(str(value))
     if key == "extends":
@@ -150,10 +161,16 @@ def _value(key: str, value: object, folder: Path) -> object:
     if key == _SCALA:
         if isinstance(value, list) and value:
             return Scale(tuple(_DEGREE.check(cents) for cents in value))
-        return read_scala(folder / os.path.expanduser(str(value)))  # noqa: PTH111
+        return read_scala(_named_file(value, folder, files))
     if key not in RULES:
         known = [*RULES, _SCALA, "description"]
         elsewhere = [name for name in known if name.endswith(f".{key.rpartition('.')[2]}")]
         hint = f"; did you mean {' or '.join(elsewhere)}?" if elsewhere else nearest(key, known)
         raise ValueError(f"there is no such setting{hint}")
     return RULES[key].check(value)
+
+
+def _named_file(value: object, folder: Path, files: list[Path]) -> Path:
+    """The file that a setting names. It is added to `files`, so that no output replaces it."""
+    files.append(folder / os.path.expanduser(str(value)))  # noqa: PTH111
+    return files[-1]
