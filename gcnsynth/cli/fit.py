@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -48,16 +48,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Fit, write the preset, and print the scores."""
     _check(args)
-    start = Sound(preset=args.preset, settings=options.settings(args), seed=args.seed).instrument
+    sound = Sound(preset=args.preset, settings=options.settings(args), seed=args.seed)
+    start = sound.instrument
 
     from gcnsynth.fit import notes, search
 
     outputs = [path for path in (args.output, args.plot) if path]
-    with unwinding_on_termination(), ExitStack() as stack:
-        for path in outputs:
-            atomic.refuse_inputs(path, [*notes.files(args.notes), Path(args.preset)])
-        # Opened first, so that a place that cannot be written is found before the work.
-        files = [stack.enter_context(atomic.replacing(path)) for path in outputs]
+    inputs = [*notes.files(args.notes), *sound.files]
+    for path in outputs:
+        atomic.refuse_inputs(path, inputs)
+    # Opened first, so that a place that cannot be written is found before the work.
+    with unwinding_on_termination(), atomic.replacing_all(outputs) as files:
         with _progress() as report:
             goal, found = notes.load(args.notes, report)
             before, after = search.fit(

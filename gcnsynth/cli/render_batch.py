@@ -10,6 +10,7 @@ from gcnsynth.cli.messages import say, say_limited
 from gcnsynth.cli.progress import ProgressBar
 from gcnsynth.errors import OptionError
 from gcnsynth.offline import atomic
+from gcnsynth.offline.batch import outputs
 from gcnsynth.offline.batch.inputs import find_inputs
 from gcnsynth.offline.batch.job import Job, Order
 from gcnsynth.offline.batch.manifest import DONE, Entry, Manifest, open_manifest
@@ -55,16 +56,18 @@ def render_batch(args: argparse.Namespace, recipe: Recipe) -> int:
     # A wrong option or preset is one error, before anything is written.
     midi.load([], **music)
     _ = recipe.sound.instrument
-    order, tally = Order(recipe=recipe, labels=args.labels, vary=args.vary, **music), _Tally()
+    order = Order(
+        recipe=recipe, labels=args.labels, vary=args.vary, overwrite=args.overwrite, **music
+    )
+    tally = _Tally()
     inputs = find_inputs([Path(name) for name in args.inputs], tally.complain)
     if not inputs:
         return 1
     with atomic.explained(folder):
         folder.mkdir(parents=True, exist_ok=True)
     with open_manifest(folder) as manifest:
-        jobs, tally.skipped = plan(
-            inputs, order, folder, manifest, overwrite=args.overwrite, complain=tally.complain
-        )
+        outputs.recover(manifest)
+        jobs, tally.skipped = plan(inputs, order, manifest, say=say, complain=tally.complain)
         if jobs:
             _follow(_outcomes(jobs, order, args), jobs, manifest, tally)
     tally.sum_up()
@@ -104,11 +107,10 @@ def _follow(
     manifest: Manifest,
     tally: _Tally,
 ) -> None:
-    paths = [path for job in jobs for path in (job.audio_path, job.labels_path)]
-    atomic.sweep(paths)
-    with closing(outcomes), ProgressBar("rendering", sum(job.size for job in jobs)) as bar:
-        for job, outcome in outcomes:
-            manifest.add([manifest.entries[job.output] | outcome])
-            tally.count(job, outcome)
-            bar.advance(job.size)
-    atomic.sweep(paths)  # after workers that died
+    try:
+        with closing(outcomes), ProgressBar("rendering", sum(job.size for job in jobs)) as bar:
+            for job, outcome in outcomes:
+                tally.count(job, outputs.record(manifest, job.claim, outcome))
+                bar.advance(job.size)
+    finally:
+        outputs.recover(manifest)  # after a signal, and after workers that died

@@ -50,9 +50,11 @@ def render_one(args: argparse.Namespace, recipe: Recipe) -> int:
         raise OptionError(f"{args.plot}: the name of a plot must end in .png")
     if args.plot and audio and os.path.realpath(args.plot) == os.path.realpath(audio):
         raise OptionError(f"{args.plot}: the plot and the audio need a file each")
-    notes = Path(f"{audio}{labels.SUFFIX}") if args.labels else None
+    notes = Path(f"{audio}{labels.SUFFIX}") if folder else None
+    inputs = [_STANDARD_INPUT if name == "-" else Path(name), *recipe.sound.files]
     for path in filter(None, (audio, notes, args.plot)):
-        atomic.refuse_inputs(path, [_STANDARD_INPUT if name == "-" else Path(name)])
+        atomic.refuse_inputs(path, inputs)
+    _refuse_unnamed(args, audio, notes)
     performance = options.read_performance(name, args)
     try:
         summary = _write(performance, recipe, args, audio, folder, notes)
@@ -77,13 +79,21 @@ def _write(
         from gcnsynth.offline.plot import draw
 
         spectrogram = Spectrogram(rate)
+
+    def make_way() -> None:
+        _refuse_unnamed(args, audio, notes)  # one may have appeared during the work
+        if notes and labels.holds_labels(notes):  # first, so that no kill leaves them by new audio
+            with atomic.explained(notes):
+                (atomic.target_of(notes) if args.labels else notes).unlink()
+
+    new_notes = notes if args.labels else None
+    paths = [path for path in (audio, args.plot, new_notes) if path]
     with ExitStack() as stack:
         # Every output is opened before the work, and none is put in place until all are whole.
-        file = stack.enter_context(atomic.replacing(audio) if audio else _standard_output())
-        plot_file, notes_file = (
-            stack.enter_context(atomic.replacing(path)) if path else None
-            for path in (args.plot, notes)
-        )
+        opened = stack.enter_context(atomic.replacing_all(paths, make_way))
+        files = dict(zip(paths, opened, strict=True))
+        file = files[audio] if audio else stack.enter_context(_standard_output())
+        plot_file, notes_file = files.get(args.plot), files.get(new_notes)
         tables = _tables(recipe, args)
         with atomic.explained(audio or "standard output"), ProgressBar(performance.name) as bar:
             reporter = _Reporter(bar, spectrogram)
@@ -104,9 +114,11 @@ def _tables(recipe: Recipe, args: argparse.Namespace) -> Tables:
     sound = recipe.sound
     if not args.vary:
         return sound.tables()
+    from gcnsynth.offline.batch.manifest import stored
     from gcnsynth.offline.specimens import specimen_seed, specimen_tables
 
-    return specimen_tables(sound, specimen_seed(sound.instrument.seed, Path(args.inputs[0]).name))
+    name = stored(Path(args.inputs[0]).name)
+    return specimen_tables(sound, specimen_seed(sound.instrument.seed, name))
 
 
 def _audio_path(name: str, args: argparse.Namespace, file_type: str) -> Path | None:
@@ -115,11 +127,23 @@ def _audio_path(name: str, args: argparse.Namespace, file_type: str) -> Path | N
         return None if args.output == "-" else Path(args.output)
     if name == "-":
         raise OptionError("standard input has no name: give -o FILE.wav, or -o - for a pipe")
-    path = Path(f"{Path(name).stem}.{file_type}")
-    # A WAV beside a MIDI file may well be the real recording.
-    if os.path.lexists(path) and not args.overwrite:
-        raise OutputError(f"{path} exists: name it with -o, or add --overwrite, to replace it")
-    return path
+    return Path(f"{Path(name).stem}.{file_type}")
+
+
+def _refuse_unnamed(args: argparse.Namespace, audio: Path | None, notes: Path | None) -> None:
+    """Raise if a file that the command line does not name would be replaced or outdated."""
+    if args.overwrite:
+        return
+    # A WAV beside a MIDI file may well be the real recording, and labels may have been corrected.
+    if args.output is None and audio and os.path.lexists(audio):
+        raise OutputError(f"{audio} exists: name it with -o, or add --overwrite, to replace it")
+    if notes and os.path.lexists(notes):
+        if args.labels:
+            raise OutputError(f"{notes} exists: add --overwrite to replace it")
+        raise OutputError(
+            f"{notes} would not match the new audio: move it away, or add --overwrite, "
+            "which removes old labels"
+        )
 
 
 @contextmanager

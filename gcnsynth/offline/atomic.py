@@ -2,14 +2,22 @@
 
 import errno
 import os
+import platform
+import re
 import stat
+import time
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from gcnsynth.errors import OutputError
+
+# A part is the hidden file that an output is written to. Its name holds a checksum of the output's
+# name, one of the machine's if its writer keeps it locked to the end, and a random number.
+_PART = re.compile(r"\.gcnsynth-(?P<output>\w{8})-((?P<machine>\w{8})-)?\w{16}\.part")
+_ABANDONED_AFTER_S = 24 * 3600
 
 
 @contextmanager
@@ -20,25 +28,92 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     followed, and a device or a pipe is written directly. Any `OSError` in the block becomes an
     `OutputError` that names `path`, except that of a closed pipe.
     """
+    with replacing_all([path]) as (file,):
+        yield file
+
+
+@contextmanager
+def replacing_all(
+    paths: Sequence[Path], when_whole: Callable[[], None] = lambda: None
+) -> Iterator[list[BinaryIO]]:
+    """`replacing` for several files. All are whole before any is put in place, in their order.
+
+    `when_whole` is called in between. An `OSError` in the block is put down to the last path.
+    """
+    sweep(target_of(path) for path in paths if not is_device(path))
+    with ExitStack() as stack:
+        files: list[BinaryIO] = []
+        parts = {}
+        for path in paths:
+            stack.enter_context(explained(path))
+            if is_device(path):
+                files.append(stack.enter_context(path.open("wb")))
+            else:
+                parts[path], file = stack.enter_context(_part(path, f"{_machine()}-"))
+                files.append(file)
+        yield files
+        for path, file in zip(paths, files, strict=True):
+            with explained(path):
+                file.close()
+        when_whole()
+        for path, part in parts.items():
+            with explained(path):
+                part.replace(target_of(path))
+
+
+@contextmanager
+def staging(path: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """Open a part for `path`, which the caller, or another process, renames after the block."""
     with explained(path):
         if is_device(path):
-            with path.open("wb") as file:
-                yield file
-            return
-        target = Path(os.path.realpath(path))
-        mode = _mode_of_earlier(target)
-        if not target.parent.is_dir():
-            raise OutputError(f"{path}: the folder {target.parent} does not exist")
-        part = target.with_name(f"{_part_stem(target)}-{os.urandom(8).hex()}.part")
+            raise OutputError(f"{path}: this is a device or a pipe, not a file")
+        with _part(path, "") as opened:
+            yield opened
+
+
+@contextmanager
+def _part(path: Path, machine: str) -> Iterator[tuple[Path, BinaryIO]]:
+    """A new part, which is locked until the block ends, and removed if the block raises."""
+    target = target_of(path)
+    mode = _mode_of_earlier(target)
+    if not target.parent.is_dir():
+        raise OutputError(f"{path}: the folder {target.parent} does not exist")
+    while True:
+        name = f".gcnsynth-{_checksum(target.name)}-{machine}{os.urandom(8).hex()}.part"
+        part = target.with_name(name)
         try:
-            with part.open("xb") as file:
+            with part.open("xb") as file, ExitStack() as stack:
+                locked = lock(file)
+                if locked is False or not part.exists():  # a sweep came before the lock
+                    continue
+                if locked:  # the lock must outlast the file's closing, until the rename
+                    stack.callback(os.close, os.dup(file.fileno()))
                 if mode is not None:
                     with suppress(OSError):  # FAT and some network drives have no permissions
                         part.chmod(mode)
-                yield file
-            part.replace(target)
-        finally:
+                yield part, file
+            return
+        except BaseException:
             part.unlink(missing_ok=True)
+            raise
+
+
+def target_of(path: Path) -> Path:
+    """The file that writing to `path` replaces, beside which its part lies."""
+    return Path(os.path.realpath(path))
+
+
+def lock(file: BinaryIO) -> bool | None:
+    """Lock a file until it is closed. False if another has it, and none if there are no locks."""
+    try:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except (OSError, ImportError):  # some network file systems, and Windows
+        return None
+    return True
 
 
 @contextmanager
@@ -72,18 +147,36 @@ def refuse_inputs(output: Path, inputs: Iterable[Path | int]) -> None:
 
 
 def sweep(paths: Iterable[Path]) -> None:
-    """Remove the hidden files that killed processes left while they wrote any of `paths`."""
-    stems = {path.with_name(_part_stem(path)) for path in paths}
-    for folder in {stem.parent for stem in stems}:
+    """Remove the parts that killed processes left in the folders of `paths`.
+
+    A part is known to be abandoned if this machine locked it, and the lock is free. Locks may not
+    reach other machines, so any other part goes only if it is for one of `paths`, or a day old.
+    """
+    outputs: dict[Path, set[str]] = {}
+    for path in paths:
+        outputs.setdefault(path.parent, set()).add(_checksum(path.name))
+    for folder, checksums in outputs.items():
+        names = []
         with suppress(OSError):
-            for part in folder.glob(".*.part"):
-                if folder / part.name.rpartition("-")[0] in stems:
+            names = os.listdir(folder)  # noqa: PTH208 (a data set's folder may be huge)
+        for match in filter(None, map(_PART.fullmatch, names)):
+            part = folder / match[0]
+            with suppress(OSError), part.open("r+b") as file:
+                free = lock(file)
+                old = time.time() - part.stat().st_mtime > _ABANDONED_AFTER_S
+                if (free and match["machine"] == _machine()) or (
+                    free is not False and (old or match["output"] in checksums)
+                ):
                     part.unlink()
 
 
-def _part_stem(target: Path) -> str:
-    """It is short, since the target's own name may be as long as names can be."""
-    return f".gcnsynth-{zlib.crc32(os.fsencode(target.name)):08x}"
+def _machine() -> str:
+    return _checksum(platform.node())
+
+
+def _checksum(name: str) -> str:
+    """It stands for a name, which may itself be as long as names can be."""
+    return f"{zlib.crc32(os.fsencode(name)):08x}"
 
 
 def _mode_of_earlier(target: Path) -> int | None:

@@ -4,8 +4,10 @@ import json
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 from gcnsynth import action
 from gcnsynth.layout import BLOCK, CHANNEL_SUSTAIN, KEYS, LOWEST_KEY
@@ -48,6 +50,13 @@ class Labels:
             for name, changes in self.pedals.items()
         }
         return json.dumps({"format": FORMAT, "notes": notes, "pedals": pedals}).encode() + b"\n"
+
+
+def holds_labels(path: Path) -> bool:
+    """Whether a file has labels in it, edited or not, and is not some other program's."""
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        return path.is_file() and {"format", "notes"} <= set(json.loads(path.read_bytes()))
+    return False
 
 
 def _stored(number: float) -> float | None:

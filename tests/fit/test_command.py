@@ -39,6 +39,9 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copyfile(notes.REFERENCE, "table.json")
     (tmp_path / "old.toml").write_text("seed = 3")
+    (tmp_path / "child.toml").write_text('extends = "old.toml"\ntuning.scala = "my.scl"')
+    (tmp_path / "grandchild.toml").write_text('extends = "child.toml"')
+    (tmp_path / "my.scl").write_text("semitones\n1\n100.0\n")
     contents = {path: path.read_bytes() for path in tmp_path.iterdir()}
     yield
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == contents
@@ -54,6 +57,10 @@ def folder(tmp_path, monkeypatch):
         ("table.json -o .", "Is a directory"),
         ("table.json -o ./table.json", "this is the input"),
         ("table.json -o old.toml --preset old.toml", "this is the input"),
+        ("table.json -o old.toml --preset child.toml", "this is the input"),
+        ("table.json -o old.toml --preset grandchild.toml", "this is the input"),
+        ("table.json -o my.scl --preset grandchild.toml", "this is the input"),
+        ("table.json -o my.scl --set tuning.scala=my.scl", "this is the input"),
         ("table.json -o new.png --plot new.png", "a file each"),
         ("table.json -o new.toml --plot new.doc", "must end in .png"),
         ("table.json -o new.toml --rounds -1", "--rounds must be"),

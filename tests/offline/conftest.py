@@ -29,6 +29,17 @@ def command(here, capfd):
 
 
 @pytest.fixture
+def batch(command):
+    """Renders into out/, and returns how many files were rendered, skipped and failed."""
+
+    def run(*words, status=0):
+        last = command(*words, "-o", "out/", status=status)[-1]
+        return tuple(int(clause.split()[0]) for clause in last.partition(" ")[2].split(", "))
+
+    return run
+
+
+@pytest.fixture
 def spawn(here):
     """Starts the command in a process that does not outlast the test."""
     processes = []

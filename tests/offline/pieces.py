@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import mido
 import soundfile
@@ -60,6 +61,12 @@ def part(audio, start, end, rate=RATE):
 
 def read(path):
     return soundfile.read(path, dtype="float32", always_2d=True)[0]
+
+
+def make(files):
+    for name, data in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(data)
 
 
 def names_in(folder):

@@ -16,6 +16,7 @@ from offline.pieces import (
     ENDLESS,
     RATE,
     TUNE,
+    make,
     manifest,
     names_in,
     note,
@@ -36,23 +37,6 @@ from gcnsynth.preset.variation import vary
 OUT = Path("out")
 
 
-def make(files):
-    for name, data in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_bytes(data)
-
-
-@pytest.fixture
-def batch(command):
-    """Renders into out/, and returns how many files were rendered, skipped and failed."""
-
-    def run(*words, status=0):
-        last = command(*words, "-o", "out/", status=status)[-1]
-        return tuple(int(clause.split()[0]) for clause in last.partition(" ")[2].split(", "))
-
-    return run
-
-
 def test_the_tree_is_mirrored_and_files_sound_as_they_do_alone(batch, command):
     make({"in/a.mid": TUNE, "in/x/y/b.MIDI": BLIP, "in/x/._b.mid": b"", "in/notes.txt": b""})
     make({"elsewhere/c.kar": piece(note(40, 0, 0.3))})
@@ -64,7 +48,7 @@ def test_the_tree_is_mirrored_and_files_sound_as_they_do_alone(batch, command):
     assert list(entries) == ["a.wav", "linked/c.wav", "x/y/b.wav"]
     assert len(names_in(OUT)) == 7
     for name, entry in entries.items():
-        command(Path("in", entry["input"]), "-o", "alone.wav", *words)
+        command(Path("in", entry["input"]), "-o", "alone.wav", "--overwrite", *words)
         assert (OUT / name).read_bytes() == Path("alone.wav").read_bytes()
         assert (OUT / entry["labels"]).read_bytes() == Path("alone.wav.json").read_bytes()
 
@@ -95,7 +79,7 @@ def test_a_second_run_does_only_what_has_changed(batch):
     Path("in/a.mid").touch()
     assert batch("in", "--jobs", 1) == (0, 5, 0)
     assert (OUT / "manifest.jsonl").read_bytes() == stored
-    make({"in/a.mid": piece(note(73, 0, 0.1)), "out/c.wav": b"cut short"})
+    make({"in/a.mid": piece(note(73, 0, 0.1)), "out/c.wav": b""})
     (OUT / "b.wav").unlink()
     assert batch("in") == (3, 2, 0)
     Path("in").rename("moved")

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 from midi.builders import smf
-from offline.pieces import ENDLESS, TUNE, names_in, wait_until, writing_in
+from offline.pieces import BLIP, ENDLESS, TUNE, make, names_in, wait_until, writing_in
 
+from gcnsynth.cli import render_one
 from gcnsynth.errors import OutputError
 from gcnsynth.offline import atomic
 
@@ -89,6 +90,73 @@ def test_an_output_never_replaces_its_input(command, link):
     ):
         assert "is the input" in command(*words.split(), status=1)[0]
     assert Path("tune.mid").read_bytes() == Path("a.wav").read_bytes() == TUNE
+
+
+@pytest.mark.parametrize("name", ["child.toml", "base.toml", "root.toml", "base.scl", "set.scl"])
+def test_an_output_never_replaces_a_file_of_the_preset(command, name):
+    files = {
+        "child.toml": b'extends = "base.toml"',
+        "base.toml": b'extends = "root.toml"\ntuning.scala = "base.scl"',
+        "root.toml": b"seed = 1",
+    } | dict.fromkeys(["base.scl", "set.scl"], b"semitones\n1\n100.0\n")
+    make(files)
+    words = "tune.mid", "--preset", "child.toml", "--set", "tuning.scala=set.scl", "--overwrite"
+    for link in "a.png", "b.wav.json":
+        Path(link).symlink_to(name)
+    for output in f"{name} --type wav", "a.wav --plot a.png", "b.wav --labels":
+        assert "is the input" in command(*words, "-o", *output.split(), status=1)[0]
+    assert Path(name).read_bytes() == files[name]
+
+
+@pytest.mark.parametrize("words", [[], ["--labels"]])
+def test_old_labels_are_neither_replaced_nor_left_beside_new_audio(command, here, words):
+    command("tune.mid", "-o", "a.wav", "--labels")
+    audio, labels = Path("a.wav").read_bytes(), Path("a.wav.json").read_bytes()
+    make({"tune.mid": BLIP})
+    (line,) = command("tune.mid", "-o", "a.wav", *words, status=1)
+    assert "a.wav.json" in line and "--overwrite" in line
+    with room_for(1000):
+        command("tune.mid", "-o", "a.wav", "--overwrite", *words, status=1)
+    assert (Path("a.wav").read_bytes(), Path("a.wav.json").read_bytes()) == (audio, labels)
+    command("tune.mid", "-o", "a.wav", "--overwrite", *words)
+    if words:
+        assert b'"key": 72' in Path("a.wav.json").read_bytes()
+    else:
+        assert names_in(here) == ["a.wav", "tune.mid"]
+
+
+def test_json_that_holds_no_labels_is_not_removed(command):
+    make({"a.wav.json": b'{"composer": "me"}'})
+    command("tune.mid", "-o", "a.wav", "--overwrite")
+    assert Path("a.wav.json").read_bytes() == b'{"composer": "me"}'
+
+
+@pytest.mark.parametrize("name", ["tune.wav", "tune.wav.json"])
+def test_a_file_that_appears_during_the_rendering_is_kept(command, here, monkeypatch, name):
+    monkeypatch.setattr(render_one._Reporter, "opened", lambda *_: make({name: b"mine"}))
+    assert name in command("tune.mid", "--labels", status=1)[-1]
+    assert names_in(here) == ["tune.mid", name] and Path(name).read_bytes() == b"mine"
+
+
+def test_the_next_render_removes_a_killed_ones_parts_but_not_a_running_ones(spawn, command, here):
+    make({"long.mid": ENDLESS})
+    process = spawn("long.mid", "-o", "a.wav", "--labels")
+    wait_until(lambda: writing_in(here))
+    command("tune.mid", "-o", "a.wav", "--duration", 0)
+    assert len(list(here.glob(".*.part"))) == 2
+    process.kill()
+    process.wait()
+    command("tune.mid", "-o", "b.wav", "--duration", 0)
+    assert names_in(here) == ["a.wav", "b.wav", "long.mid", "tune.mid"]
+
+
+def test_a_part_from_another_machine_gets_a_day(here):
+    new, old = (f".gcnsynth-00000000-00000000-{digit * 16}.part" for digit in "01")
+    make(dict.fromkeys([new, old, ".mine.part"], b""))
+    for name in old, ".mine.part":
+        os.utime(name, (0, 0))
+    atomic.sweep([Path("a.wav")])
+    assert names_in(here) == [new, ".mine.part", "tune.mid"]
 
 
 def test_an_output_never_replaces_standard_input(spawn):

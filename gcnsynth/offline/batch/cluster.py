@@ -77,7 +77,7 @@ def _work(job: Job, order: Order, release: str) -> Entry:
 
 
 class _UntilCancelled(Watcher):
-    """Dask cannot stop a running task, which might then replace the file of a later run."""
+    """Dask cannot stop a running task, which would go on for nothing and leave its parts."""
 
     def __init__(self) -> None:
         worker = _dask.get_worker()

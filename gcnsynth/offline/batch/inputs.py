@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gcnsynth.midi import MAX_BYTES, MIDI_SUFFIXES
+from gcnsynth.offline.batch.manifest import stored
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Input:
     """One MIDI file, which need not be readable."""
 
     path: Path
-    relative: str  # to the root of the tree, with forward slashes
+    relative: str  # to the root of the tree, with forward slashes, as a manifest holds it
     size: int
     sha256: str | None
 
@@ -42,7 +43,7 @@ def find_inputs(names: Sequence[Path], complain: Callable[[str], None]) -> list[
     if not found:
         return []
     root = os.path.commonpath(folders)
-    return [_input(found[key], key.relative_to(root).as_posix()) for key in sorted(found)]
+    return [_input(found[key], stored(key.relative_to(root).as_posix())) for key in sorted(found)]
 
 
 def _absolute(path: Path) -> Path:

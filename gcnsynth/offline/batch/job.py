@@ -8,7 +8,9 @@ from pathlib import Path
 from gcnsynth import midi
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.offline import atomic, labels
+from gcnsynth.offline.batch import outputs
 from gcnsynth.offline.batch.manifest import DONE, FAILED, Entry
+from gcnsynth.offline.batch.outputs import AUDIO_DIGEST, LABELS_DIGEST
 from gcnsynth.offline.export import Recipe, Watcher, export
 from gcnsynth.tables import Tables
 
@@ -23,6 +25,7 @@ class Order:
     channels: list[int] | None
     labels: bool
     vary: bool
+    overwrite: bool
 
     def pinned(self, backend: str) -> "Order":
         """The same on this back end, holding the preset itself in place of its file's name."""
@@ -37,23 +40,23 @@ class Job:
 
     source: Path
     folder: Path
-    output: str
-    seed: int
     size: int  # of the input, which stands for the length of the work
+    claim: Entry  # the row that the output is to have, but for the outcome
+    earlier: Entry  # the row that it had, which tells the batch's own files from others
 
     @property
-    def audio_path(self) -> Path:
-        """Where the audio goes."""
-        return self.folder / self.output
+    def seed(self) -> int:
+        """Of this file's piano."""
+        return int(self.claim["seed"])
 
     @property
-    def labels_path(self) -> Path:
-        """Where the labels go, if there are any."""
-        return self.folder / (self.output + labels.SUFFIX)
+    def paths(self) -> dict[str, Path]:
+        """Where the audio and any labels go, by the fields that hold their digests."""
+        return outputs.paths_of(self.folder, self.claim["output"])
 
 
 def perform(job: Job, order: Order, tables: Callable[[], Tables], watcher: Watcher) -> Entry:
-    """Write a job's files, and return what the manifest is to say of the outcome."""
+    """Write a job's files as hidden parts, and return the outcome for `outputs.record`."""
     try:
         return _perform(job, order, tables, watcher)
     except Exception as error:  # whatever one file does, the others go on
@@ -71,19 +74,28 @@ def _perform(job: Job, order: Order, get_tables: Callable[[], Tables], watcher: 
     performance = midi.load(
         job.source, channels=order.channels, speed=order.speed, transpose=order.transpose
     )
-    recipe, tables, path = order.recipe, get_tables(), job.audio_path
+    files = _files_in_the_way(job, order)
+    recipe, tables, paths = order.recipe, get_tables(), job.paths
     with ExitStack() as stack:
-        file = stack.enter_context(atomic.replacing(path))
+        part, file = stack.enter_context(atomic.staging(paths[AUDIO_DIGEST]))
         summary = export(
-            performance, recipe, file, watcher, folder=path.parent, tables=tables, crowd=True
+            performance, recipe, file, watcher, folder=part.parent, tables=tables, crowd=True
         )
+        file.close()
+        # The header is the last thing written, so the file is read back, from the page cache.
+        digests, size = {AUDIO_DIGEST: outputs.digest(part)}, part.stat().st_size
+        files[AUDIO_DIGEST]["part"] = part.name
         if order.labels:
-            notes = labels.labels_of(performance, recipe, tables, summary.frames)
-            stack.enter_context(atomic.replacing(job.labels_path)).write(notes.to_json())
+            part, file = stack.enter_context(atomic.staging(paths[LABELS_DIGEST]))
+            file.write(labels.labels_of(performance, recipe, tables, summary.frames).to_json())
+            file.close()
+            digests[LABELS_DIGEST], files[LABELS_DIGEST]["part"] = outputs.digest(part), part.name
     return {
         "status": DONE,
+        outputs.NOTE: files,
+        **digests,
         "backend": summary.backend,
-        "bytes": path.stat().st_size,
+        "bytes": size,
         "frames": summary.frames,
         "duration": summary.frames / recipe.sound.rate,
         "peak": summary.peak,
@@ -91,3 +103,16 @@ def _perform(job: Job, order: Order, get_tables: Callable[[], Tables], watcher: 
         "warnings": list(performance.warnings),
         "notices": list(performance.notices),
     }
+
+
+def _files_in_the_way(job: Job, order: Order) -> dict[str, Entry]:
+    """Check the files that are to be replaced or removed, and note their present state."""
+    paths = job.paths
+    # Old labels would not match the new audio, so they go even if no new ones are asked for.
+    if not (order.labels or labels.holds_labels(paths[LABELS_DIGEST])):
+        del paths[LABELS_DIGEST]
+    files = {field: {"part": None, "found": outputs.stamp(path)} for field, path in paths.items()}
+    if not order.overwrite:
+        for field, path in paths.items():
+            outputs.refuse_foreign(path, field, job.earlier)
+    return files

@@ -1,6 +1,5 @@
 """manifest.jsonl: a line of JSON for each output, of which the last one counts."""
 
-import fcntl
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -13,11 +12,22 @@ from gcnsynth.offline import atomic
 
 NAME = "manifest.jsonl"
 FORMAT = 1
-PENDING, DONE, FAILED = "pending", "done", "failed"
+PENDING, DONE, FAILED, ORPHANED = "pending", "done", "failed", "orphaned"
 
 Entry = dict[str, Any]
 
 _LINE_START = b'{"format": '
+_NAME_FIELDS = "input", "output", "labels", "source"
+
+
+def stored(name: str) -> str:
+    """A file's name as a manifest holds it: its bytes read as UTF-8, whatever the locale."""
+    return os.fsencode(name).decode(errors="surrogateescape")
+
+
+def on_disk(name: str) -> str:
+    """The reverse of `stored`."""
+    return os.fsdecode(name.encode(errors="surrogateescape"))
 
 
 class Manifest:
@@ -25,6 +35,7 @@ class Manifest:
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self._path, self._file = path, file
+        self.folder = path.parent
         self.entries: dict[str, Entry] = {}
         self._lines = 0
         file.seek(0)
@@ -55,16 +66,22 @@ class Manifest:
                 f"{self._path}: format {entry['format']} is from a newer gcnsynth; "
                 f"this one reads {FORMAT}"
             )
+        for field in _NAME_FIELDS:  # 0.1.0 in an ASCII locale escaped each byte of a letter
+            if isinstance(name := entry.get(field), str):
+                try:
+                    entry[field] = stored(on_disk(name))
+                except UnicodeError:
+                    return None
         return entry if isinstance(entry.get("output"), str) else None
 
     def add(self, entries: Iterable[Entry]) -> None:
         """Record entries, in place of any earlier ones for their outputs."""
+        rows: list[Entry] = [{"format": FORMAT} | entry for entry in entries]
+        self._lines += len(rows)
         with atomic.explained(self._path):
-            for entry in entries:
-                self.entries[entry["output"]] = entry = {"format": FORMAT} | entry
-                self._file.write(_line(entry))
-                self._lines += 1
+            self._file.writelines(map(_line, rows))
             self._file.flush()
+        self.entries |= {row["output"]: row for row in rows}
 
     def tidy(self) -> None:
         """Leave one line for each output, sorted. Nothing may be added afterwards."""
@@ -85,6 +102,7 @@ def open_manifest(folder: Path) -> Iterator[Manifest]:
         if not _lock(file, path):
             raise OutputError(f"{folder}: another batch is being rendered into this folder")
         manifest = Manifest(path, file)
+        atomic.sweep([path])
         try:
             yield manifest
         finally:
@@ -93,10 +111,6 @@ def open_manifest(folder: Path) -> Iterator[Manifest]:
 
 
 def _lock(file: BinaryIO, path: Path) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+    if atomic.lock(file) is False:
         return False
-    except OSError:  # some network file systems have no locks
-        return True
     return os.path.samestat(os.fstat(file.fileno()), path.stat())  # not if it was just tidied

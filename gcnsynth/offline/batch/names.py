@@ -1,18 +1,13 @@
 """Gives each input an output of its own, which stays its own from run to run."""
 
 import itertools
-import os
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from gcnsynth.offline.batch.inputs import Input
 from gcnsynth.offline.batch.manifest import Entry
-
-
-def source_of(item: Input, folder: Path) -> str:
-    """The way from the output folder to an input, which holds when both are moved together."""
-    return Path(os.path.relpath(item.path, folder)).as_posix()
+from gcnsynth.offline.batch.sources import source_of
 
 
 def output_names(

@@ -10,10 +10,12 @@ from pathlib import Path
 from gcnsynth import preset
 from gcnsynth.errors import OutputError
 from gcnsynth.offline import atomic, labels
+from gcnsynth.offline.batch import outputs
 from gcnsynth.offline.batch.inputs import Input
 from gcnsynth.offline.batch.job import Job, Order
-from gcnsynth.offline.batch.manifest import DONE, PENDING, Entry, Manifest
-from gcnsynth.offline.batch.names import output_names, source_of
+from gcnsynth.offline.batch.manifest import DONE, ORPHANED, PENDING, Entry, Manifest
+from gcnsynth.offline.batch.names import output_names
+from gcnsynth.offline.batch.sources import follow_moves, mark_orphans, source_of
 from gcnsynth.offline.specimens import specimen_seed
 from gcnsynth.version import VERSION
 
@@ -21,24 +23,26 @@ from gcnsynth.version import VERSION
 def plan(
     inputs: Sequence[Input],
     order: Order,
-    folder: Path,
     manifest: Manifest,
     *,
-    overwrite: bool,
+    say: Callable[[str], None],
     complain: Callable[[str], None],
 ) -> tuple[list[Job], int]:
     """The jobs, longest first, and the number of files that are finished already.
 
-    Each job is pending in the manifest before its files are touched, so that no kill can leave
-    a finished entry beside a file that was made in another way.
+    No output is touched. A job is marked pending only if it has no finished output to keep.
     """
-    settings, run_seed = _settings(order), order.recipe.sound.instrument.seed
-    names = output_names(inputs, f".{order.recipe.encoding.type}", folder, manifest.entries)
-    protected = {_identity(item.path) for item in inputs} - {None}
+    sound, folder = order.recipe.sound, manifest.folder
+    settings, run_seed = _settings(order), sound.instrument.seed
+    follow_moves(inputs, manifest)
+    names = list(output_names(inputs, f".{order.recipe.encoding.type}", folder, manifest.entries))
+    readable = {name for item, name in zip(inputs, names, strict=True) if item.sha256}
+    mark_orphans(inputs, readable, manifest, say)
+    read = [*(item.path for item in inputs), *sound.files]
+    protected = set(map(_identity, read)) - {None}
     jobs, claims, finished = [], [], 0
     for item, name in zip(inputs, names, strict=True):
         seed = specimen_seed(run_seed, item.relative) if order.vary else run_seed
-        job, earlier = Job(item.path, folder, name, seed, item.size), manifest.entries.get(name, {})
         claim = {
             "status": PENDING,
             "input": item.relative,
@@ -49,16 +53,20 @@ def plan(
             "seed": seed,
             **settings,
         }
-        if not overwrite and _is_finished(job, earlier, claim):
+        earlier = manifest.entries.get(name, {})
+        job = Job(item.path, folder, item.size, claim, earlier)
+        if not order.overwrite and _is_finished(job):
             finished += 1
             continue
         try:
-            _make_way(job, order, earlier, overwrite, protected)
+            _make_way(job, order, protected)
         except OutputError as error:
             complain(f"{item.path}: {error}")
             continue
         jobs.append(job)
-        claims.append(claim)
+        audio = job.paths[outputs.AUDIO_DIGEST]
+        if earlier.get("status") not in (DONE, ORPHANED) or not os.path.lexists(audio):
+            claims.append(claim | outputs.proofs(folder, earlier))
     manifest.add(claims)
     return sorted(jobs, key=lambda job: -job.size), finished
 
@@ -81,35 +89,30 @@ def _settings(order: Order) -> Entry:
     }
 
 
-def _is_finished(job: Job, earlier: Entry, claim: Entry) -> bool:
+def _is_finished(job: Job) -> bool:
+    """The size is enough here, since skipping harms no file. So resuming reads no audio."""
+    earlier, claim, (audio, notes) = job.earlier, job.claim, job.paths.values()
     deciding = "input_sha256", "seed", "version", "preset_sha256", "options"
     return (
         earlier.get("status") == DONE
         and claim["input_sha256"] is not None
         and all(earlier.get(field) == claim[field] for field in deciding)
-        and job.audio_path.is_file()
-        and job.audio_path.stat().st_size == earlier.get("bytes")
-        and (not claim["labels"] or bool(earlier.get("labels") and job.labels_path.is_file()))
+        and audio.is_file()
+        and audio.stat().st_size == earlier.get("bytes")
+        and (not claim["labels"] or bool(earlier.get("labels") and notes.is_file()))
     )
 
 
-def _make_way(
-    job: Job, order: Order, earlier: Entry, overwrite: bool, protected: set[tuple[int, int] | None]
-) -> None:
-    """Check that the job's files may be written, and prepare their folder."""
-    claimed = {job.audio_path: bool(earlier)}
-    if order.labels:
-        claimed[job.labels_path] = bool(earlier.get("labels"))
-    for path, ours in claimed.items():
+def _make_way(job: Job, order: Order, protected: set[tuple[int, int] | None]) -> None:
+    """Refuse what can be refused without reading a file, and prepare the job's folder."""
+    audio, notes = job.paths.values()
+    for path in (audio, notes) if order.labels else (audio,):
         if _identity(path) in protected:
             raise OutputError(f"{path} is an input, so it will not be replaced")
-        # Data sets keep their real recordings beside their MIDI files.
-        if os.path.lexists(path) and not (ours or overwrite):
+        if os.path.lexists(path) and not (job.earlier or order.overwrite):
             raise OutputError(f"{path} is not in the manifest: add --overwrite to replace it")
-    with atomic.explained(job.audio_path.parent):
-        job.audio_path.parent.mkdir(parents=True, exist_ok=True)
-        if earlier.get("labels") and not order.labels:  # they would not match the new audio
-            job.labels_path.unlink(missing_ok=True)
+    with atomic.explained(audio.parent):
+        audio.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
