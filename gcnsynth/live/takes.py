@@ -2,7 +2,6 @@
 
 import itertools
 import struct
-import wave
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
@@ -14,12 +13,13 @@ from numpy.typing import NDArray
 from gcnsynth.errors import OptionError, OutputError
 from gcnsynth.live.hands import Bytes, Hands
 from gcnsynth.midi.protocol import PROGRAM_CHANGE
-from gcnsynth.offline.pcm import Quantizer
+from gcnsynth.offline.encoding import Encoding
+from gcnsynth.offline.wav import MOST_BYTES, WavWriter
 from gcnsynth.tables import Audio
 
-WAV_FRAMES = (2**32 - 1024) // 6  # what a WAV file's 32-bit sizes allow
+_ENCODING = Encoding(format="pcm24")
+WAV_FRAMES = MOST_BYTES // (_ENCODING.channels * _ENCODING.sample_bytes)
 
-_SAMPLE_BYTES = 3
 _TICKS_PER_BEAT = 960
 _TICKS_PER_S = 2 * _TICKS_PER_BEAT  # at a MIDI file's default of 120 beats a minute
 _MIDI_HEAD = b"MThd" + struct.pack(">IHHH", 6, 0, 1, _TICKS_PER_BEAT) + b"MTrk"
@@ -76,10 +76,8 @@ class AudioTake(Take):
 
     def start(self, rate: int) -> None:
         super().start(rate)
-        self._frames, self._quantizer = 0, Quantizer(_SAMPLE_BYTES)
-        self._wave = wave.Wave_write(self._file)  # it mends the header after each write
-        self._wave.setparams((2, _SAMPLE_BYTES, rate, 0, "NONE", ""))
-        self._wave.writeframes(b"")
+        self._frames, self._wav = 0, WavWriter(self._file, _ENCODING, rate)
+        self._wav.update_header()
 
     def write(self, audio: Audio, played: NDArray[np.int64]) -> None:
         if not len(audio):
@@ -88,14 +86,14 @@ class AudioTake(Take):
             self.close()
             self._file = self._claim()
             self.start(self._rate)
-        self._wave.writeframes(self._quantizer.raw(audio))
-        self._file.flush()
+        self._wav.write(audio)
+        self._wav.update_header()
         self._frames += len(audio)
 
     def close(self) -> None:
         try:
             if self._rate:
-                self._wave.close()
+                self._wav.finish()
         finally:
             super().close()
 

@@ -1,5 +1,7 @@
 """The ring, the takes, the speaker and the panel, each by itself."""
 
+import wave
+
 import mido
 import numpy as np
 import pytest
@@ -62,6 +64,8 @@ def test_takes_are_whole_files_before_they_are_closed(tmp_path):
         take.write(audio[:100], NO_MESSAGES)
         take.write(audio[100:], played)
     np.testing.assert_allclose(soundfile.read(tmp_path / "a.wav")[0], audio, rtol=0, atol=2**-24)
+    with wave.open(str(tmp_path / "a.wav")) as file:  # unlike libsndfile, it trusts the header
+        assert file.getparams()[:4] == (2, 3, 48000, len(audio))
     assert messages_in(tmp_path / "a.mid") == [PEDAL_DOWN, (0xC1, 5)]
     assert [message.time for message in mido.MidiFile(tmp_path / "a.mid")] == [0.25, 0.25, 0.5]
     for take in wav, mid:
