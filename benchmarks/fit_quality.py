@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from gcnsynth import preset
-from gcnsynth.fit import notes
-from gcnsynth.fit.audition import Audition, measured
-from gcnsynth.fit.score import compare
+from gcnsynth.analysis import note_table
+from gcnsynth.analysis.score import compare
+from gcnsynth.analysis.spectra import decibels, unevenness
+from gcnsynth.fit.render_notes import NoteRenderer, measured
 from gcnsynth.fit.search import fit
-from gcnsynth.fit.spectra import decibels
 from gcnsynth.model.piano import ALL_KEYS
 
-REFERENCE = notes.load(notes.REFERENCE).notes
+REFERENCE = note_table.load(note_table.REFERENCE).notes
 ROUNDS = 3
 OTHER_SEEDS = 1, 2, 3
 
@@ -95,13 +95,13 @@ def seeds():
     """Other specimens: their scores, their most uneven key and their weakest mono sum."""
     for seed in range(6):
         specimen = preset.load(settings={"seed": seed})
-        piano = Audition(specimen, ALL_KEYS)
+        piano = NoteRenderer(specimen, ALL_KEYS)
         scale = np.array([piano.note((key, 80), 0.5) for key in ALL_KEYS], float)
         levels = decibels(np.mean(scale**2, axis=(1, 2)))
         mono = decibels(np.mean(scale.mean(axis=2) ** 2, axis=1)) - levels
         print(
             f"  seed {seed}: {summary(measured(specimen, REFERENCE), REFERENCE)}; "
-            f"uneven by {np.abs(np.diff(levels, 2)).max() / 2:.1f} dB, mono {mono.min():.1f} dB"
+            f"uneven by {np.abs(unevenness(levels)).max():.1f} dB, mono {mono.min():.1f} dB"
         )
 
 
@@ -126,7 +126,7 @@ def recovery():
 
 def another_piano(folder):
     """From the default preset to every other key of a recorded piano, and then to the rest."""
-    goal = notes.load(folder).notes
+    goal = note_table.load(folder).notes
     print(f"  the default preset: {summary(measured(preset.load(), goal), goal)}")
     keys = sorted({key for key, _ in goal})
     halves = [{s: note for s, note in goal.items() if s[0] in keys[n::2]} for n in (0, 1)]

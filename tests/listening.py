@@ -7,9 +7,9 @@ from playing import RATE, db
 from scipy import signal
 
 from gcnsynth import preset
-from gcnsynth.fit.audition import play
-from gcnsynth.fit.partials import fit_string, nominal_hz, span_s
-from gcnsynth.fit.spectra import decibels, spectrum
+from gcnsynth.analysis.partials import fit_string, nominal_hz, span_s
+from gcnsynth.analysis.spectra import decibels, spectrum
+from gcnsynth.fit.render_notes import play
 from gcnsynth.instrument import without_room
 from gcnsynth.model.piano import build
 

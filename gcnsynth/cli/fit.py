@@ -21,8 +21,8 @@ from gcnsynth.offline import atomic
 from gcnsynth.sound import Sound
 
 if TYPE_CHECKING:
-    from gcnsynth.fit.notes import Report
-    from gcnsynth.fit.score import Comparison
+    from gcnsynth.analysis.note_table import Report
+    from gcnsynth.analysis.score import Comparison
 
 _ROUNDS, _MOST_ROUNDS = 3, 20
 _BRIGHTENING = 1.0, 3.0
@@ -51,16 +51,17 @@ def run(args: argparse.Namespace) -> int:
     sound = Sound(preset=args.preset, settings=options.settings(args), seed=args.seed)
     start = sound.instrument
 
-    from gcnsynth.fit import notes, search
+    from gcnsynth.analysis import note_table
+    from gcnsynth.fit import search
 
     outputs = [path for path in (args.output, args.plot) if path]
-    inputs = [*notes.files(args.notes), *sound.files]
+    inputs = [*note_table.files(args.notes), *sound.files]
     for path in outputs:
         atomic.refuse_inputs(path, inputs)
     # Opened first, so that a place that cannot be written is found before the work.
     with unwinding_on_termination(), atomic.replacing_all(outputs) as files:
         with _progress() as report:
-            goal, found = notes.load(args.notes, report)
+            goal, found = note_table.load(args.notes, report)
             before, after = search.fit(
                 goal,
                 start,

@@ -1,1 +1,1 @@
-"""Recorded notes in, a preset out. `search.fit` does it, and `score.compare` judges it."""
+"""Recorded notes in, a preset out. `search.fit` does it, and `analysis.score` judges it."""

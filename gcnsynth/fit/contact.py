@@ -6,8 +6,8 @@ import numpy as np
 
 from gcnsynth import layout
 from gcnsynth.action import NOTE_ON
-from gcnsynth.fit.audition import RATE, play
-from gcnsynth.fit.notes import Strike
+from gcnsynth.analysis.note_table import Strike
+from gcnsynth.fit.render_notes import RATE, play
 from gcnsynth.model.modes import Real
 from gcnsynth.model.piano import bare_hammers
 from gcnsynth.model.strings import Unison

@@ -11,7 +11,7 @@ from gcnsynth.errors import OptionError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from gcnsynth.fit.notes import Notes
+    from gcnsynth.analysis.note_table import Notes
     from gcnsynth.fit.search import Trial
 
 _KINDS = "png", "svg", "pdf"

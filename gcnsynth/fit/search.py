@@ -1,15 +1,14 @@
-"""The whole fit: tune, then take turns at rendering the notes and improving their sketch."""
+"""The whole fit: tune, then take turns at rendering the notes and improving their surrogate."""
 
 from dataclasses import dataclass, replace
 
 from gcnsynth import preset as presets
-from gcnsynth.fit.audition import measured
-from gcnsynth.fit.descent import Descent, averaged, calmed, on_grid
-from gcnsynth.fit.loudness import matched
-from gcnsynth.fit.misfit import Misfit, probes
-from gcnsynth.fit.notes import Notes, Report, quiet
-from gcnsynth.fit.score import Comparison, compare
-from gcnsynth.fit.sketch import Part, Sketch
+from gcnsynth.analysis.note_table import Notes, Report, quiet
+from gcnsynth.analysis.score import Comparison, compare
+from gcnsynth.fit.optimizer import Optimizer, averaged, calmed, on_grid
+from gcnsynth.fit.render_notes import matched, measured
+from gcnsynth.fit.residuals import Residuals, probes
+from gcnsynth.fit.surrogate import Part, Surrogate
 from gcnsynth.fit.tuning import tuned
 from gcnsynth.preset import Preset
 
@@ -48,21 +47,23 @@ def fit(
     before = trial(start, "playing the starting preset")
     in_tune = on_grid(tuned(start, goal))
     trials = [trial(calmed(in_tune) if rounds else in_tune, "tuning")]
-    sketch = Sketch.of(trials[0].preset, probes(goal, brightening), backend)
-    descent = Descent(sketch.preset, len(sketch.velocities))
+    surrogate = Surrogate.of(trials[0].preset, probes(goal, brightening), backend)
+    optimizer = Optimizer(surrogate.preset, len(surrogate.velocities))
     for number in range(1, rounds + 1):
-        misfit = Misfit(goal, sketch, trials[-1].notes, brightening)
+        residuals = Residuals(goal, surrogate, trials[-1].notes, brightening)
         found = []
         for done in range(_DESCENTS):
             report(f"round {number} of {rounds}: adjusting", done / _DESCENTS)
             # Each descent bends the curves to one specimen's accidents, which cancel in the mean.
-            sketch = _specimen(sketch, sketch.preset, start.seed ^ (number * _DESCENTS + done))
+            surrogate = _specimen(
+                surrogate, surrogate.preset, start.seed ^ (number * _DESCENTS + done)
+            )
             if done == 1:
-                sketch = descent.leapt(sketch, misfit)
-            sketch = descent.improved(sketch, misfit)
-            found.append(sketch.preset)
-        sketch = _specimen(sketch, averaged(found[_SETTLING:]), start.seed)
-        trials.append(trial(sketch.preset, f"round {number} of {rounds}: playing"))
+                surrogate = optimizer.leapt(surrogate, residuals)
+            surrogate = optimizer.improved(surrogate, residuals)
+            found.append(surrogate.preset)
+        surrogate = _specimen(surrogate, averaged(found[_SETTLING:]), start.seed)
+        trials.append(trial(surrogate.preset, f"round {number} of {rounds}: playing"))
 
     # Brightening is asked for at the score's expense, so then the score cannot choose.
     best = trials[-1] if brightening else min([before, *trials], key=lambda t: t.comparison.score)
@@ -70,5 +71,5 @@ def fit(
     return before, Trial(matched(best.preset, presets.load(), backend), best.notes, best.comparison)
 
 
-def _specimen(sketch: Sketch, preset: Preset, seed: int) -> Sketch:
-    return sketch.changed(replace(preset, seed=seed), ~Part.LEVELS)
+def _specimen(surrogate: Surrogate, preset: Preset, seed: int) -> Surrogate:
+    return surrogate.changed(replace(preset, seed=seed), ~Part.LEVELS)

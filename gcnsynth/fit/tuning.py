@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcnsynth.fit.knobs import Knob
-from gcnsynth.fit.notes import Notes
+from gcnsynth.analysis.note_table import Notes
+from gcnsynth.fit.parameters import Parameter
 from gcnsynth.model.modes import Real
 from gcnsynth.preset import Preset
 
 _A4 = 69
 _PLACES = 21, 27, 33, 39, 45, 51, 60, _A4, 81, 93, 108
-_STRETCH = Knob("tuning.stretch_cents", _PLACES, 2.0)
-_INHARMONICITY = Knob("strings.inharmonicity", _PLACES, 0.06)
+_STRETCH = Parameter("tuning.stretch_cents", _PLACES, 2.0)
+_INHARMONICITY = Parameter("strings.inharmonicity", _PLACES, 0.06)
 _SMOOTHING = 0.02
 
 
@@ -31,15 +31,15 @@ def tuned(preset: Preset, notes: Notes) -> Preset:
     return _INHARMONICITY.write(preset, stiffness, digits=3)
 
 
-def _curve(knob: Knob, preset: Preset, keys: Real, steps: Real) -> Real:
+def _curve(parameter: Parameter, preset: Preset, keys: Real, steps: Real) -> Real:
     """Points near the measured values. Where there are none, the curve keeps the preset's shape."""
-    start, known = knob.read(preset), np.isfinite(steps)
+    start, known = parameter.read(preset), np.isfinite(steps)
     if not known.any():
         return start
-    shares = knob.shares(keys[known])
+    shares = parameter.shares(keys[known])
     wanted = steps[known] - shares @ start
     shift = np.median(wanted)
-    cost = _SMOOTHING * knob.stiffness() * known.sum() / len(set(keys[known]))
+    cost = _SMOOTHING * parameter.stiffness() * known.sum() / len(set(keys[known]))
     change = np.zeros_like(start)
     # The doubt narrows by degrees, until a string that is far out of tune has no say.
     for doubt in np.geomspace(8, 1.5, 8):

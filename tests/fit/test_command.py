@@ -8,13 +8,14 @@ import pytest
 import soundfile
 
 from gcnsynth import preset
+from gcnsynth.analysis import note_table
 from gcnsynth.cli.main import main
-from gcnsynth.fit import notes, search
-from gcnsynth.fit.audition import RATE, Audition
+from gcnsynth.fit import search
+from gcnsynth.fit.render_notes import RATE, NoteRenderer
 
 
 def test_a_folder_becomes_a_preset_and_a_plot(tmp_path, capsys):
-    piano = Audition(preset.load(settings={"tuning.concert_pitch_hz": 446}), [60, 76], "cpu")
+    piano = NoteRenderer(preset.load(settings={"tuning.concert_pitch_hz": 446}), [60, 76], "cpu")
     for key in 60, 76:
         soundfile.write(tmp_path / f"k{key:03}_v090.wav", piano.note((key, 90), 2), RATE, "FLOAT")
     output, picture = tmp_path / "mine.toml", tmp_path / "mine.png"
@@ -37,7 +38,7 @@ def folder(tmp_path, monkeypatch):
 
     monkeypatch.setattr(search, "fit", interrupt)
     monkeypatch.chdir(tmp_path)
-    shutil.copyfile(notes.REFERENCE, "table.json")
+    shutil.copyfile(note_table.REFERENCE, "table.json")
     (tmp_path / "old.toml").write_text("seed = 3")
     (tmp_path / "child.toml").write_text('extends = "old.toml"\ntuning.scala = "my.scl"')
     (tmp_path / "grandchild.toml").write_text('extends = "child.toml"')

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from gcnsynth import preset
-from gcnsynth.fit import misfit, notes
-from gcnsynth.fit.audition import measured
-from gcnsynth.fit.descent import averaged, calmed, on_grid
-from gcnsynth.fit.loudness import loudness_db
-from gcnsynth.fit.score import FEATURES, compare
+from gcnsynth.analysis import note_table
+from gcnsynth.analysis.score import FEATURES, compare
+from gcnsynth.fit import residuals
+from gcnsynth.fit.optimizer import averaged, calmed, on_grid
+from gcnsynth.fit.render_notes import loudness_db, measured
 from gcnsynth.fit.search import fit
-from gcnsynth.fit.sketch import Sketch
+from gcnsynth.fit.surrogate import Surrogate
 from gcnsynth.fit.tuning import tuned
 
-REFERENCE = notes.load(notes.REFERENCE).notes
+REFERENCE = note_table.load(note_table.REFERENCE).notes
 
 
 def test_tuning_passes_over_a_string_that_is_a_semitone_sharp():
@@ -34,14 +34,16 @@ def test_one_note_moves_the_pitch_and_keeps_the_stretch():
     assert piano.strings.inharmonicity(keys) == pytest.approx(start.strings.inharmonicity(keys))
 
 
-def test_the_sketch_agrees_with_renders():
+def test_the_surrogate_agrees_with_renders():
     piano, strikes = preset.load(), [(key, 90) for key in range(30, 91, 12)]
-    sketch, heard = (
-        misfit.sketched(Sketch.of(piano, strikes, "cpu")),
+    surrogate, heard = (
+        residuals.predicted(Surrogate.of(piano, strikes, "cpu")),
         measured(piano, strikes, "cpu"),
     )
     for name in "early_db_s", "late_db_s", "centroid_hz", "centroid_1s_hz", "beat_db":
-        gaps = sketch[name][:, 0] - FEATURES[name].scaled([note[name] for note in heard.values()])
+        gaps = surrogate[name][:, 0] - FEATURES[name].scaled(
+            [note[name] for note in heard.values()]
+        )
         assert np.median(np.abs(gaps)) < FEATURES[name].real / 2, name
 
 
@@ -80,7 +82,7 @@ def test_calming_slows_fast_beats_and_leaves_slow_ones():
     assert calmed(slow).tuning == slow.tuning
 
 
-def test_presets_are_averaged_on_each_knobs_own_scale():
+def test_presets_are_averaged_on_each_parameters_own_scale():
     low, high = (
         preset.load(settings={"strings.loss_db_s": loss, "noises.knock_db": knock})
         for loss, knock in ((1, -30), (4, -10))

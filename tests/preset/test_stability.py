@@ -18,7 +18,7 @@ from playing import events_of, run
 from gcnsynth import PresetError, action, layout, preset
 from gcnsynth.backends.choice import open_engine
 from gcnsynth.backends.engine import Request
-from gcnsynth.fit.audition import play
+from gcnsynth.fit.render_notes import play
 from gcnsynth.model import hammer
 from gcnsynth.model.piano import bare_hammers, build
 from gcnsynth.model.soundboard import soundboard

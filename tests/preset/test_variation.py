@@ -5,10 +5,9 @@ from itertools import combinations
 import numpy as np
 
 from gcnsynth import preset
-from gcnsynth.fit import notes
-from gcnsynth.fit.audition import measured
-from gcnsynth.fit.loudness import loudness_db
-from gcnsynth.fit.score import compare
+from gcnsynth.analysis import note_table
+from gcnsynth.analysis.score import compare
+from gcnsynth.fit.render_notes import loudness_db, measured
 from gcnsynth.model.soundboard import soundboard
 from gcnsynth.preset.variation import vary
 
@@ -20,7 +19,10 @@ def test_specimens_score_apart_and_near_a_real_grand():
     heard = [measured(each, [(key, 70) for key in range(24, 97, 9)], "cpu") for each in SPECIMENS]
     assert min(compare(*pair).score for pair in combinations(heard, 2)) >= 0.5
     # Real grands score up to 1.1, and the best synthesis that is not a model 1.48.
-    assert max(compare(each, notes.load(notes.REFERENCE).notes).score for each in heard) < 1.4
+    assert (
+        max(compare(each, note_table.load(note_table.REFERENCE).notes).score for each in heard)
+        < 1.4
+    )
 
 
 def test_specimens_are_about_as_loud():

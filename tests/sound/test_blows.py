@@ -6,8 +6,8 @@ from listening import level, lines, peak, string_of, take
 from playing import RATE, control, db, on
 
 from gcnsynth.action import SOFT
-from gcnsynth.fit.partials import nominal_hz
-from gcnsynth.fit.spectra import centroid
+from gcnsynth.analysis.partials import nominal_hz
+from gcnsynth.analysis.spectra import centroid
 
 
 def shifted(key, depth, velocity=80):

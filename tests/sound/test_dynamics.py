@@ -7,13 +7,13 @@ import pytest
 from playing import db
 
 from gcnsynth import preset
-from gcnsynth.fit.audition import Audition
+from gcnsynth.fit.render_notes import NoteRenderer
 from gcnsynth.model.piano import ALL_KEYS
 
 
 @functools.cache
 def piano(seed):
-    return Audition(preset.load(settings={"seed": seed}), ALL_KEYS, "cpu")
+    return NoteRenderer(preset.load(settings={"seed": seed}), ALL_KEYS, "cpu")
 
 
 @functools.cache

@@ -10,9 +10,9 @@ from playing import RATE, control, db, off, on
 
 from gcnsynth import preset, render
 from gcnsynth.action import SUSTAIN
-from gcnsynth.fit.audition import Audition
-from gcnsynth.fit.measure import measure
-from gcnsynth.fit.score import compare
+from gcnsynth.analysis.features import measure
+from gcnsynth.analysis.score import compare
+from gcnsynth.fit.render_notes import NoteRenderer
 from gcnsynth.model.piano import ALL_KEYS
 from gcnsynth.resources import DEMO
 
@@ -22,7 +22,7 @@ KEYS = 28, 40, 48, 55, 64, 72
 
 @functools.cache
 def piano(name):
-    return Audition(preset.load(name), ALL_KEYS, "cpu")
+    return NoteRenderer(preset.load(name), ALL_KEYS, "cpu")
 
 
 @functools.cache

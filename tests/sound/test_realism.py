@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from gcnsynth import preset
-from gcnsynth.fit import contact, notes
-from gcnsynth.fit.audition import measured
-from gcnsynth.fit.score import compare
+from gcnsynth.analysis import note_table
+from gcnsynth.analysis.score import compare
+from gcnsynth.fit import contact
+from gcnsynth.fit.render_notes import measured
 from gcnsynth.model.soundboard import soundboard
 from gcnsynth.model.voicing import voiced
 
-REFERENCE = notes.load(notes.REFERENCE).notes
+REFERENCE = note_table.load(note_table.REFERENCE).notes
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from listening import GRAND, band, changed, level, part, take
 from playing import RATE, db, off, on
 from scipy import fft, ndimage, signal, stats
 
-from gcnsynth.fit.audition import play
+from gcnsynth.fit.render_notes import play
 from gcnsynth.model.piano import bare_hammers
 from gcnsynth.model.room import room
 from gcnsynth.model.soundboard import soundboard

@@ -5,8 +5,8 @@ import pytest
 from listening import GRAND, changed, lines, string_of, take
 from playing import RATE, db, error_db, on
 
-from gcnsynth.fit.partials import nominal_hz
-from gcnsynth.fit.spectra import centroid
+from gcnsynth.analysis.partials import nominal_hz
+from gcnsynth.analysis.spectra import centroid
 
 EXACT = {"stretch": 0, "error_cents": 0}
 

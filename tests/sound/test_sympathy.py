@@ -8,7 +8,7 @@ from listening import GRAND, band, changed, level, lines, peak, string_of, take
 from playing import control, db, off, on
 
 from gcnsynth.action import SUSTAIN
-from gcnsynth.fit.partials import nominal_hz
+from gcnsynth.analysis.partials import nominal_hz
 from gcnsynth.model.modes import amplitude
 from gcnsynth.model.piano import ALL_KEYS
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gcnsynth.analysis.features import Note
+from gcnsynth.analysis.spectra import FLOOR_DB
 from gcnsynth.errors import FitError
-from gcnsynth.fit.measure import Note
-from gcnsynth.fit.spectra import FLOOR_DB
 from gcnsynth.model.modes import Real
 
 _RATIO_CAP = 5.0  # keeps one absent feature from swamping the score

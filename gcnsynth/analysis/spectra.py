@@ -14,8 +14,19 @@ def decibels(power: ArrayLike) -> Real:
     return 10 * np.log10(np.maximum(power, 1e-30))
 
 
+def from_onset(x: Real, rate: int) -> Real:
+    """The note from 1 ms before it first comes within 20 dB of its peak."""
+    power = np.mean(x**2, axis=0)
+    return x[:, max(0, int(np.argmax(power > 0.01 * power.max())) - rate // 1000) :]
+
+
+def unevenness(levels_db: ArrayLike) -> Real:
+    """Each key's level less the mean of its two neighbours', for all keys but the outer two."""
+    return np.asarray(-np.diff(np.asarray(levels_db, float), 2) / 2)
+
+
 def spectrum(x: Real, rate: int, start: float, length: float) -> tuple[Real, Real]:
-    """Frequencies and Hann-windowed, zero-padded power spectrum of one stretch of the note."""
+    """Frequencies and Hann-windowed, zero-padded power spectrum of one part of the note."""
     part = x[:, int(start * rate) : int((start + length) * rate)]
     size = fft.next_fast_len(4 * part.shape[1], real=True)
     bins = fft.rfft(part * signal.get_window("hann", part.shape[1]), size)

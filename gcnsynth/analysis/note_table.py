@@ -11,14 +11,20 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import soundfile
 
+from gcnsynth.analysis.features import (
+    BAND_ERBS,
+    DECAY_PARTIALS,
+    LEVEL_PARTIALS,
+    TIME_EDGES_S,
+    Note,
+    measure,
+)
+from gcnsynth.analysis.partials import nominal_hz, partial_count
+from gcnsynth.analysis.score import FEATURES
 from gcnsynth.errors import FitError
-from gcnsynth.fit.envelope import BAND_ERBS, TIME_EDGES_S
-from gcnsynth.fit.measure import DECAY_PARTIALS, LEVEL_PARTIALS, Note, measure
-from gcnsynth.fit.partials import nominal_hz, partial_count
-from gcnsynth.fit.score import FEATURES
 
 # The Salamander Grand Piano V3, recorded by Alexander Holm (CC BY 3.0).
-REFERENCE = Path(__file__).with_name("reference.json")
+REFERENCE = Path(__file__).parents[1] / "fit" / "reference.json"
 
 Strike = tuple[int, int]  # key and velocity
 Notes = dict[Strike, Note]
@@ -55,14 +61,19 @@ def files(path: Path) -> list[Path]:
         raise FitError(f"{path}: {error.strerror}") from error
 
 
+def recordings(folder: Path) -> dict[Strike, Path]:
+    """The file of each note in a folder."""
+    if not (found := files(folder)):
+        raise FitError(f"{folder}: no files are named like k060_v070.wav (MIDI key and velocity)")
+    return {_strike(file.stem, file): file for file in found}
+
+
 def load(path: Path, report: Report = quiet) -> Source:
     """Read a table, or measure a folder. Of a very large set, an even choice is taken."""
-    if (found := files(path)) == [path]:
+    if files(path) == [path]:
         table = _table(path)
         return Source({strike: table[strike] for strike in _chosen(table)}, len(table))
-    if not found:
-        raise FitError(f"{path}: no files are named like k060_v070.wav (MIDI key and velocity)")
-    by_strike = {_strike(file.stem, file): file for file in found}
+    by_strike = recordings(path)
     notes = measure_all(
         _chosen(by_strike),
         lambda strike: _recording(by_strike[strike], strike[0]),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import fft, ndimage, signal
 
-from gcnsynth.fit.spectra import decibels, spectrum
+from gcnsynth.analysis.spectra import decibels, spectrum
 from gcnsynth.model.modes import Real
 
 
@@ -29,7 +29,7 @@ def frame_s(nominal: float) -> float:
     return max(0.04, 8 / nominal)
 
 
-def _series(f1: Any, b: Any, n: Any) -> Real:
+def series(f1: Any, b: Any, n: Any) -> Real:
     """Partial frequencies of a stiff string whose first partial is at ``f1``."""
     return np.asarray(n * f1 * np.sqrt((1 + b * n**2) / (1 + b)))
 
@@ -46,10 +46,10 @@ def fit_string(x: Real, rate: int, nominal: float, span: float) -> tuple[float, 
     n = np.arange(1.0, partial_count(nominal) + 1)
     f1s = nominal * 2 ** (np.arange(-100, 101, 2.0) / 1200)
     bs = np.append(0, np.geomspace(2e-6, max(1e-3, min(5e-2, 3e-5 * nominal)), 300))
-    index = np.rint(_series(f1s[:, None, None], bs[:, None], n) / step).astype(int)
+    index = np.rint(series(f1s[:, None, None], bs[:, None], n) / step).astype(int)
     i, j = divmod(int(comb.take(index, mode="clip").sum(axis=2).argmax()), len(bs))
     f1, b = f1s[i], bs[j]
-    found, weight = _series(f1, b, n), np.zeros(len(n))
+    found, weight = series(f1, b, n), np.zeros(len(n))
     for k, centre in enumerate(np.rint(found / step).astype(int)):
         near = slice(centre - 2 * reach, centre + 2 * reach + 1)
         if height[near].size and height[near].max() > 0:
@@ -61,8 +61,8 @@ def fit_string(x: Real, rate: int, nominal: float, span: float) -> tuple[float, 
     for _ in range(8):  # (f_n / n)^2 is linear in n^2; stray peaks lose weight
         slope, base = np.polyfit(n**2, (found / n) ** 2, 1, w=trust)
         f1, b = np.sqrt(base + slope), max(slope / base, 0.0)
-        trust = weight / np.hypot(1, 1200 * np.log2(found / _series(f1, b, n)) / 1.5)
-    return f1, b, np.where(weight > 0, found, _series(f1, b, n))
+        trust = weight / np.hypot(1, 1200 * np.log2(found / series(f1, b, n)) / 1.5)
+    return f1, b, np.where(weight > 0, found, series(f1, b, n))
 
 
 def tracks(x: Real, rate: int, nominal: float, partials: Real) -> tuple[Real, Real, Real]:

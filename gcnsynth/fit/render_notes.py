@@ -3,17 +3,20 @@
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
 from gcnsynth.action import NOTE_ON, SKIP, Message
-from gcnsynth.fit.measure import HELD_S, Note, measure
-from gcnsynth.fit.notes import Notes, Strike, measure_all
+from gcnsynth.analysis.features import HELD_S, Note, measure
+from gcnsynth.analysis.note_table import Notes, Strike, measure_all
+from gcnsynth.analysis.spectra import decibels
 from gcnsynth.instrument import without_room
 from gcnsynth.layout import BLOCK
 from gcnsynth.model.piano import ALL_KEYS, build
 from gcnsynth.pipeline import Pipeline
 from gcnsynth.preset import Preset
+from gcnsynth.preset.schema import RULES
 from gcnsynth.sound import Sound
 from gcnsynth.tables import Audio, Tables
 
@@ -21,6 +24,10 @@ RATE = 48000
 
 _HEADROOM_DB = 30.0  # keeps the limiter out of any preset's single notes
 _one_engine = threading.Lock()
+
+_KEYS = range(33, 94, 4)  # where most music lies
+_VELOCITY = 80
+_SECONDS = 0.5
 
 
 def play(
@@ -35,7 +42,7 @@ def play(
     return np.concatenate(chunks)[:frames]
 
 
-class Audition:
+class NoteRenderer:
     """A piano with the keys that are to be heard, and the undamped ones that ring along."""
 
     def __init__(self, preset: Preset, keys: Iterable[int], backend: str = "auto") -> None:
@@ -56,9 +63,23 @@ def measured(
 ) -> Notes:
     """The features of a preset's notes."""
     strikes = list(strikes)
-    piano = Audition(preset, (key for key, _ in strikes), backend)
+    piano = NoteRenderer(preset, (key for key, _ in strikes), backend)
 
     def one(strike: Strike) -> Note:
         return measure(piano.note(strike), RATE, strike[0])
 
     return measure_all(strikes, one, advance)
+
+
+def loudness_db(preset: Preset, backend: str = "auto") -> float:
+    """The mean power of some notes at mezzo forte, dry, against full scale."""
+    piano = NoteRenderer(preset, _KEYS, backend)
+    notes = [piano.note((key, _VELOCITY), _SECONDS) for key in _KEYS]
+    return float(decibels(np.mean(np.square(notes, dtype=float))))
+
+
+def matched(preset: Preset, model: Preset, backend: str = "auto") -> Preset:
+    """The preset with the gain that makes it as loud as `model`."""
+    gain = preset.gain_db + loudness_db(model, backend) - loudness_db(preset, backend)
+    rule = RULES["gain_db"]
+    return replace(preset, gain_db=round(min(max(gain, rule.low), rule.high), 1))

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from gcnsynth.analysis import note_table
+from gcnsynth.analysis.features import measure
+from gcnsynth.analysis.score import compare
 from gcnsynth.errors import FitError
-from gcnsynth.fit import notes
-from gcnsynth.fit.measure import measure
-from gcnsynth.fit.score import compare
 
 RATE = 48000
 TIME = np.arange(round(4.5 * RATE)) / RATE
@@ -51,7 +51,7 @@ def test_what_is_not_a_note_is_refused(samples, rate):
 
 
 def test_the_score_of_the_reference_against_itself_an_octave_off():
-    reference = notes.load(notes.REFERENCE).notes
+    reference = note_table.load(note_table.REFERENCE).notes
     assert compare(reference, reference).score == 0
     shifted = {
         (key + 12, velocity): note for (key, velocity), note in reference.items() if key < 37
@@ -62,7 +62,7 @@ def test_the_score_of_the_reference_against_itself_an_octave_off():
 
 
 def test_a_missing_feature_counts_against_the_note():
-    reference = {(60, 70): notes.load(notes.REFERENCE).notes[60, 70]}
+    reference = {(60, 70): note_table.load(note_table.REFERENCE).notes[60, 70]}
     lacking = {(60, 70): reference[60, 70] | {"beat_db": None}}
     assert compare(lacking, reference).features["beat_db"][2:] == (5, 1)
     assert "beat_db" not in compare(reference, lacking).features

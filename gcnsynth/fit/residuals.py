@@ -1,17 +1,16 @@
-"""What the fit makes small: the sketch's features, set right by renders, less the goal."""
+"""What the fit makes small: the surrogate's features, set right by renders, less the goal."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gcnsynth.analysis.features import BAND_ERBS, DECAY_PARTIALS, LEVEL_PARTIALS, TIME_EDGES_S
+from gcnsynth.analysis.note_table import Notes, Strike
+from gcnsynth.analysis.score import FEATURES, Feature, cell_weights
+from gcnsynth.analysis.spectra import FLOOR_DB, decibels
 from gcnsynth.fit import contact
-from gcnsynth.fit.contrast import LOUD, SOFT, Contrast
-from gcnsynth.fit.envelope import BAND_ERBS, TIME_EDGES_S
-from gcnsynth.fit.measure import DECAY_PARTIALS, LEVEL_PARTIALS
-from gcnsynth.fit.notes import Notes, Strike
-from gcnsynth.fit.score import FEATURES, Feature, cell_weights
-from gcnsynth.fit.sketch import Sketch
-from gcnsynth.fit.spectra import FLOOR_DB, decibels
+from gcnsynth.fit.surrogate import Surrogate
 from gcnsynth.model.modes import Real
 
 Columns = dict[str, Real]  # each is (strikes, values), on its feature's scale, NaN where unknown
@@ -27,7 +26,7 @@ _WIDTHS = {
     "envelope_db": (len(TIME_EDGES_S) - 1) * len(BAND_ERBS),
 }
 _FLOORED = "partials_db", "envelope_db", "noise_db"
-_MOST_GAIN_DB = 3.0  # a render that is louder than the sketch by more has a source that it lacks
+_MOST_GAIN_DB = 3.0  # a render that is louder than the surrogate by more has a source that it lacks
 # Errors count by their squares below a knee, and by their sizes above it.
 _KNEE, _ENVELOPE_KNEE = 0.5, 1.5
 # One number is easy to match by a trick that sounds wrong; the whole picture is not.
@@ -43,16 +42,22 @@ _SAY = {
     "contrast": 2.0,
 }
 
+SOFT, LOUD = 45, 120  # the velocities between which brightening is taken
+
+_BRIGHTENING_KEYS = range(21, 58)  # above them the first partial holds the centroid
+_RISE_ERROR = 0.1  # octaves
+_CONTRAST_ERROR_DB = 2.0
+
 
 def probes(notes: Notes, brightening: float | None) -> set[Strike]:
-    """The notes to sketch: those of the goal, and those that contact and brightening need."""
+    """The notes to predict: those of the goal, and those that contact and brightening need."""
     velocities = [contact.MEZZO_FORTE, *([SOFT, LOUD] if brightening else [])]
     return {*notes, *((key, velocity) for key, _ in notes for velocity in velocities)}
 
 
-def sketched(sketch: Sketch) -> Columns:
-    """A sketch's features."""
-    keys = sketch.features()
+def predicted(surrogate: Surrogate) -> Columns:
+    """A surrogate's features."""
+    keys = surrogate.features()
     return {
         name: scale.scaled(np.vstack([_padded(name, key[name]) for key in keys]))
         for name, scale in _SCALES.items()
@@ -78,34 +83,38 @@ def _padded(name: str, rows: Real) -> Real:
 
 @dataclass(frozen=True)
 class _Correction:
-    """Takes a feature from the sketch to the render."""
+    """Takes a feature from the surrogate to the render."""
 
     offset: Real
     added: Real | None  # power
 
-    def __call__(self, sketch: Real) -> Real:
-        moved = sketch + self.offset
+    def __call__(self, surrogate: Real) -> Real:
+        moved = surrogate + self.offset
         return moved if self.added is None else decibels(10 ** (moved / 10) + self.added)
 
 
-def _correction(name: str, sketch: Real, render: Real) -> _Correction:
-    gap = np.nan_to_num(render - sketch)
+def _correction(name: str, surrogate: Real, render: Real) -> _Correction:
+    gap = np.nan_to_num(render - surrogate)
     if name not in _FLOORED:
         return _Correction(gap, None)
     gap = np.where(render <= FLOOR_DB, np.minimum(gap, 0), gap)
     offset = np.minimum(gap, _MOST_GAIN_DB)
-    return _Correction(offset, 10 ** ((sketch + gap) / 10) - 10 ** ((sketch + offset) / 10))
+    return _Correction(offset, 10 ** ((surrogate + gap) / 10) - 10 ** ((surrogate + offset) / 10))
 
 
-class Misfit:
-    """Errors near one preset, whose sketch and renders are given. One is a real grand's error."""
+class Residuals:
+    """Errors near one preset, given its surrogate and renders. 1 is a real grand's error."""
 
     def __init__(
-        self, goal: Notes, sketch: Sketch, renders: Notes, brightening: float | None
+        self, goal: Notes, surrogate: Surrogate, renders: Notes, brightening: float | None
     ) -> None:
-        strikes = sketch.strikes
+        strikes = surrogate.strikes
         keys, velocities = np.transpose(strikes)
-        self._goal, heard, now = _tabled(goal, strikes), _tabled(renders, strikes), sketched(sketch)
+        self._goal, heard, now = (
+            _tabled(goal, strikes),
+            _tabled(renders, strikes),
+            predicted(surrogate),
+        )
         self._goal["contact_ms"][:, 0] = np.where(
             velocities == contact.MEZZO_FORTE,
             np.log2([contact.grand_contact_ms(key) for key in keys]),
@@ -137,9 +146,9 @@ class Misfit:
         knees = [_ENVELOPE_KNEE if name == "envelope_db" else _KNEE for name in shares]
         self._knees = np.repeat(knees, [len(share) for share in shares.values()])
 
-    def errors(self, sketch: Sketch) -> Real:
+    def errors(self, surrogate: Surrogate) -> Real:
         """One for each of `keys`."""
-        columns, errors = sketched(sketch), []
+        columns, errors = predicted(surrogate), []
         for name, known in self._known.items():
             columns[name], goal = self._corrections[name](columns[name]), self._goal[name]
             gap = columns[name] - goal
@@ -156,3 +165,34 @@ class Misfit:
     def weights(self, errors: Real) -> Real:
         """Weights on the errors' squares that lead to a lower `cost`."""
         return np.asarray(self._shares / np.hypot(errors, self._knees))
+
+
+class Contrast:
+    """Each partial's level against its mean over the key's velocities, less the same in the goal.
+
+    `brightening` widens the goal's contrasts, and sets the least rise of the centroid.
+    """
+
+    def __init__(self, strikes: list[Strike], partials: Real, brightening: float | None) -> None:
+        keys, velocities = np.transpose(strikes)
+        self._same_key = (keys[:, None] == keys) * 1.0
+        clear = partials > FLOOR_DB
+        self._counts = self._same_key @ clear
+        self._used: NDArray[np.bool] = clear & (self._counts > 1)
+        self._goal = self._apart(partials) * (brightening or 1) ** 0.5
+        rising = np.isin(keys, _BRIGHTENING_KEYS) & bool(brightening)
+        self._soft, self._loud = (np.flatnonzero(rising & (velocities == v)) for v in (SOFT, LOUD))
+        self._rise = np.log2(brightening or 1)
+        rows = np.nonzero(self._used)[0]
+        # For each kind of error: the notes that they belong to, and their shares.
+        self.rows = {"contrast": rows, "rise": self._soft}
+        self.shares = {"contrast": 1 / np.bincount(rows)[rows], "rise": np.ones(len(self._soft))}
+
+    def errors(self, partials: Real, centroids: Real) -> list[Real]:
+        """Those of contrast and of rise, from levels in dB and centroids in octaves."""
+        short = np.minimum(centroids[self._loud] - centroids[self._soft] - self._rise, 0)
+        return [(self._apart(partials) - self._goal) / _CONTRAST_ERROR_DB, short / _RISE_ERROR]
+
+    def _apart(self, partials: Real) -> Real:
+        levels = np.where(self._used, partials, 0)
+        return np.asarray((levels - self._same_key @ levels / self._counts.clip(1))[self._used])

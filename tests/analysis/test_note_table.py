@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import soundfile
 
+from gcnsynth.analysis import note_table
 from gcnsynth.errors import FitError
-from gcnsynth.fit import notes
 
-TABLE = json.loads(notes.REFERENCE.read_text())
+TABLE = json.loads(note_table.REFERENCE.read_text())
 TONE = 0.3 * np.sin(2 * np.pi * 440 * np.arange(66150) / 44100)
 
 
@@ -21,7 +21,7 @@ def table(tmp_path, rows):
 
 
 def test_the_reference_is_whole_and_credited():
-    assert len(notes.load(notes.REFERENCE).notes) == 120
+    assert len(note_table.load(note_table.REFERENCE).notes) == 120
     assert TABLE["header"]["credit"] == "Alexander Holm"
 
 
@@ -29,7 +29,7 @@ def test_a_folder_is_measured_and_its_other_files_passed_over(tmp_path):
     soundfile.write(tmp_path / "k069_v080.wav", TONE, 44100)
     soundfile.write(tmp_path / "K069_V100.FLAC", TONE, 44100)
     (tmp_path / "readme.txt").write_text("recorded at home")
-    found = notes.load(tmp_path).notes
+    found = note_table.load(tmp_path).notes
     assert list(found) == [(69, 80), (69, 100)]
     assert found[69, 80]["cents"] == pytest.approx(0, abs=0.5)
 
@@ -37,7 +37,7 @@ def test_a_folder_is_measured_and_its_other_files_passed_over(tmp_path):
 def test_a_large_set_is_thinned_evenly(tmp_path):
     note = TABLE["notes"]["k021_v045"]
     rows = {f"k{k:03}_v{v:03}": note for k in range(21, 68) for v in range(10, 128, 13)}
-    chosen, found = notes.load(table(tmp_path, rows))
+    chosen, found = note_table.load(table(tmp_path, rows))
     assert (len(chosen), found) == (44 * 4, 470)
     assert {velocity for _, velocity in chosen} == {10, 49, 88, 127}
     assert {21, 67} <= {key for key, _ in chosen}
@@ -60,7 +60,7 @@ def test_a_bad_recording_is_named(tmp_path, name, samples, message):
     else:
         soundfile.write(tmp_path / name, samples, 44100)
     with pytest.raises(FitError, match=re.escape(message)):
-        notes.load(tmp_path)
+        note_table.load(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_bad_recording_is_named(tmp_path, name, samples, message):
 def test_a_bad_feature_is_named(tmp_path, feature, value):
     path = table(tmp_path, {"k060_v070": TABLE["notes"]["k060_v070"] | {feature: value}})
     with pytest.raises(FitError, match=f"k060_v070: {feature} is missing, or"):
-        notes.load(path)
+        note_table.load(path)
 
 
 @pytest.mark.parametrize(
@@ -87,4 +87,4 @@ def test_a_bad_feature_is_named(tmp_path, feature, value):
 def test_what_is_not_a_table_is_refused(tmp_path, text):
     (path := tmp_path / "table.json").write_bytes(text)
     with pytest.raises(FitError, match=r"table\.json: "):
-        notes.load(path)
+        note_table.load(path)

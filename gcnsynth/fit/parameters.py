@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from gcnsynth.fit.sketch import Part
+from gcnsynth.fit.surrogate import Part
 from gcnsynth.model.modes import Real
 from gcnsynth.preset import Curve, Preset
 from gcnsynth.preset.schema import RULES
@@ -17,7 +17,7 @@ _RADIATION_HZ = 30, 62, 80, 140, 280, 560, 1100, 2200, 4400, 8800, 16000
 
 
 @dataclass(frozen=True)
-class Knob:
+class Parameter:
     """One setting. Its values are counted in steps, each a change that is just worth making."""
 
     name: str
@@ -72,31 +72,31 @@ class Knob:
         return np.asarray((np.log(values) if RULES[self.name].low > 0 else values) / self.step)
 
 
-KNOBS = (
-    Knob("tuning.unison_cents", _REGISTERS, 0.4, Part.STRINGS, (0.15, 3)),
-    Knob("strings.loss_db_s", _REGISTERS, 0.25, Part.STRINGS, (0.6, 40)),
-    Knob("strings.friction_db_s", _REGISTERS, 0.25, Part.STRINGS),
-    Knob("strings.viscosity_db_s", _REGISTERS, 0.25, Part.STRINGS, (0.1, 20)),
-    Knob("strings.sideways_cents", (), 0.3, Part.STRINGS, (0.1, 0.5)),
-    Knob("strings.sideways_coupling", (), 0.25, Part.STRINGS, (0.05, 0.35)),
-    Knob("hammer.tilt", _REGISTERS, 0.3, Part.STRINGS, (0.02, 0.3)),
-    Knob("hammer.strike_point", _REGISTERS, 0.015, Part.STRINGS | Part.HAMMER, (0.05, 0.16)),
-    Knob("hammer.mass_g", _REGISTERS, 0.08, Part.HAMMER),
-    Knob("hammer.felt_n", _OCTAVES, 0.3, Part.HAMMER),
-    Knob("hammer.felt_exponent", _REGISTERS, 0.08, Part.HAMMER, (2, 4.5)),
-    Knob("board.admittance_s_kg", (60, 150, 400, 1000, 2500, 6000), 0.2, Part.STRINGS),
-    Knob("board.mobility", _OCTAVES, 0.15, Part.STRINGS),
-    Knob("board.direct", (), 0.05, Part.STRINGS, (0.06, 0.9)),
-    Knob("board.ripple", _REGISTERS, 0.15, Part.STRINGS, (0.45, 1.5)),
-    Knob("board.radiation_db", _RADIATION_HZ, 1.5),
-    Knob("board.bass_bridge_db", (80, 200, 500, 1200, 2500, 7000), 2.0),
-    Knob("board.brightness_db", _OCTAVES, 0.7),
-    Knob("board.voicing_db", _OCTAVES, 2.5),
-    Knob("noises.knock_db", _REGISTERS, 2.5),
-    Knob("noises.knock_shape_db", _NOISE_HZ, 2.5),
-    Knob("noises.knock_brightness_db", _REGISTERS, 1.0),
-    Knob("noises.body_db", _REGISTERS, 2.5),
-    Knob("noises.frame_db", _REGISTERS, 2.5),
-    Knob("noises.body_shape_db", _NOISE_HZ, 2.5),
-    Knob("noises.body_decay_s", (100, 600, 4000), 0.15, limits=(0.1, 2.3)),
+PARAMETERS = (
+    Parameter("tuning.unison_cents", _REGISTERS, 0.4, Part.STRINGS, (0.15, 3)),
+    Parameter("strings.loss_db_s", _REGISTERS, 0.25, Part.STRINGS, (0.6, 40)),
+    Parameter("strings.friction_db_s", _REGISTERS, 0.25, Part.STRINGS),
+    Parameter("strings.viscosity_db_s", _REGISTERS, 0.25, Part.STRINGS, (0.1, 20)),
+    Parameter("strings.sideways_cents", (), 0.3, Part.STRINGS, (0.1, 0.5)),
+    Parameter("strings.sideways_coupling", (), 0.25, Part.STRINGS, (0.05, 0.35)),
+    Parameter("hammer.tilt", _REGISTERS, 0.3, Part.STRINGS, (0.02, 0.3)),
+    Parameter("hammer.strike_point", _REGISTERS, 0.015, Part.STRINGS | Part.HAMMER, (0.05, 0.16)),
+    Parameter("hammer.mass_g", _REGISTERS, 0.08, Part.HAMMER),
+    Parameter("hammer.felt_n", _OCTAVES, 0.3, Part.HAMMER),
+    Parameter("hammer.felt_exponent", _REGISTERS, 0.08, Part.HAMMER, (2, 4.5)),
+    Parameter("board.admittance_s_kg", (60, 150, 400, 1000, 2500, 6000), 0.2, Part.STRINGS),
+    Parameter("board.mobility", _OCTAVES, 0.15, Part.STRINGS),
+    Parameter("board.direct", (), 0.05, Part.STRINGS, (0.06, 0.9)),
+    Parameter("board.ripple", _REGISTERS, 0.15, Part.STRINGS, (0.45, 1.5)),
+    Parameter("board.radiation_db", _RADIATION_HZ, 1.5),
+    Parameter("board.bass_bridge_db", (80, 200, 500, 1200, 2500, 7000), 2.0),
+    Parameter("board.brightness_db", _OCTAVES, 0.7),
+    Parameter("board.voicing_db", _OCTAVES, 2.5),
+    Parameter("noises.knock_db", _REGISTERS, 2.5),
+    Parameter("noises.knock_shape_db", _NOISE_HZ, 2.5),
+    Parameter("noises.knock_brightness_db", _REGISTERS, 1.0),
+    Parameter("noises.body_db", _REGISTERS, 2.5),
+    Parameter("noises.frame_db", _REGISTERS, 2.5),
+    Parameter("noises.body_shape_db", _NOISE_HZ, 2.5),
+    Parameter("noises.body_decay_s", (100, 600, 4000), 0.15, limits=(0.1, 2.3)),
 )

@@ -3,15 +3,15 @@
 A value that cannot be measured (too weak, too short, above the band) is None.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import signal
+from numpy.typing import ArrayLike, NDArray
+from scipy import fft, signal
 
-from gcnsynth.fit.envelope import envelope
-from gcnsynth.fit.partials import decay, fit_string, nominal_hz, span_s, tracks
-from gcnsynth.fit.spectra import FLOOR_DB, centroid, decibels, noise_share
+from gcnsynth.analysis.partials import decay, fit_string, nominal_hz, span_s, tracks
+from gcnsynth.analysis.spectra import FLOOR_DB, centroid, decibels, from_onset, noise_share
 from gcnsynth.model.modes import Real
 
 Note = dict[str, Any]
@@ -19,6 +19,9 @@ Note = dict[str, Any]
 HELD_S = 4.5
 LEVEL_PARTIALS = 20
 DECAY_PARTIALS = 8
+
+TIME_EDGES_S = (0.0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.7, 1.1, 1.7, 2.6, 4.0)
+BAND_ERBS = np.arange(3.0, 38.0, 2.0)  # 18 band centres, 87 Hz to 12 kHz
 
 
 def measure(samples: ArrayLike, rate: int, midi_key: int) -> Note:
@@ -34,9 +37,7 @@ def measure(samples: ArrayLike, rate: int, midi_key: int) -> Note:
         raise ValueError("need at least 1 s of finite, non-silent samples as (frames, channels)")
     nominal, span = nominal_hz(midi_key), span_s(midi_key)
     x = signal.lfilter(*signal.butter(2, 15, "highpass", fs=rate), x - x.mean(1, keepdims=True))
-    power = np.mean(x**2, axis=0)
-    onset = max(0, int(np.argmax(power > 0.01 * power.max())) - rate // 1000)
-    x = x[:, onset : onset + int(4.3 * rate)]
+    x = from_onset(x, rate)[:, : int(4.3 * rate)]
     if x.shape[1] < 0.7 * rate:
         raise ValueError("need at least 0.7 s after the onset")
     power = np.mean(x[:, : rate // 2] ** 2, axis=0)
@@ -77,3 +78,27 @@ def _round(value: Any, digits: int = 1) -> float | None:
 
 def _mean(values: Real) -> float | None:
     return _round(np.nanmean(values)) if np.isfinite(values).any() else None
+
+
+def band_gains(hz: Real) -> Real:
+    """Each band's gain at each frequency. Their squares add up to one."""
+    erb = 21.4 * np.log10(1 + 0.00437 * hz)
+    return np.asarray(np.cos(np.pi / 4 * np.clip(erb - BAND_ERBS[:, None], -2, 2)))
+
+
+@functools.lru_cache(maxsize=2)
+def _filters(size: int, rate: int) -> NDArray[np.float32]:
+    return band_gains(fft.rfftfreq(size, 1 / rate)).astype(np.float32)
+
+
+def envelope(x: Real, rate: int) -> list[list[int]]:
+    """Rows of band levels, one per time cell the note covers, in dB re its first 500 ms."""
+    edges = [int(t * rate) for t in TIME_EDGES_S if t * rate <= x.shape[1]]
+    size = fft.next_fast_len(x.shape[1] + rate // 4, real=True)
+    bins = fft.rfft(x.astype(np.float32), size)
+    cells, total = [], 0.0
+    for gain in _filters(size, rate):
+        power = np.mean(fft.irfft(bins * gain, size)[:, : edges[-1]] ** 2, axis=0, dtype=float)
+        cells.append(np.add.reduceat(power, edges[:-1]) / np.diff(edges))
+        total += power[: rate // 2].mean()
+    return [[round(max(v, FLOOR_DB)) for v in row] for row in decibels(np.transpose(cells) / total)]

@@ -1,0 +1,1 @@
+"""Measures of single notes and of whole music, recorded or rendered. Nothing here makes sound."""
