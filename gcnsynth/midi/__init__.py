@@ -1,6 +1,6 @@
 """MIDI files and note lists -> timed piano messages. The rules are in docs/midi.md."""
 
-from gcnsynth.midi.loader import MIDI_SUFFIXES, Note, Source, load
+from gcnsynth.midi.loader import MIDI_SUFFIXES, Note, Source, check_options, inspect, load
 from gcnsynth.midi.performance import (
     MAX_BYTES,
     MAX_CHUNKS,
@@ -21,6 +21,8 @@ __all__ = [
     "Note",
     "Performance",
     "Source",
+    "check_options",
+    "inspect",
     "load",
     "plain_text",
 ]

@@ -5,7 +5,8 @@ import struct
 from typing import NamedTuple
 
 from gcnsynth.errors import MidiError
-from gcnsynth.midi.performance import MAX_CHUNKS
+from gcnsynth.midi.other_formats import archive, other_format
+from gcnsynth.midi.performance import MAX_BYTES, MAX_CHUNKS
 
 CUT_SHORT = "a track is cut short"
 END_OF_TRACK = b"\xff\x2f\x00"
@@ -51,8 +52,14 @@ def read_layout(data: bytes, damage: Damage) -> Layout:
     """Find the header and the tracks in `data`."""
     if not data:
         raise MidiError("the file is empty")
+    if not data.startswith(_HEADER_TAG) and (refusal := archive(data)):
+        raise MidiError(refusal)
     start, end = _unwrap(data)
     header = data.find(_HEADER_TAG, start, start + _HEADER_SEARCH)
+    if header < 0 and (refusal := other_format(data)):
+        raise MidiError(refusal)
+    if len(data) > MAX_BYTES:
+        raise MidiError(f"larger than the limit of {MAX_BYTES >> 20} MiB")
     if header < 0:
         raise MidiError("not a MIDI file (it has no MThd header)")
     if header > start:

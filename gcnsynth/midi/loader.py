@@ -4,7 +4,8 @@ import io
 import math
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
@@ -12,16 +13,18 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from gcnsynth.errors import MidiError, OptionError
+from gcnsynth.midi.contents import Track, list_tracks
 from gcnsynth.midi.performance import (
     MAX_BYTES,
+    MAX_CHUNKS,
     MAX_EVENTS,
     MAX_SECONDS,
     TOO_MANY_EVENTS,
     Performance,
     Recording,
 )
-from gcnsynth.midi.piano_part import piano_part
-from gcnsynth.midi.protocol import CHANNEL_COUNT, DATA_MAX, NOTE_OFF, NOTE_ON
+from gcnsynth.midi.piano_part import LONG_SILENCE_S, Choice, piano_part
+from gcnsynth.midi.protocol import CHANNEL_COUNT, DATA_MAX, KIND_MASK, NOTE_OFF, NOTE_ON
 from gcnsynth.midi.smf import read_mido, read_smf
 from gcnsynth.midi.text import plain_text
 
@@ -56,44 +59,103 @@ def load(
     source: Source,
     *,
     channels: Collection[int] | None = None,
+    tracks: Collection[int] | None = None,
     speed: float = 1.0,
     transpose: int = 0,
+    retune: bool = True,
 ) -> Performance:
     """Read a path, bytes, a binary stream, a `mido.MidiFile` or a list of notes.
 
-    `channels` (1 to 16) are played, drums or not; by default, all but drums are. `speed` 2 is twice
-    as fast, and `transpose` is in semitones. Raises `MidiError` or `OptionError`. Prints nothing,
-    and any thread may call it.
+    `channels` (1 to 16) are played, drums or not; by default, all but drums are. `tracks` (from 1)
+    picks whose notes are played. `speed` 2 is twice as fast, and `transpose` is in semitones.
+    Without `retune`, the file's own tuning gives way to the preset's. Raises `MidiError` or
+    `OptionError`. Prints nothing, and any thread may call it.
     """
-    _check_options(channels, speed, transpose)
-    name = plain_text(_name(source))
-    try:
+    check_options(channels=channels, tracks=tracks, speed=speed, transpose=transpose)
+    with _naming(source) as name:
         recording = _read(source)
-    except MidiError as error:
-        raise MidiError(f"{name}: {plain_text(str(error))}") from error.__cause__
-    duration = recording.duration / float(speed)
-    if duration > MAX_SECONDS:
-        raise MidiError(
-            f"{name}: lasts {duration / 3600:.4g} hours, over the limit of {MAX_SECONDS // 3600}"
+        recording = recording._replace(
+            times=recording.times / float(speed), duration=recording.duration / float(speed)
         )
-    times, messages, notices = piano_part(recording, channels, int(transpose))
-    times /= float(speed)
+        return _performance(recording, Choice(channels, tracks, int(transpose), retune), name)
+
+
+def inspect(source: Source) -> tuple[Performance, list[Track]]:
+    """Return the source as `load` plays it by default, and what each of its tracks holds."""
+    with _naming(source) as name:
+        recording = _read(source)
+        return _performance(recording, Choice(), name), list_tracks(recording)
+
+
+def _performance(recording: Recording, choice: Choice, name: str) -> Performance:
+    duration, end, ending = _ending(recording)
+    part = piano_part(recording, choice)
+    count = part.times.searchsorted(duration, "right")
     return Performance(
-        times, messages, duration, recording.title, name, recording.warnings, notices
+        part.times[:count],
+        part.messages[:count],
+        duration,
+        end,
+        recording.title,
+        name,
+        recording.warnings,
+        (*part.notices, *ending),
+        part.tuning,
     )
 
 
-def _check_options(channels: object, speed: object, transpose: object) -> None:
-    if channels is not None and not (
-        isinstance(channels, Collection)
-        and len(channels)
-        and all(isinstance(c, Integral) and 1 <= int(c) <= CHANNEL_COUNT for c in channels)
-    ):
+def check_options(*, channels: object, tracks: object, speed: object, transpose: object) -> None:
+    """Raise `OptionError` if `load` would refuse these, whatever the source."""
+    if not _is_choice(channels, CHANNEL_COUNT):
         raise OptionError(f"channels must be one or more whole numbers from 1 to {CHANNEL_COUNT}")
+    if not _is_choice(tracks, MAX_CHUNKS):
+        raise OptionError(f"tracks must be one or more whole numbers from 1 to {MAX_CHUNKS}")
     if not (isinstance(speed, Real) and 0 < float(speed) < math.inf):
         raise OptionError(f"speed must be a number above 0, not {speed!r}")
     if not (isinstance(transpose, Integral) and abs(int(transpose)) <= DATA_MAX):
         raise OptionError(f"transpose must be a whole number from -127 to 127, not {transpose!r}")
+
+
+def _is_choice(numbers: object, most: int) -> bool:
+    return numbers is None or (
+        isinstance(numbers, Collection)
+        and len(numbers) > 0
+        and all(isinstance(n, Integral) and 1 <= int(n) <= most for n in numbers)
+    )
+
+
+def _ending(recording: Recording) -> tuple[float, float, list[str]]:
+    """Return the duration, the end of the music, and a notice if they are far apart.
+
+    Editors leave the end of a track, or a stray controller, minutes or days after the music. All
+    notes count here, played or not, so that the tracks of a file end together.
+    """
+    times, duration = recording.times, recording.duration
+    end, notices = duration, []
+    kind = recording.messages[:, 0] & KIND_MASK
+    notes = (kind == NOTE_ON) | (kind == NOTE_OFF)
+    if notes.any():
+        last_note = float(times[len(notes) - 1 - notes[::-1].argmax()])
+        if duration - last_note > LONG_SILENCE_S:
+            end = float(times[times.searchsorted(last_note + LONG_SILENCE_S, "right") - 1])
+            unless = " unless a tail is given" if duration <= MAX_SECONDS else ""
+            notices.append(
+                f"the file ends {duration - last_note:,.0f} s after its last note; "
+                f"that silence is left out{unless}"
+            )
+    if end > MAX_SECONDS:
+        raise MidiError(f"lasts {end / 3600:.4g} hours, over the limit of {MAX_SECONDS // 3600}")
+    return duration if duration <= MAX_SECONDS else end, end, notices
+
+
+@contextmanager
+def _naming(source: object) -> Iterator[str]:
+    """Yield the source's name, and put it in front of each `MidiError`."""
+    name = plain_text(_name(source))
+    try:
+        yield name
+    except MidiError as error:
+        raise MidiError(f"{name}: {plain_text(str(error))}") from error.__cause__
 
 
 def _name(source: object) -> str:
@@ -152,6 +214,12 @@ def _read_notes(notes: Sequence[tuple[int, int, float, float]]) -> Recording:
     ):
         if not valid.all():
             raise MidiError(f"note at index {valid.argmin()}: the {rule}")
+    for index in np.flatnonzero(velocity == 1).tolist():
+        if isinstance(given := notes[index][1], bool) or not isinstance(given, Integral):
+            raise MidiError(
+                f"note at index {index}: the velocity runs from 1 to 127, not up to {given}: "
+                "the loudest is 127, and the whole number 1 presses a key silently"
+            )
 
     table = table[np.argsort(start, kind="stable")]
     pairs = np.zeros((len(table), 2, 3), np.uint8)
@@ -160,4 +228,6 @@ def _read_notes(notes: Sequence[tuple[int, int, float, float]]) -> Recording:
     pairs[:, 0, 2] = table[:, 1]
     times = table[:, 2:].ravel()
     order = np.argsort(times, kind="stable")
-    return Recording(times[order], pairs.reshape(-1, 3)[order], float(end.max(initial=0)))
+    first = np.zeros(len(order), np.uint16)  # track and part
+    duration = float(end.max(initial=0))
+    return Recording(times[order], pairs.reshape(-1, 3)[order], duration, first, first)

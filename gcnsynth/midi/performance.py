@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 MAX_BYTES = 32 * 2**20
 MAX_EVENTS = 4_000_000
 MAX_CHUNKS = 65_535  # as many tracks as a header can announce
-MAX_SET_UP_MESSAGES = 65_535  # resets and drum-part assignments; a real file has a handful
+MAX_SET_UP_MESSAGES = 65_535  # resets, drum parts and tunings; a real file has a handful
 MAX_SECONDS = 12 * 3600
 
 TOO_MANY_EVENTS = f"more than the limit of {MAX_EVENTS:,} events"
+TOO_MUCH_SET_UP = f"more than the limit of {MAX_SET_UP_MESSAGES:,} set-up messages"
 
 
 class Recording(NamedTuple):
@@ -22,8 +23,15 @@ class Recording(NamedTuple):
     times: NDArray[np.float64]
     messages: NDArray[np.uint8]
     duration: float
-    sysex: tuple[tuple[int, bytes], ...] = ()
-    """System-exclusive messages about drums: the row that each precedes, and its payload."""
+    tracks: NDArray[np.uint16]
+    """The track of each row, from 0."""
+    parts: NDArray[np.uint16]
+    """For each row, 16 times the index of its port, plus its channel."""
+    track_names: tuple[bytes, ...] = (b"",)
+    ports: tuple[bytes, ...] = (b"",)
+    """Each port's number or name, as text."""
+    sysex: tuple[tuple[int, int, bytes], ...] = ()
+    """System-exclusive set-up messages: the row that each precedes, its port, and its payload."""
     title: str = ""
     warnings: tuple[str, ...] = ()
 
@@ -38,6 +46,8 @@ class Performance:
     """Rows of status with channel, data 1 and data 2: notes, pedals and channel modes."""
     duration: float
     """Seconds up to the end of the last track, trailing silence included."""
+    end: float
+    """Where the music ends: at `duration`, unless the file runs on long after its last note."""
     title: str = ""
     name: str = ""
     """What to call the source in messages. Warnings and notices do not repeat it."""
@@ -45,3 +55,5 @@ class Performance:
     """Damage that the reader worked around."""
     notices: tuple[str, ...] = ()
     """What an intact file holds that a piano does not play."""
+    tuning: tuple[float, ...] = ()
+    """Cents to add to the pitch of each of the 88 keys, if the file retunes the piano."""

@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from gcnsynth.errors import MidiError
 from gcnsynth.midi.chunks import Damage, read_layout
-from gcnsynth.midi.performance import MAX_BYTES, MAX_EVENTS, TOO_MANY_EVENTS, Recording
-from gcnsynth.midi.protocol import KIND_MASK, NOTE_OFF, NOTE_ON
-from gcnsynth.midi.text import plain_text
+from gcnsynth.midi.performance import MAX_EVENTS, TOO_MANY_EVENTS, Recording
+from gcnsynth.midi.protocol import CHANNEL_COUNT, CHANNEL_MASK, KIND_MASK, NOTE_OFF, NOTE_ON
+from gcnsynth.midi.text import decode_text
 from gcnsynth.midi.tracks import TrackReader
 
-_LONGEST_TITLE = 256  # bytes
 _DEFAULT_TEMPO = 500_000  # microseconds per quarter note: 120 beats a minute
 
 _SMPTE_FLAG = 0x8000
@@ -22,10 +21,8 @@ _SMPTE_FLAG = 0x8000
 _FRAME_RATES = {24: (24, 1), 25: (25, 1), 29: (30_000, 1001), 30: (30, 1)}
 
 
-def read_smf(data: bytes, encoding: str = "utf-8") -> Recording:
-    """Read a whole file, whose text is in `encoding`."""
-    if len(data) > MAX_BYTES:
-        raise MidiError(f"larger than the limit of {MAX_BYTES >> 20} MiB")
+def read_smf(data: bytes) -> Recording:
+    """Read a whole file."""
     damage = Damage()
     layout = read_layout(data, damage)
     reader = TrackReader(data, damage)
@@ -51,12 +48,28 @@ def read_smf(data: bytes, encoding: str = "utf-8") -> Recording:
     if warnings and not (note_ons & ~releases).any():
         raise MidiError(f"damaged, with no notes to play ({warnings[0]})")
 
+    port_names = tuple(reader.ports) or (b"",)
+    firsts, tracks, ports = np.transpose(reader.runs)
+    ports[ports < 0] = reader.ports.get(b"1", 0)  # where a track goes that names no port
+    lengths = np.diff(firsts, append=len(order))
+    parts = np.repeat(ports.astype(np.uint16) * CHANNEL_COUNT, lengths).take(order)
     sysex = []
-    for tick, earlier, payload in sorted(reader.sysex, key=lambda event: event[0]):
+    for tick, earlier, run, payload in sorted(reader.sysex, key=lambda event: event[0]):
         first, last = ticks.searchsorted((tick, tick + 1))
-        sysex.append((int(first + order[first:last].searchsorted(earlier)), payload))
-    title = plain_text(reader.title[:_LONGEST_TITLE].decode(encoding, errors="replace"))
-    return Recording(times[:-1], messages, float(times[-1]), tuple(sysex), title, warnings)
+        row = int(first + order[first:last].searchsorted(earlier))
+        sysex.append((row, int(ports[run]), payload))
+    return Recording(
+        times[:-1],
+        messages,
+        float(times[-1]),
+        tracks=np.repeat(tracks.astype(np.uint16), lengths).take(order),
+        parts=parts | messages[:, 0] & CHANNEL_MASK,
+        track_names=tuple(reader.track_names),
+        ports=port_names,
+        sysex=tuple(sysex),
+        title=decode_text(reader.title),
+        warnings=warnings,
+    )
 
 
 def read_mido(source: Any) -> Recording:
@@ -75,12 +88,21 @@ def read_mido(source: Any) -> Recording:
         mido.MidiFile(
             type=2 if source.type == 2 else 1,
             ticks_per_beat=source.ticks_per_beat,
-            charset="utf-8",
+            charset=_charset(source),
             tracks=tracks,
         ).save(file=stream)
     except (AttributeError, TypeError, ValueError, struct.error) as error:
         raise MidiError(str(error)) from error
-    return read_smf(stream.getvalue(), "utf-8")
+    return read_smf(stream.getvalue())
+
+
+def _charset(source: Any) -> str:
+    """mido reads any text as Latin-1 unless told otherwise, which gives the file's bytes back."""
+    texts = (
+        getattr(m, "text", getattr(m, "name", "")) for t in source.tracks for m in t if m.is_meta
+    )
+    latin = source.charset == "latin1" and max("".join(texts), default="") <= "\xff"
+    return "latin1" if latin else "utf-8"
 
 
 def _seconds(

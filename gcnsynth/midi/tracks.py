@@ -4,18 +4,26 @@ import re
 from array import array
 from itertools import repeat
 from operator import length_hint
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth.errors import MidiError
 from gcnsynth.midi.chunks import CUT_SHORT, END_OF_TRACK, Damage
-from gcnsynth.midi.drums import MODE_SYSEX
-from gcnsynth.midi.performance import MAX_EVENTS, MAX_SET_UP_MESSAGES, TOO_MANY_EVENTS
+from gcnsynth.midi.performance import (
+    MAX_EVENTS,
+    MAX_SET_UP_MESSAGES,
+    TOO_MANY_EVENTS,
+    TOO_MUCH_SET_UP,
+)
 from gcnsynth.midi.protocol import CHANNEL_PRESSURE, DATA_MAX, KIND_MASK, PROGRAM_CHANGE
+from gcnsynth.midi.set_up import SET_UP_SYSEX
 
 _SYSEX, _ESCAPE, _META = 0xF0, 0xF7, 0xFF
 _TEXT, _TRACK_NAME, _TRACK_END, _TEMPO = 0x01, 0x03, 0x2F, 0x51
+_DEVICE_NAME, _PORT = 0x09, 0x21
+_MOST_PORTS = 128
 _TEMPO_BYTES = 3
 _KARAOKE_TITLE = b"@T"
 _LARGEST_NUMBER = 0x0FFFFFFF
@@ -23,6 +31,15 @@ _SYSTEM_DATA_BYTES = {0xF1: 1, 0xF2: 2, 0xF3: 1}
 _DATA_BYTES = [1 if s & KIND_MASK in (PROGRAM_CHANGE, CHANNEL_PRESSURE) else 2 for s in range(256)]
 # 0x80 to 0x8f are left out because they more often start a delta time than a note-off.
 _LIKELY_STATUS = re.compile(rb"[\x90-\xff]")
+
+
+class Run(NamedTuple):
+    """Channel messages in a row, from the index `first` on, that share a track and a port."""
+
+    first: int
+    track: int
+    port: int
+    """An index into the reader's ports, or -1 if the track names none."""
 
 
 class _NumberTooLargeError(Exception):
@@ -50,26 +67,32 @@ class TrackReader:
         self.tempo_ticks = array("q")
         self.tempos = array("q")
         """Microseconds per quarter note."""
-        self.sysex: list[tuple[int, int, bytes]] = []
-        """Set-up messages for drums: tick, channel messages read before it, and payload."""
+        self.sysex: list[tuple[int, int, int, bytes]] = []
+        """Set-up messages: tick, channel messages read before it, run, and payload."""
+        self.track_names: list[bytes] = []
+        self.runs: list[Run] = []
+        self.ports: dict[bytes, int] = {}
+        """The index of each port that the file names."""
         self._data = data
         self._damage = damage
         self._statuses = bytearray()
         self._offsets = array("i")
         self._budget = repeat(None, MAX_EVENTS + 1)  # counts events at no cost to the loop
-        self._tracks_read = 0
-        self._first_track_name = b""
+        self._port_event: int | None = None  # the kind of meta event that names this track's port
         self._karaoke_title = b""
 
     @property
     def title(self) -> bytes:
         """The karaoke title, or else the name of the first track."""
-        return self._karaoke_title or self._first_track_name
+        return self._karaoke_title or self.track_names[0]
 
     def read(self, start: int, end: int, tick: int) -> int:
         """Read the track in data[start:end], beginning at `tick`, and return its last tick."""
         track = self._data[start:end]
         size = len(track)
+        self.runs.append(Run(len(self.ticks), len(self.track_names), -1))
+        self.track_names.append(b"")
+        self._port_event = None
         add_tick, add_status = self.ticks.append, self._statuses.append
         add_offset, data_bytes = self._offsets.append, _DATA_BYTES
         position = event = status = step = 0
@@ -109,7 +132,6 @@ class TrackReader:
             self._damage.add("impossible time or length; skipped the track's rest", start + event)
         if not length_hint(self._budget):
             raise MidiError(TOO_MANY_EVENTS)
-        self._tracks_read += 1
         return tick
 
     def messages(self) -> NDArray[np.uint8]:
@@ -162,12 +184,26 @@ class TrackReader:
                 self._damage.add("skipped data after the end of a track", start + stop)
                 return len(track)
             self._damage.add("read on past an early end of track", start + position)
-        elif meta_type == _TRACK_NAME and not (self._tracks_read or self._first_track_name):
-            self._first_track_name = track[body:stop]
+        elif meta_type == _TRACK_NAME and not self.track_names[-1]:
+            self.track_names[-1] = track[body:stop]
+        elif meta_type in (_PORT, _DEVICE_NAME) and length:
+            self._set_port(meta_type, track[body:stop])
         elif meta_type == _TEXT and track.startswith(_KARAOKE_TITLE, body, stop):
             self._karaoke_title = self._karaoke_title or track[body + len(_KARAOKE_TITLE) : stop]
-        elif status == _SYSEX and MODE_SYSEX.match(track, body, stop):
+        elif status == _SYSEX and SET_UP_SYSEX.match(track, body, stop):
             if len(self.sysex) == MAX_SET_UP_MESSAGES:
-                raise MidiError(f"more than the limit of {MAX_SET_UP_MESSAGES:,} set-up messages")
-            self.sysex.append((tick, len(self.ticks), track[body:stop]))
+                raise MidiError(TOO_MUCH_SET_UP)
+            self.sysex.append((tick, len(self.ticks), len(self.runs) - 1, track[body:stop]))
         return stop
+
+    def _set_port(self, meta_type: int, data: bytes) -> None:
+        if self._port_event not in (None, meta_type):  # a number and a name for the same port
+            return
+        name = b"%d" % (data[0] + 1) if meta_type == _PORT else data
+        if len(self.ports) < _MOST_PORTS:
+            self.ports.setdefault(name, len(self.ports))
+        run = self.runs[-1]._replace(port=self.ports.get(name, _MOST_PORTS - 1))
+        if self._port_event is None:  # MuseScore, for one, names the port after the set-up.
+            self.runs[-1], self._port_event = run, meta_type
+        elif run != self.runs[-1]:
+            self.runs.append(run._replace(first=len(self.ticks)))

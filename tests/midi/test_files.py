@@ -54,7 +54,8 @@ INTACT = {
 def test_intact_files_give_exactly_the_plain_tune(data):
     performance = load(data)
     assert rows(performance) == PLAIN_ROWS
-    assert (performance.duration, performance.warnings, performance.notices) == (1.5, (), ())
+    notices = ("ignored 1 aftertouch message",) if data is INTACT["ignored messages"] else ()
+    assert (performance.duration, performance.warnings, performance.notices) == (1.5, (), notices)
 
 
 @pytest.mark.parametrize("between", [meta(1, b"A"), sysex("7e7f0901"), "00 f701f8"])
@@ -185,7 +186,7 @@ def test_simultaneous_messages_keep_file_order():
     ("tracks", "title"),
     [
         ([meta(3, "Für Elise 月光  \0".encode()) + meta(3, b"Second")], "Für Elise 月光"),
-        ([meta(3, b"F\xfcr Elise")], "F\ufffdr Elise"),
+        ([meta(3, b"F\xfcr Elise")], "Für Elise"),
         (["", meta(3, b"Left hand")], ""),
         ([meta(3, b"Soft Karaoke"), meta(1, b"@TSong") + meta(1, b"@TSinger")], "Song"),
         ([meta(3, b"\x1b[2Ja\xc2\x9b\x07\r\nb")], "[2Ja b"),

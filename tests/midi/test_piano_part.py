@@ -36,7 +36,7 @@ def gs_part(part, mode):
         (sysex("43104c08000701"), []),
         (sysex("43104c08090700"), [60, 62]),
         (bank(1, 120) + gs_part(0, 0) + GM_RESET, [60]),
-        (GM_RESET + bank(1, 120), []),
+        (GM_RESET + bank(1, 120), [60]),  # General MIDI 1 has no banks
     ],
 )
 def test_drum_rule(set_up, keys):
@@ -46,7 +46,7 @@ def test_drum_rule(set_up, keys):
 def test_drums_give_a_notice_and_channels_override_them():
     data = smf(BOTH + "00 b9407f 00 893e40")
     assert rows(load(data)) == [(0, 0x90, 60, 80)]
-    assert load(data).notices == ("skipped 1 drum note on channel 10",)
+    assert load(data).notices[0] == "skipped 1 drum note on channel 10"
     chosen = load(data, channels={10})
     assert rows(chosen) == [(0, 0x99, 62, 80), (0, 0xB9, 64, 127), (0, 0x89, 62, 64)]
     assert chosen.notices == ()
