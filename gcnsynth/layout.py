@@ -40,7 +40,7 @@ ROW_STRIKE = 0  # for each key: a flagged block starts with the three numbers of
 ROW_NOISE = 88
 FIXED_ROWS = 90
 
-BUS_DEPTH = 4  # stretches that a row holds, so a reader is at most three stages after the writer
+BUS_DEPTH = 4  # segments that a row holds, so a reader is at most three stages after the writer
 FRAME_DEPTH = 16  # the same for control frames, and so the most stages
 
 ROOM_LINES = 16
@@ -134,7 +134,7 @@ ROOM = record(
 HEADER = record(
     tasks=U32,
     stages=U32,
-    stretch=U32,  # blocks that a task runs between barriers
+    segment=U32,  # blocks that a task runs between barriers
     row_floats=U32,  # from one bus row to the next
     row_flags=U32,
     tasks_at=U32,

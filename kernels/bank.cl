@@ -105,7 +105,7 @@ INLINE void ring(const Bank *bank, SHARED Work *work, uint slots, const int driv
 }
 
 // One block with the hammer in the loop. It fills the sums, and writes the force row.
-INLINE void contact(const Stretch *s, const Bank *bank, SHARED Work *work, TaskState *hammer,
+INLINE void contact(const Segment *s, const Bank *bank, SHARED Work *work, TaskState *hammer,
                     uint i, bool struck)
 {
     enum { SLOTS = HAMMER_MODES / WIDTH };
@@ -180,7 +180,7 @@ INLINE uint open_slots(const Bank *bank, SHARED Work *work, uint modes)
 
 // Zeroes those of `slots` whose modes have less than `floor` still to give, each on average.
 // Returns the others, and adds up their energy.
-INLINE uint weed(const Bank *bank, SHARED Work *work, uint slots, float floor, float *energy)
+INLINE uint cull(const Bank *bank, SHARED Work *work, uint slots, float floor, float *energy)
 {
     uint alive = 0;
     while (slots) {
@@ -217,7 +217,7 @@ INLINE uint awake_of(uint slots)
     return awake;
 }
 
-INLINE void run_bank(const Stretch *s, SHARED Work *work)
+INLINE void run_bank(const Segment *s, SHARED Work *work)
 {
     __global Header *arena = s->arena;
     const Task *task = &s->task;
@@ -260,21 +260,21 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
             }
             if (driven) {
                 EACH_VEC(v) OWN(work->input, v) = block[v];
-                meet();
+                group_barrier();
             }
         }
         slots |= driven;
         if (!slots) continue;
 
-        float2 touched = touch(s, sector, i + 1);
+        float2 fetched = prefetch(s, sector, i + 1);
         if (!driven) ring(&bank, work, slots, FREE);
         else if (has_hammer) contact(s, &bank, work, &state, i, struck);
         else if (task->kind == KIND_STRUCK) ring(&bank, work, slots, PUSH_XY);
         else ring(&bank, work, slots, PUSH_X);
-        meet();
+        group_barrier();
         EACH_VEC(v) block[v] = totals(work, v * WIDTH);
-        meet();
-        discard(work, touched);
+        group_barrier();
+        keep_prefetch(work, fetched);
         if (struck) *flag(s, s->terms->row, i) = 0;  // Nothing else clears a strike row.
         write_block(s, task->row, i, block);
         if (state.squaring) {
@@ -282,16 +282,16 @@ INLINE void run_bank(const Stretch *s, SHARED Work *work)
             write_block(s, task->row + 2, i, block);
         }
 
-        // Weeding is a long wait for a GPU's worker, and dead modes cost it less.
+        // Culling is a long wait for a GPU's worker, and dead modes cost it less.
         if ((s->first_block + i + 1) % (SLEEP_BLOCKS * (GPU ? 4 : 1)) == 0) {
             float floor = bank.frame[task->floor], energy = 0;
-            slots = driven | weed(&bank, work, slots & ~driven, floor, &energy);
+            slots = driven | cull(&bank, work, slots & ~driven, floor, &energy);
             if (!driven && task->phantom * energy * energy <= floor) state.squaring = 0;
         }
     }
     for (uint n = 0; n < stored; n++)
         STORE(STATE(x, n), OWN(work->x, n)), STORE(STATE(y, n), OWN(work->y, n));
     state.awake = awake_of(slots);
-    meet();
+    group_barrier();
     *s->state = state;
 }

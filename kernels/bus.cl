@@ -2,7 +2,7 @@
 
 #define AT(type, field) ((__global type *)((__global char *)arena + arena->field##_at))
 
-// One task's view of one stretch. Block i of it is block `first_block + i` of the performance.
+// One task's view of one segment. Block i of it is block `first_block + i` of the performance.
 typedef struct {
     __global Header *arena;
     Task task;
@@ -13,41 +13,41 @@ typedef struct {
     __global float *frames;
     uint row_floats, row_flags;
     uint first_block, blocks;
-} Stretch;
+} Segment;
 
-INLINE __global float *samples(const Stretch *s, uint row, uint i)
+INLINE __global float *samples(const Segment *s, uint row, uint i)
 {
     return s->bus + (row * s->row_floats + i * BLOCK);
 }
 
-INLINE __global uint *flag(const Stretch *s, uint row, uint i)
+INLINE __global uint *flag(const Segment *s, uint row, uint i)
 {
     return s->flags + (row * s->row_flags + i);
 }
 
-INLINE __global float *frame(const Stretch *s, uint i)
+INLINE __global float *frame(const Segment *s, uint i)
 {
     return s->frames + i * CHANNELS;
 }
 
-INLINE void write_block(const Stretch *s, uint row, uint i, const vec *block)
+INLINE void write_block(const Segment *s, uint row, uint i, const vec *block)
 {
     EACH_VEC(v) STORE(samples(s, row, i) + v * WIDTH, block[v]);
     *flag(s, row, i) = 1;
 }
 
 // Marks blocks [from, to) of a row silent.
-INLINE void silence(const Stretch *s, uint row, uint from, uint to)
+INLINE void silence(const Segment *s, uint row, uint from, uint to)
 {
     __global uint *flags = flag(s, row, 0);
     for (size_t i = from + LANE; i < to; i += THREADS) flags[i] = 0;
-    meet();
+    group_barrier();
 }
 
 // Lists in `work` those terms that sound in any of blocks [from, to), and returns how many.
-INLINE uint list_terms(const Stretch *s, SHARED Work *work, uint from, uint to)
+INLINE uint list_terms(const Segment *s, SHARED Work *work, uint from, uint to)
 {
-    meet();
+    group_barrier();
     for (uint n = LANE; n < s->task.terms; n += THREADS) {
         Term term = s->terms[n];
         __global const uint *flags = flag(s, term.row, 0);
@@ -55,22 +55,22 @@ INLINE uint list_terms(const Stretch *s, SHARED Work *work, uint from, uint to)
         UNROLL_LOADS for (size_t i = from; i < to; i++) any_set |= flags[i];
         work->rows[n] = any_set ? term.row : USHRT_MAX, work->weights[n] = term.weight;
     }
-    meet();
+    group_barrier();
     uint count = 0;
     for (uint n = 0; n < s->task.terms; n++) {
         Term term = {work->rows[n], work->weights[n]};
-        meet();
+        group_barrier();
         if (term.row != USHRT_MAX)
             work->rows[count] = term.row, work->weights[count++] = term.weight;
     }
-    meet();
+    group_barrier();
     return count;
 }
 
 // Block i of the weighted sum of listed terms [from, to), in order. Returns whether any sounded.
 // With `batch` over 1, so many terms are loaded at once, stale or not: a GPU drops stale samples
 // sooner than it would learn the flag.
-INLINE bool gather(const Stretch *s, SHARED Work *work, uint from, uint to, uint i,
+INLINE bool gather(const Segment *s, SHARED Work *work, uint from, uint to, uint i,
                    const int batch, vec *block)
 {
     uint any_set = 0;
@@ -90,19 +90,19 @@ INLINE bool gather(const Stretch *s, SHARED Work *work, uint from, uint to, uint
 }
 
 // This lane's sector of the first block of the first two terms.
-INLINE __global const float *input_sector(const Stretch *s, uint terms)
+INLINE __global const float *input_sector(const Segment *s, uint terms)
 {
     enum { SECTORS = BLOCK / SECTOR };
     return samples(s, s->terms[min(LANE / SECTORS, terms - 1)].row, 0) + LANE % SECTORS * SECTOR;
 }
 
-// Touches block i's controls and input.
-INLINE float2 touch(const Stretch *s, __global const float *sector, uint i)
+// Prefetches block i's controls and input.
+INLINE float2 prefetch(const Segment *s, __global const float *sector, uint i)
 {
     return GPU ? (float2)(frame(s, i)[LANE * SECTOR % CHANNELS], sector[i * BLOCK]) : (float2)0;
 }
 
-INLINE void run_mix(const Stretch *s, SHARED Work *work)
+INLINE void run_mix(const Segment *s, SHARED Work *work)
 {
     uint from = s->blocks * s->task.part / s->task.parts;
     uint to = s->blocks * (s->task.part + 1) / s->task.parts;

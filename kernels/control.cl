@@ -1,7 +1,7 @@
 // The first stage: sparse events become a frame of controls for every block.
 
 // Applies the events from `next` on that belong to block i, and returns the first that does not.
-INLINE uint apply_events(const Stretch *s, __global ChannelState *channels,
+INLINE uint apply_events(const Segment *s, __global ChannelState *channels,
                          __global const Event *events, uint next, uint count, uint i)
 {
     for (; next < count && events[next].block == s->first_block + i; next++) {
@@ -20,8 +20,8 @@ INLINE uint apply_events(const Stretch *s, __global ChannelState *channels,
     return next;
 }
 
-// The first event that is not before this stretch. Block numbers wrap.
-INLINE uint first_event(const Stretch *s, __global const Event *events, uint count)
+// The first event that is not before this segment. Block numbers wrap.
+INLINE uint first_event(const Segment *s, __global const Event *events, uint count)
 {
     uint low = 0, high = count;
     while (low < high) {
@@ -32,7 +32,7 @@ INLINE uint first_event(const Stretch *s, __global const Event *events, uint cou
     return low;
 }
 
-INLINE void run_control(const Stretch *s, __global const Event *events, uint count)
+INLINE void run_control(const Segment *s, __global const Event *events, uint count)
 {
     __global Header *arena = s->arena;
     __global ChannelState *channels = AT(ChannelState, channels);
@@ -52,7 +52,7 @@ INLINE void run_control(const Stretch *s, __global const Event *events, uint cou
             STORE(channels->value + c, values[c / WIDTH]);
             STORE(out + c, values[c / WIDTH]);
         }
-        meet();
+        group_barrier();
         float sustain = channels->value[CHANNEL_SUSTAIN], roots[NOISES];
         UNROLL for (int n = 0; n < NOISES; n++) roots[n] = channels->value[CHANNEL_NOISE + n];
         // Felt bites gradually: pressure is the cube of how far the damper has come down.
@@ -68,6 +68,6 @@ INLINE void run_control(const Stretch *s, __global const Event *events, uint cou
             EACH_VEC(v) block[v] = roots[n] * roots[n] * LOAD(noise + start + v * WIDTH);
             write_block(s, ROW_NOISE + n, i, block);
         }
-        meet();
+        group_barrier();
     }
 }

@@ -34,7 +34,7 @@ typedef struct __attribute__((aligned(16))) {
 #define SUM(work, t) ((work)->sums[t][LANE])
 
 // Makes each lane's writes visible to the worker's other lanes.
-INLINE void meet(void)
+INLINE void group_barrier(void)
 {
 #if NVIDIA
     __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory");
@@ -55,12 +55,12 @@ INLINE float total(SHARED Work *work, vec v)
     }
     return v;
 #else
-    meet();
+    group_barrier();
     work->input[LANE] = v;
-    meet();
+    group_barrier();
     float sum = 0;
     for (int lane = 0; lane < WIDTH; lane++) sum += work->input[lane];
-    meet();
+    group_barrier();
     return sum;
 #endif
 }
@@ -93,7 +93,7 @@ typedef struct {
 } Work;
 #define SUM(work, t) ((work)->sums[t])
 
-INLINE void meet(void) {}
+INLINE void group_barrier(void) {}
 
 INLINE float total(SHARED Work *work, vec v)
 {
@@ -134,7 +134,7 @@ INLINE vec totals(SHARED Work *work, int t)
 // cache. Storing the sum afterwards keeps the compiler from dropping the reads.
 #define SECTOR 8
 
-INLINE void discard(SHARED Work *work, float2 touched)
+INLINE void keep_prefetch(SHARED Work *work, float2 fetched)
 {
-    if (GPU) work->input[BLOCK + LANE % RUN] = touched.x + touched.y;
+    if (GPU) work->input[BLOCK + LANE % RUN] = fetched.x + fetched.y;
 }

@@ -46,7 +46,7 @@ INLINE bool await(__global uint *counter, uint goal)
 
 // The global barrier. `goal` is the count of arrivals that ended the last one.
 // Returns false in the whole group if it timed out.
-INLINE bool meet_all(__global Sync *sync, uint *goal, __local uint *failed)
+INLINE bool global_barrier(__global Sync *sync, uint *goal, __local uint *failed)
 {
     *goal += get_num_groups(0);
     barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
@@ -125,16 +125,16 @@ void stay_resident(__global Header *arena, __global Mailbox *mailbox, uint launc
             uint count = (sync->job.events * sizeof(Event) + 15) / 16;
             for (uint n = thread; n < count; n += WARPS * WIDTH) events[n] = posted[n];
         }
-        if (!meet_all(sync, &goal, failed)) break;
+        if (!global_barrier(sync, &goal, failed)) break;
         Job job = sync->job;
         if (!job.blocks) break;
         __global Event *slot = (__global Event *)job_slot(mailbox, job.slot, slot_bytes);
         __global float *audio = (__global float *)(slot + JOB_EVENTS);
-        uint rounds = (job.blocks - 1) / arena->stretch + arena->stages;
+        uint rounds = (job.blocks - 1) / arena->segment + arena->stages;
         for (uint round = 0; going && round < rounds; round++) {
             run_round(arena, work + warp, job, round, warp * groups + get_group_id(0),
                       WARPS * groups, (__global Event *)events, audio);
-            going = meet_all(sync, &goal, failed);
+            going = global_barrier(sync, &goal, failed);
         }
         if (going && leader) publish(&mailbox->completed, sync->completed = ++completed);
     }
@@ -144,10 +144,10 @@ void stay_resident(__global Header *arena, __global Mailbox *mailbox, uint launc
 
 // The barrier alone, for `gcnsynth bench`.
 __kernel __attribute__((reqd_work_group_size(WARPS * WIDTH, 1, 1)))
-void meet_often(__global Sync *sync, uint count)
+void time_barrier(__global Sync *sync, uint count)
 {
     __local uint failed[2];
     uint goal;
     if (roll_call(sync, 1, &goal, failed))
-        for (uint n = 0; n < count && meet_all(sync, &goal, failed); n++) {}
+        for (uint n = 0; n < count && global_barrier(sync, &goal, failed); n++) {}
 }

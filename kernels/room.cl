@@ -57,7 +57,7 @@ INLINE void write_stereo(__global float *audio, vec left, vec right)
 #endif
 }
 
-INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audio)
+INLINE void run_output(const Segment *s, SHARED Work *work, __global float *audio)
 {
     __global Header *arena = s->arena;
     __global const Room *room = AT(Room, room);
@@ -66,8 +66,8 @@ INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audi
     __global const float *sector = input_sector(s, 2 * s->task.terms);
     for (uint n = LANE; n < 2 * s->task.terms; n += THREADS)
         work->rows[n] = s->terms[n].row, work->weights[n] = s->terms[n].weight;
-    meet();
-    // Two lanes share the touching of each line.
+    group_barrier();
+    // Two lanes share the prefetch of each line.
     const uint line = LANE / 2 % ROOM_LINES, length = max(room->length, 1u);
     const uint ahead = BLOCK + LANE % 2 * BLOCK / 2 + 2 * SECTOR - room->delay[line];
     __global const float *own_line = lines + line * (room->length + ROOM_MIRROR);
@@ -78,11 +78,11 @@ INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audi
         if (spacing && frame(s, i)[CHANNEL_CLEAR] > 0) {
             for (uint at = 0; at < ROOM_LINES * (length + ROOM_MIRROR); at += WIDTH)
                 STORE(lines + at, (vec)0);
-            meet();
+            group_barrier();
         }
         gather(s, work, 0, s->task.terms, i, 1, left);
         gather(s, work, s->task.terms, 2 * s->task.terms, i, 1, right);
-        float2 touched = touch(s, sector, i + 1);
+        float2 fetched = prefetch(s, sector, i + 1);
         __global const float *next = own_line + ((now + ahead) & (length - 1));
         float4 more = 0;
         if (GPU) more = (float4)(next[0], next[SECTOR], next[2 * SECTOR], next[3 * SECTOR]);
@@ -90,7 +90,7 @@ INLINE void run_output(const Stretch *s, SHARED Work *work, __global float *audi
         if (spacing == 1) reverberate(room, lines, now, open, 1, left, right);
         else if (spacing) reverberate(room, lines, now, open, spacing, left, right);
         EACH_VEC(v) write_stereo(audio + 2 * (i * BLOCK + v * WIDTH), left[v], right[v]);
-        discard(work, touched + more.lo + more.hi);
-        meet();
+        keep_prefetch(work, fetched + more.lo + more.hi);
+        group_barrier();
     }
 }

@@ -21,18 +21,18 @@ class Arena:
     state: slice
     tasks: int
     stages: int
-    stretch: int
+    segment: int
 
     def rounds(self, blocks: int) -> int:
         """How many rounds a job takes."""
-        return (blocks - 1) // self.stretch + self.stages
+        return (blocks - 1) // self.segment + self.stages
 
 
-def lay_out(tables: Tables, stretch: int, state: State | None = None) -> Arena:
-    """Place an instrument whose tasks run `stretch` blocks between barriers."""
+def lay_out(tables: Tables, segment: int, state: State | None = None) -> Arena:
+    """Place an instrument whose tasks run `segment` blocks between barriers."""
     # Rows are an odd number of cache lines apart, so that they do not fight over cache sets.
-    row_floats = layout.BUS_DEPTH * stretch * layout.BLOCK + 32
-    row_flags = layout.BUS_DEPTH * stretch + 16
+    row_floats = layout.BUS_DEPTH * segment * layout.BLOCK + 32
+    row_flags = layout.BUS_DEPTH * segment + 16
     constant = {
         "tasks": tables.tasks,
         "terms": tables.terms,
@@ -47,13 +47,13 @@ def lay_out(tables: Tables, stretch: int, state: State | None = None) -> Arena:
         "lines": 4 * layout.ROOM_LINES * (int(tables.room["length"]) + layout.ROOM_MIRROR),
         "sync": layout.SYNC.itemsize,
         "flags": 4 * tables.rows * row_flags,
-        "frames": 4 * layout.FRAME_DEPTH * stretch * layout.CHANNELS,
+        "frames": 4 * layout.FRAME_DEPTH * segment * layout.CHANNELS,
         "events": layout.JOB_EVENTS * layout.EVENT.itemsize,
         "bus": 4 * (tables.rows * row_floats + layout.BLOCK),  # a GPU reads a block ahead
     }
     stages = int(tables.tasks["stage"].max()) + 1
     header = np.zeros(1, layout.HEADER)
-    header["tasks"], header["stages"], header["stretch"] = len(tables.tasks), stages, stretch
+    header["tasks"], header["stages"], header["segment"] = len(tables.tasks), stages, segment
     header["row_floats"], header["row_flags"] = row_floats, row_flags
     places, end = {}, _ALIGN
     for name, size in sizes.items():
@@ -67,7 +67,7 @@ def lay_out(tables: Tables, stretch: int, state: State | None = None) -> Arena:
     live = slice(places["task_states"], places["sync"])
     if state is not None:
         image[live] = state
-    return Arena(image, end, live, len(tables.tasks), stages, stretch)
+    return Arena(image, end, live, len(tables.tasks), stages, segment)
 
 
 def awake_modes(tables: Tables, state: State) -> int:

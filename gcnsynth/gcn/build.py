@@ -19,7 +19,7 @@ def build(target: str, folder: Path = contract.FOLDER) -> bytes:
 
 def layout_include(target: str) -> str:
     """The text of layout.inc."""
-    constants = layout.CONSTANTS | {"STRETCH": contract.STRETCH}
+    constants = layout.CONSTANTS | {"SEGMENT": contract.SEGMENT}
     records = layout.RECORDS | {"LAUNCH": contract.LAUNCH, "ARGUMENTS": contract.ARGUMENTS}
     lines = [f".set {name}, {value}" for name, value in constants.items()]
     for name, record in records.items():

@@ -8,7 +8,7 @@ from gcnsynth.resources import KERNELS
 FOLDER = KERNELS / "gcn"
 KERNEL = "piano"
 LANES = 64  # threads in a group, which is one wave
-STRETCH = 32  # the most blocks between barriers: the kernel keeps their flags in one register
+SEGMENT = 32  # the most blocks between barriers: the kernel keeps their flags in one register
 
 LAUNCH = record(
     waves=U32,

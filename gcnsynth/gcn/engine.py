@@ -23,7 +23,7 @@ _turns: defaultdict[int, Turns] = defaultdict(Turns)  # for real cards; each emu
 class GcnEngine(ResidentEngine):
     """Takes `runtime` over, and closes it.
 
-    For tests, `waves` and `stretch` can be set lower, and `code_object` replaces the shipped one.
+    For tests, `waves` and `segment` can be set lower, and `code_object` replaces the shipped one.
     """
 
     def __init__(
@@ -33,16 +33,16 @@ class GcnEngine(ResidentEngine):
         request: Request,
         *,
         waves: int | None = None,
-        stretch: int = contract.STRETCH,
+        segment: int = contract.SEGMENT,
         code_object: bytes | None = None,
     ) -> None:
-        assert 0 < stretch <= contract.STRETCH
+        assert 0 < segment <= contract.SEGMENT
         card = runtime.card
         self._runtime, self._closed = runtime, False
         self.backend, self.patience_s = runtime.backend, runtime.patience_s
         self.device = f"{card.name} ({card.target})"
         self.max_blocks = min(_BLOCKS_PER_UNIT * card.compute_units, request.max_blocks)
-        arena, size = lay_out(tables, stretch, request.state), mailbox_size(self.max_blocks)
+        arena, size = lay_out(tables, segment, request.state), mailbox_size(self.max_blocks)
         try:
             per_unit = runtime.load(code_object or contract.object_path(card.target).read_bytes())
             room = min(per_unit, _MOST_WAVES_PER_UNIT) * card.compute_units

@@ -1,4 +1,4 @@
-// A bank of resonators. Lanes are modes: each field of a tile is one VGPR, held for the stretch.
+// A bank of resonators. Lanes are modes: each field of a tile is one VGPR, held for the segment.
 // Modes are stored in the order in which they fall silent, so the tiles that run are the first few.
 
 .set TILE_AWAKE_BITS, TILE / AWAKE_MODES
@@ -97,9 +97,9 @@ run_bank:
     locate_terms
     s_mov_b32 s[s_terms_left], s[s_task_terms]
     s_mov_b32 s[s_input_row], 0
-    s_mov_b64 exec, s[s_stretch_lanes:s_stretch_lanes+1]
-listen:  // Each lane looks at one block's flag.
-    branch_if eq_u32, s[s_terms_left], 0, listened
+    s_mov_b64 exec, s[s_segment_lanes:s_segment_lanes+1]
+find_inputs:  // Each lane looks at one block's flag.
+    branch_if eq_u32, s[s_terms_left], 0, inputs_found
     s_add_u32 s[s_temp], s[s_term_at], TERM_row
     load_table s_load_dword, s[s_input_row], s_temp
     s_waitcnt lgkmcnt(0)
@@ -110,8 +110,8 @@ listen:  // Each lane looks at one block's flag.
     s_or_b32 s[s_heard], s[s_heard], vcc_lo
     s_add_u32 s[s_term_at], s[s_term_at], TERM_SIZE
     s_sub_u32 s[s_terms_left], s[s_terms_left], 1
-    s_branch listen
-listened:
+    s_branch find_inputs
+inputs_found:
     s_mov_b64 exec, -1
     s_waitcnt vmcnt(0)
     v_readfirstlane_b32 s[s_temp], v[v_state_awake]
@@ -181,7 +181,7 @@ ring:
     v_mul_f32 v[v_hush], HUSH_SCALE, v[v_hush]
     each_tile s_awake, damp
     s_branch run_resonators
-rung:
+store_output:
     write_block v_block, s[s_task_row], s_sounded
     branch_if lg_u32, s[s_task_kind], KIND_HAMMER, bank_written
     branch_if lg_u32, s[s_driven], 0, check_hammer
@@ -193,7 +193,7 @@ hammer_checked:
 bank_written:
     s_add_u32 s[s_temp], s[s_now], 1
     s_and_b32 s[s_temp], s[s_temp], SLEEP_BLOCKS - 1
-    s_cbranch_scc0 weed
+    s_cbranch_scc0 cull
 bank_next:
     next_block bank_block
 

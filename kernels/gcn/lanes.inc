@@ -54,7 +54,7 @@
 .endm
 
 // Flags each of a row's blocks in `lanes` as sounding or silent.
-.macro write_flags row, mask, lanes=s_stretch_lanes
+.macro write_flags row, mask, lanes=s_segment_lanes
     locate_flags s_temp, \row
     s_mov_b32 vcc_lo, \mask
     s_mov_b32 vcc_hi, 0
@@ -64,7 +64,7 @@
     s_mov_b64 exec, -1
 .endm
 
-// Goes back to `again` until the stretch is done.
+// Goes back to `again` until the segment is done.
 .macro next_block again
     s_add_u32 s[s_now], s[s_now], 1
     s_add_u32 s[s_bus_at], s[s_bus_at], BLOCK_BYTES

@@ -18,7 +18,7 @@
 .set GATHER_BATCH, 4  // rows that are loaded before any is waited for
 
 assert (BLOCK == LANES && TILE == LANES), "a block and a tile must each fill one VGPR"
-assert (STRETCH <= 32), "one SGPR must hold a bit for each block of a stretch"
+assert (SEGMENT <= 32), "one SGPR must hold a bit for each block of a segment"
 assert (CHANNELS % LANES == 0), "the channels must fill whole VGPRs"
 assert (AWAKE_MODES == 1 << AWAKE_SHIFT && BANK_MODES / AWAKE_MODES == 32), "the awake mask must fill one word"
 assert (HAMMER_TILES == 2 && BANK_TILES == 4), "resonators.inc lists a loop for each count"
@@ -103,10 +103,10 @@ sgpr s_polls
 // For a task.
 sgpr s_task, 16, 4
 name_TASK_fields s_task
-sgpr s_stretch_lanes, 2, 2  // a lane for each block
+sgpr s_segment_lanes, 2, 2  // a lane for each block
 sgpr s_blocks
-sgpr s_flags_at  // of row 0, at the start of the stretch
-sgpr s_block  // in the stretch; `next_block` moves these four together
+sgpr s_flags_at  // of row 0, at the start of the segment
+sgpr s_block  // in the segment; `next_block` moves these four together
 sgpr s_now  // in the performance
 sgpr s_bus_at  // of row 0
 sgpr s_frame_at

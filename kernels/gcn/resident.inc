@@ -136,11 +136,11 @@ meet_for_job:
 
 end_round:
     global_barrier v[v_other_waves], s[s_temp]
-    // There is another round if the last stage would have a stretch in it, or has yet to start.
+    // There is another round if the last stage would have a segment in it, or has yet to start.
     s_add_u32 s[s_round], s[s_round], 1
     s_add_u32 s[s_temp], s[s_round], 1
     s_sub_u32 s[s_temp], s[s_temp], s[s_header_stages]
-    s_mul_i32 s[s_temp], s[s_temp], s[s_header_stretch]
+    s_mul_i32 s[s_temp], s[s_temp], s[s_header_segment]
     branch_if lt_i32, s[s_temp], s[s_job_blocks], run_round
 
     load_launch

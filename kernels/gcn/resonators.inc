@@ -151,7 +151,7 @@ run_resonators:
         fold \half
     .endr
     total
-    s_branch rung
+    s_branch store_output
 
 loop_table:
     each_loop branch_to_loop

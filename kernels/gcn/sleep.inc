@@ -8,7 +8,7 @@
 .set v_factor, v_temp + 5
 .set s_alive, s_temp + 1
 
-.macro weed_tile tile
+.macro cull_tile tile
     branch_if gt_u32, s[s_driven], \tile, .Ldone\@
     // (spring * x * (x - y) + y * y) / (spring * (2 - spring / 2) * loss)
     v_sub_f32 v[v_to_come], v[v_x+\tile], v[v_y+\tile]
@@ -35,7 +35,7 @@
 .Ldone\@:
 .endm
 
-weed:
+cull:
     branch_if eq_u32, s[s_driven], s[s_awake], bank_next
     locate s_temp, s_frame_at, s[s_task_floor], WORD
     load_same buffer_load_dword, v[v_floor], s_temp
@@ -43,7 +43,7 @@ weed:
     s_mov_b32 s[s_alive], s[s_driven]
     s_waitcnt vmcnt(0)
     v_mul_f32 v[v_tile_floor], ONE + LANE_SHIFT * EXPONENT_STEP, v[v_floor]  // times TILE
-    each_tile s_awake, weed_tile
+    each_tile s_awake, cull_tile
     s_mov_b32 s[s_awake], s[s_alive]
     // The square is written while it could still be heard.
     branch_if eq_u32, s[s_squaring], 0, bank_next

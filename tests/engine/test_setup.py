@@ -69,7 +69,7 @@ from playing import error_db, events_of, everything, run, small_tables
 from gcnsynth.backends.engine import Request
 from gcnsynth.backends.opencl import launches, program
 
-launches._GPU_SIZES = 4, 64  # several stretches in a short run
+launches._GPU_SIZES = 4, 64  # several segments in a short run
 tables = small_tables((48, 60))
 device = next(p for p in cl.get_platforms() if p.name == "Oclgrind").get_devices()[0]
 events = events_of(tables, everything(0.045))

@@ -51,9 +51,9 @@ def emulated(target="gfx900", tables=None, seed=0, state=None, **options):
     [("gfx601", 3), ("gfx701", 16), ("gfx803", 1), ("gfx900", 7), ("gfx90a", 56)],
 )
 def test_each_generation_agrees_with_cpu(target, waves):
-    """A job of 19 stretches wraps the rings of the bus and the frames. More wrap the slots."""
+    """A job of 19 segments wraps the rings of the bus and the frames. More wrap the slots."""
     events, reference = scene()
-    engine, _ = emulated(target, waves=waves, stretch=1, seed=waves)
+    engine, _ = emulated(target, waves=waves, segment=1, seed=waves)
     audio = [run(engine, events, 19, FIRST), run(engine, events, BLOCKS - 19, FIRST + 19, job=11)]
     assert error_db(np.concatenate(audio), reference) < AGREEMENT_DB
 
@@ -81,7 +81,7 @@ def test_that_agreement_would_notice_any_part_of_the_scene(left_out):
 def test_with_no_mode_skipped_only_rounding_is_left():
     tables = small_tables()
     events = events_of(tables, everything(0.05), skip=0)
-    audio = run(emulated()[0], events, 40)  # a whole stretch, and part of one
+    audio = run(emulated()[0], events, 40)  # a whole segment, and part of one
     assert error_db(audio, run(Model64(tables), events, 40)) < -100
 
 
@@ -93,11 +93,11 @@ def short_scene():
 
 
 @pytest.mark.parametrize(
-    ("waves", "stretch", "job"), [(1, 32, 5), (2, 2, 12), (5, 5, 1), (56, 3, 7)]
+    ("waves", "segment", "job"), [(1, 32, 5), (2, 2, 12), (5, 5, 1), (56, 3, 7)]
 )
-def test_waves_stretches_jobs_and_interleaving_change_no_bit(waves, stretch, job):
+def test_waves_segments_jobs_and_interleaving_change_no_bit(waves, segment, job):
     tables, events, reference = short_scene()
-    engine, _ = emulated(tables=tables, waves=waves, stretch=stretch, seed=job)
+    engine, _ = emulated(tables=tables, waves=waves, segment=segment, seed=job)
     assert np.array_equal(run(engine, events, SHORT, job=job), reference)
 
 

@@ -45,7 +45,7 @@ def mutant(tmp_path):
 def error_of(target, code_object):
     tables, events, reference = scene()
     runtime = EmulatedRuntime(target, seed=1, compute_units=4)
-    engine = GcnEngine(runtime, tables, Request(), stretch=1, code_object=code_object)
+    engine = GcnEngine(runtime, tables, Request(), segment=1, code_object=code_object)
     engine.patience_s = 60
     return error_db(run(engine, events, BLOCKS, job=JOB), reference)
 

@@ -16,7 +16,7 @@ from gcnsynth.tables import Audio, Tables
 
 # On a CPU, one core finishes a job this short before a second one has woken for each round.
 _SOLO_BLOCKS = 8
-# Blocks in a stretch and in a job. A CPU wants its buses in cache, and a GPU wants few launches.
+# Blocks in a segment and in a job. A CPU wants its buses in cache, and a GPU wants few launches.
 # In a crowd all of them pass through one interpreter, so a card with memory to spare gets fewer.
 _CPU_SIZES, _GPU_SIZES, _CROWD_SIZES = (64, 4096), (128, 16384), (512, 32768)
 _GROUPS_PER_CORE = 4
@@ -53,9 +53,9 @@ class LaunchEngine(Engine):
         self.device = device.name.strip()
         roomy = request.crowd and device.global_mem_size >= _CROWD_BYTES
         gpu_sizes = _CROWD_SIZES if roomy else _GPU_SIZES
-        stretch, blocks = gpu_sizes if shape.gpu else _CPU_SIZES
+        segment, blocks = gpu_sizes if shape.gpu else _CPU_SIZES
         self.max_blocks = min(blocks, request.max_blocks)
-        self._arena = lay_out(tables, stretch, request.state)
+        self._arena = lay_out(tables, segment, request.state)
         self._threads = shape.width if shape.gpu else 1
         self._solo_blocks = 0 if shape.gpu else _SOLO_BLOCKS
         # PoCL hands out runs of neighbouring groups, and the longest tasks are neighbours. With

@@ -21,7 +21,7 @@ from gcnsynth.backends.turns import Turns
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Tables
 
-_STRETCH = 128
+_SEGMENT = 128
 _BLOCKS_PER_UNIT = 192  # in a job, so that one takes some 50 ms on a small GPU as on a large one
 _SHORT_JOB = 512  # blocks; there are only two sizes of mailbox, so that spare ones get used
 _TIMED_BARRIERS = 200_000
@@ -77,7 +77,7 @@ class NvidiaEngine(ResidentEngine):
         self.max_blocks = _SHORT_JOB if short else _BLOCKS_PER_UNIT * device.max_compute_units
         self._groups, self._threads = device.max_compute_units, shape.warps * shape.width
         self._last: cl.Event | None = None
-        arena = lay_out(tables, _STRETCH, request.state)
+        arena = lay_out(tables, _SEGMENT, request.state)
         size = 1 << arena.size.bit_length()  # so that most presets share workspaces
         self._spare = _spare[device, shape, size, self.max_blocks]
         leak_in_children(self)
@@ -120,7 +120,7 @@ class NvidiaEngine(ResidentEngine):
         sync = np.zeros(1, layout.SYNC)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
         buffer = cl.Buffer(self._memory.program.context, flags, hostbuf=sync)
-        kernel = cl.Kernel(self._memory.program, "meet_often")
+        kernel = cl.Kernel(self._memory.program, "time_barrier")
         kernel.set_args(buffer, np.uint32(_TIMED_BARRIERS))
         start = time.perf_counter()
         self._enqueue(kernel).wait()
