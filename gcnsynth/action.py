@@ -1,4 +1,4 @@
-"""The keys and the three pedals: MIDI messages in, the kernels' events out."""
+"""Hammers and dampers: what the keys and pedals do, as the kernels' events."""
 
 import struct
 from array import array
@@ -7,46 +7,45 @@ from collections.abc import Iterable
 import numpy as np
 
 from gcnsynth import layout
-from gcnsynth.layout import BLOCK, CHANNEL_FLOOR, CHANNEL_KEY, CHANNELS, KEYS, LOWEST_KEY
-from gcnsynth.midi import protocol
+from gcnsynth.layout import BLOCK, CHANNEL_FLOOR, CHANNEL_KEY, CHANNEL_SUSTAIN, CHANNELS, KEYS
+from gcnsynth.midi import keyboard_state, protocol
+from gcnsynth.midi.keyboard_state import LIVE, WITH_CHANGE_S, Foresight, KeyboardState, Listener
+from gcnsynth.midi.protocol import DATA_MAX, SILENT_VELOCITY
 from gcnsynth.tables import Tables
 
-Message = tuple[int, int, int, int]  # frame, status, data 1, data 2
+Message = keyboard_state.Message
 
-CONTROL = protocol.CONTROL_CHANGE
-NOTE_OFF, NOTE_ON, FINE_VELOCITY = protocol.NOTE_OFF, protocol.NOTE_ON, protocol.VELOCITY_PREFIX
+CONTROL, NOTE_OFF, NOTE_ON = protocol.CONTROL_CHANGE, protocol.NOTE_OFF, protocol.NOTE_ON
 SUSTAIN, SOSTENUTO, SOFT = protocol.PEDALS
-ALL_SOUND_OFF, RESET_CONTROLLERS, ALL_NOTES_OFF = protocol.CHANNEL_MODES[:3]
-VOLUME, EXPRESSION = 7, 11
-SILENT_VELOCITY = 1
-CATCH = 16  # the sostenuto holds keys as a seventeenth MIDI channel would
+ALL_SOUND_OFF, ALL_NOTES_OFF = protocol.ALL_SOUND_OFF, protocol.ALL_NOTES_OFF
 
 # A mode sleeps when what it has still to give is this part of its note's energy.
 SKIP = 1e-11
 
-_AFTER_NOTES = NOTE_ON + 16  # the lowest status that is not a key's
 _AT_ONCE = 1e30  # a step that reaches any target in one block
 _BODY_SHARE = 0.06  # the body is woken again and again, so each cut in it must be smaller
 _BODY_FLOOR_FALL = 0.1  # in a second, after a loud note
 _NOISE_S = 0.06, 0.35  # dampers, pedal
 _SHIFT_S, _HUSH_S = 0.05, 0.01
+_CHANGE_DB, _LONGEST_CHANGE_S = 40, 0.5  # what a pedal change takes from the slowest string
 _EVENT = struct.Struct("<2I3f")
 _pack = _EVENT.pack
 _pack_three = struct.Struct("<" + 3 * "2I3f").pack
 _MOST_BLOCK_BYTES = (CHANNELS + KEYS) * _EVENT.size
 
 
-class Action:
-    """One piano for all MIDI channels.
+class Action(Listener):
+    """Give it messages with `play`, in order of time, and `take` the events.
 
-    A key is down while any channel holds it, and every note-on strikes. Each pedal is as far
-    down as its deepest channel. Messages must come in order of time.
+    A switch pedal can be lifted and pressed in no time, which would damp nothing. So after such a
+    change the dampers stay down for as long as a pianist would leave them, except for those of
+    the new notes, which are held up one by one until the pedal takes them all.
 
     A live buffer may hold all 88 keys, and by then this code's data has left the CPU's caches.
     So tables are flat arrays, events go into one buffer, and no note leaves an object behind.
     """
 
-    def __init__(self, tables: Tables, skip: float = SKIP) -> None:
+    def __init__(self, tables: Tables, skip: float = SKIP, foresight: Foresight = LIVE) -> None:
         touch, block_s = tables.touch, BLOCK / tables.rate
         self._block_s = block_s
         self._speed: list[float] = touch["speed"].tolist()
@@ -59,55 +58,59 @@ class Action:
         self._loudest = max(self._thud), self._swish
         self._pedal_step = block_s / float(touch["pedal_travel_s"])
         self._shifted = float(touch["shift_speed"]), float(touch["shift_stiffness"])
+        change_s = min(float(touch["damping_s"]) * _CHANGE_DB / 60, _LONGEST_CHANGE_S)
+        self._change_blocks = 0 if foresight.continuous_pedal else round(change_s / block_s)
+        self._with_change = round(WITH_CHANGE_S / block_s)
 
+        self._state = KeyboardState(foresight)
         self._events = bytearray()
         self.block = self._wrapped = 0  # the block being played, and as the kernels count it
         self._block_at = 0  # where its events start
         self._blow_floor = -1.0  # the highest of its strikes, if it has any
         self._restruck = False  # whether one of them replaces another
-        self._holders = [0] * KEYS  # a bit for each MIDI channel, and `CATCH`
-        self._struck = [-1] * KEYS  # the block of the last strike
+        self._struck = [-(1 << 32)] * KEYS  # the block of the last strike
         self._struck_speed = [0.0] * KEYS
         self._sounded = [False] * KEYS  # a key that was pressed silently is let up as gently
-        self._pedals = {number: [0] * 16 for number in (SUSTAIN, SOSTENUTO, SOFT)}
-        self._depth = dict.fromkeys(self._pedals, 0)
         self._pedal_lift = self._lift[0]
-        self._fine = [0] * 16
         self._slower = self._softer = 1.0  # the soft pedal's factors on speed and stiffness
         self._body_floor = 0, 0.0
         self._noise_level = [(-1, 0.0)] * layout.NOISES
-        self._hushed = False
-        self._volume, self._expression = [1.0] * 16, [1.0] * 16
-        self._playing: set[int] = set()  # the channels that have had a note
-        self._gain = 1.0
-        self.gains: list[tuple[int, float]] = []  # block and new output gain, for the caller
+        # A pedal change: the blocks of its lift and press, and when the old harmony will be gone.
+        self._lifted_at = self._pressed_at = self._damped_at = 0
+        self._caught: set[int] | None = None  # from the press on, the keys that wait for the pedal
+        self.gains: list[tuple[int, float, bool]] = []  # block, gain and glide, for the caller
 
     def play(self, messages: Iterable[Message]) -> None:
         """Apply messages. Those that mean nothing to a piano are passed over."""
-        last, offset = None, 0
-        for frame, status, number, value in messages:
-            if frame != last:
-                last = frame
-                block, offset = divmod(frame, BLOCK)
-                if block != self.block:
-                    self._finish_block()
-                    self.block, self._wrapped = block, block & 0xFFFFFFFF
-            if status >= _AFTER_NOTES:
-                if status & 0xF0 == CONTROL:
-                    self._control(status & 15, number, value)
-            elif 0 <= (key := number - LOWEST_KEY) < KEYS:
-                if value and status >= NOTE_ON:
-                    self._press(key, status & 15, value, offset)
-                else:
-                    self._release(key, status & 15, value)
+        self._state.play(messages, self)
 
-    def take(self) -> bytes:
-        """The events so far, as records in order of block."""
+    def take(self, end_block: int | None = None) -> bytes:
+        """The events so far, as records in order of block.
+
+        All messages before `end_block` must have been played. Without it, no more are to come
+        until what the last ones began is over.
+        """
+        if self._caught is not None and (end_block is None or self._damped_at < end_block):
+            self.advance(self._damped_at * BLOCK)
         self._finish_block()
         events = bytes(self._events)
         self._events.clear()
         self._block_at = 0
         return events
+
+    def advance(self, frame: int) -> int:
+        if (block := frame // BLOCK) != self.block:
+            if self._caught is not None and block > self._damped_at:
+                self.advance(self._damped_at * BLOCK)
+            size = len(self._events)
+            if self._blow_floor >= 0 or size - self._block_at > _MOST_BLOCK_BYTES:
+                self._finish_block()
+            else:  # most blocks have no strike, and then there is nothing to finish
+                self._block_at = size
+            self.block, self._wrapped = block, block & 0xFFFFFFFF
+            if self._caught is not None and block == self._damped_at:
+                self._end_change()
+        return (block + 1) * BLOCK
 
     def _finish_block(self) -> None:
         if self._blow_floor >= 0:
@@ -118,7 +121,7 @@ class Action:
             self._emit(layout.CHANNEL_BODY_FLOOR, 0, _BODY_SHARE * body, _AT_ONCE)
         if self._restruck or len(self._events) - self._block_at > _MOST_BLOCK_BYTES:
             # A channel's last event does all that its earlier ones would, because within a block
-            # no event has a lower `a` than one before it.
+            # no event has a lower `a` than one before it, unless it reaches its target at once.
             self._restruck = False
             last = {event[1]: event for event in _EVENT.iter_unpack(self._events[self._block_at :])}
             self._events[self._block_at :] = b"".join(_pack(*event) for event in last.values())
@@ -127,15 +130,10 @@ class Action:
     def _emit(self, channel: int, a: float, b: float, c: float) -> None:
         self._events += _pack(self._wrapped, channel, a, b, c)
 
-    def _press(self, key: int, channel: int, velocity: int, offset: int) -> None:
-        self._holders[key] |= 1 << channel
-        if channel not in self._playing:
-            self._playing.add(channel)
-            self._set_gain(channel)
+    def press(self, frame: int, key: int, velocity: int, fine: int) -> None:
         speed = self._speed[velocity]
-        if fine := self._fine[channel]:
+        if fine:
             speed += (self._speed[velocity + 1] - speed) * fine / 128
-            self._fine[channel] = 0
         strikes = self._sounded[key] = velocity != SILENT_VELOCITY
         if strikes and self._struck[key] == self.block:
             # A key has one hammer: within a block, the fastest blow counts.
@@ -148,21 +146,15 @@ class Action:
         block, floor, stiffness = self._wrapped, self._floor[velocity][key], self._stiffness[key]
         self._events += _pack_three(
             block, CHANNEL_KEY + key, 1.0, 1.0, 0.0,
-            block, CHANNELS + key, offset, speed * self._slower, stiffness * self._softer,
+            block, CHANNELS + key, frame % BLOCK, speed * self._slower, stiffness * self._softer,
             block, CHANNEL_FLOOR + key, 0.0, floor, _AT_ONCE,
         )  # fmt: skip
         if floor > self._blow_floor:
             self._blow_floor = floor
-        if self._hushed:
-            self._hushed = False
-            self._emit(layout.CHANNEL_HUSH, 0, 0, _AT_ONCE)
-            self._emit(layout.CHANNEL_CLEAR, 2, 0, 1)  # 1 in this block, and 0 from the next
 
-    def _release(self, key: int, channel: int, velocity: int) -> None:
-        if (holders := self._holders[key]) != 1 << channel:
-            self._holders[key] = holders & ~(1 << channel)
+    def release(self, frame: int, key: int, velocity: int) -> None:
+        if self.block < self._damped_at and self._catches(key):
             return
-        self._holders[key] = 0
         # The jump to 1 keeps a lift that this event may replace, in a note shorter than a block.
         self._events += _pack(self._wrapped, CHANNEL_KEY + key, 1.0, 0.0, self._fall[velocity])
         if self._pedal_lift < 1.0 and self._sounded[key]:
@@ -175,52 +167,69 @@ class Action:
             step = self._loudest[source] * self._block_s / _NOISE_S[source]
             self._emit(layout.CHANNEL_NOISE + source, root, 0, step)
 
-    def _control(self, channel: int, number: int, value: int) -> None:
-        if number in self._pedals:
-            self._pedal(channel, number, value)
-        elif number == FINE_VELOCITY:
-            self._fine[channel] = value
-        elif number == VOLUME:  # 100 is where General MIDI starts
-            self._volume[channel] = min(value / 100, 1)
-            self._set_gain(channel)
-        elif number == EXPRESSION:
-            self._expression[channel] = value / 127
-            self._set_gain(channel)
-        elif number == RESET_CONTROLLERS:
-            self._fine[channel], self._expression[channel] = 0, 1.0
-            self._set_gain(channel)
-            for pedal in self._pedals:
-                self._pedal(channel, pedal, 0)
-        elif number >= ALL_NOTES_OFF or number == ALL_SOUND_OFF:  # mode changes end notes too
-            for key in range(KEYS):
-                self._release(key, channel, 0)
-            if number == ALL_SOUND_OFF:
-                self._hushed = True
-                self._emit(layout.CHANNEL_HUSH, 0, 1, self._block_s / _HUSH_S)
-
-    def _set_gain(self, channel: int) -> None:
-        """The loudest channel that plays sets the level, so an unused one mutes nothing."""
-        gain = max(self._volume[n] * self._expression[n] for n in self._playing or [channel]) ** 2
-        if gain != self._gain:
-            self._gain = gain
-            self.gains.append((self.block, gain))
-
-    def _pedal(self, channel: int, number: int, value: int) -> None:
-        self._pedals[number][channel] = value
-        before, depth = self._depth[number], max(self._pedals[number])
-        self._depth[number] = depth
+    def pedal(self, frame: int, number: int, before: int, depth: int) -> None:
         if number == SUSTAIN:
             lift, was = self._lift[depth], self._pedal_lift
+            self._pedal_lift = lift
+            if self.block < self._damped_at:
+                if before == 0 and depth == DATA_MAX:
+                    self._press_early()
+                else:
+                    self._end_change()
+            elif lift != was:
+                self._events += _pack(self._wrapped, CHANNEL_SUSTAIN, 0, lift, self._pedal_step)
+            if before == DATA_MAX and depth == 0:
+                self._lifted_at, self._damped_at = self.block, self.block + self._change_blocks
             if lift != was:
-                self._pedal_lift = lift
-                self._emit(layout.CHANNEL_SUSTAIN, 0, lift, self._pedal_step)
                 self._noise(1, self._swish * abs(lift - was) ** 0.25)
         elif number == SOFT:
-            shift = depth / 127
+            shift = depth / DATA_MAX
             self._slower, self._softer = self._shifted[0] ** shift, self._shifted[1] ** shift
             self._emit(layout.CHANNEL_SHIFT, 0, shift, self._block_s / _SHIFT_S)
-        elif depth >= 64 > before:
-            self._holders = [holders and holders | 1 << CATCH for holders in self._holders]
-        elif before >= 64 > depth:
-            for key in range(KEYS):
-                self._release(key, CATCH, 0)
+
+    def _is_new(self, key: int) -> bool:
+        return self._struck[key] >= self._lifted_at - self._with_change
+
+    def _press_early(self) -> None:
+        """The pedal is down again too soon. It gets only the new notes, even those now over."""
+        self._pressed_at, self._caught = self.block, set(filter(self._is_new, range(KEYS)))
+        for key in self._caught:
+            self._emit(CHANNEL_KEY + key, 1.0, 1.0, 0.0)
+
+    def _catches(self, key: int) -> bool:
+        """Whether a key that is released during a change waits for the pedal."""
+        if not self._is_new(key) and (
+            self._caught is None
+            or self.block <= max(self._lifted_at + self._with_change, self._pressed_at + 1)
+        ):
+            self._damped_at = self.block + self._change_blocks  # it is of the old harmony
+            return False
+        if self._caught is not None:
+            self._caught.add(key)
+        return self._caught is not None
+
+    def _end_change(self) -> None:
+        """The dampers go where the pedal is."""
+        caught, self._caught, self._damped_at = self._caught, None, 0
+        step = self._pedal_step if caught is None or not self._pedal_lift else _AT_ONCE
+        self._emit(CHANNEL_SUSTAIN, 0, self._pedal_lift, step)
+        for key in sorted(caught or ()):
+            if not self._state.holds(key):
+                self._emit(CHANNEL_KEY + key, 1.0, 0.0, self._pedal_step)
+
+    def gain(self, gain: float, *, glide: bool) -> None:
+        self.gains.append((self.block, gain, glide))
+
+    def hush(self) -> None:
+        self._emit(layout.CHANNEL_HUSH, 0, 1, self._block_s / _HUSH_S)
+
+    def resume(self) -> None:
+        """What the hush has not yet silenced is cut off, or it would ring on."""
+        events = list(_EVENT.iter_unpack(self._events[self._block_at :]))
+        self._events[self._block_at :] = b"".join(_pack(*e) for e in events if e[1] < CHANNELS)
+        self._struck_speed = [0.0] * KEYS
+        self._noise_level = [(-1, 0.0)] * layout.NOISES
+        for source in range(layout.NOISES):
+            self._emit(layout.CHANNEL_NOISE + source, 0, 0, _AT_ONCE)
+        self._emit(layout.CHANNEL_HUSH, 0, 0, _AT_ONCE)
+        self._emit(layout.CHANNEL_CLEAR, 2, 0, 1)  # 1 in this block, and 0 from the next

@@ -9,6 +9,7 @@ from gcnsynth.action import SKIP, Action
 from gcnsynth.backends.choice import open_engine
 from gcnsynth.backends.engine import Request
 from gcnsynth.layout import BLOCK, JOB_EVENTS, JOB_SLOTS
+from gcnsynth.midi.keyboard_state import LIVE, Foresight
 from gcnsynth.post import decimator
 from gcnsynth.post.fader import Fader
 from gcnsynth.post.limiter import Limiter
@@ -36,9 +37,10 @@ class Pipeline:
         crowd: bool = False,
         max_blocks: int = Request.max_blocks,
         skip: float = SKIP,
+        foresight: Foresight = LIVE,
     ) -> None:
         self.tables = tables = tables or sound.tables()
-        self.action = Action(tables, skip)
+        self.action = Action(tables, skip, foresight)
         self.limiter = Limiter(sound.rate)
         self._fader = Fader(tables.rate, 10 ** (sound.gain / 20))
         self._decimator = (
@@ -57,7 +59,7 @@ class Pipeline:
         blocks = min(end_block - first, self.engine.max_blocks)
         if blocks <= 0 or len(self.flying) == JOB_SLOTS:
             return False
-        events, self._unsent = self._unsent + self.action.take(), b""
+        events, self._unsent = self._unsent + self.action.take(first + blocks), b""
         if events and (self.action.block >= first + blocks or len(events) > _JOB_BYTES):
             blocks, events, self._unsent = _split(first, blocks, events)
         self.engine.submit(first, blocks, events)

@@ -9,14 +9,16 @@ from typing import Protocol, Self, Unpack
 
 import numpy as np
 
-from gcnsynth.action import Message
 from gcnsynth.errors import BackendError, OptionError
 from gcnsynth.layout import BLOCK
+from gcnsynth.midi.keyboard_state import LET_GO, Message
+from gcnsynth.midi.protocol import ACTIVE_SENSING, SENSING_S, SYSTEM_RESET
 from gcnsynth.pipeline import Pipeline
 from gcnsynth.sound import Sound, SoundOptions
 from gcnsynth.tables import Audio
 
 _frame = operator.itemgetter(0)
+_PASSED_OVER = 0xF0  # stands for a message that shows only that its sender is still there
 
 
 class MidiMessage(Protocol):
@@ -47,6 +49,7 @@ class Synth:
         self._waiting: list[Message] = []
         self._sorted = True
         self._now = 0  # model frames asked for so far
+        self._sensed_until = 0  # the model frame by which active sensing promises a message
         # A block can be computed only once all its messages are in, so output starts a block late.
         self._ready: Audio = np.zeros((-(-BLOCK // sound.oversampling), 2), np.float32)
         self.rate = sound.rate
@@ -64,19 +67,37 @@ class Synth:
         data = message.bytes()
         if len(data) == 3:
             self.send_bytes(data[0], data[1], data[2], offset)
+        elif data:
+            self.send_bytes(data[0] if len(data) == 1 else _PASSED_OVER, 0, 0, offset)
 
     def send_bytes(self, status: int, data1: int, data2: int, offset: int = 0) -> None:
-        """The same for the three bytes of a message."""
+        """The same for the three bytes of a message. Pad a shorter one with zeros."""
         if operator.index(offset) < 0:
             raise OptionError(f"the offset must not be negative, as {offset} is")
-        if not (0x80 <= status <= 0xFF and 0 <= data1 | data2 < 0x80):
-            if status >= 0xF0:  # system and meta messages have other data
-                return
-            raise OptionError(f"({status}, {data1}, {data2}) is not a MIDI message")
         frame = self._now + int(offset) * self._oversampling
+        if not (0x80 <= status < 0xF0 and 0 <= data1 | data2 < 0x80):
+            if status < 0xF0:  # system and meta messages have other data
+                raise OptionError(f"({status}, {data1}, {data2}) is not a MIDI message")
+            self._sense(frame, asked=status == ACTIVE_SENSING)
+            if status != SYSTEM_RESET or data1 or data2:  # meta messages have its status too
+                return
+        elif self._sensed_until:
+            self._sense(frame, asked=False)
         if self._waiting and frame < self._waiting[-1][0]:
             self._sorted = False
         self._waiting.append((frame, int(status), int(data1), int(data2)))
+
+    def _sense(self, frame: int, *, asked: bool) -> None:
+        """Once active sensing is asked for, each message renews its promise of another."""
+        if 0 < self._sensed_until < frame:
+            self._let_go()
+        if asked or self._sensed_until:
+            patience = round(SENSING_S * self.rate) * self._oversampling
+            self._sensed_until = max(self._sensed_until, frame + patience)
+
+    def _let_go(self) -> None:
+        self._waiting += ((self._sensed_until, *message) for message in LET_GO)
+        self._sorted, self._sensed_until = False, 0
 
     def process(self, frames: int) -> Audio:
         """The next frames, as float32 of shape (frames, 2)."""
@@ -85,6 +106,8 @@ class Synth:
         if frames < 0:
             raise OptionError(f"cannot process {frames} frames")
         self._now += operator.index(frames) * self._oversampling
+        if 0 < self._sensed_until < self._now:
+            self._let_go()
         end_block = self._now // BLOCK
         if end_block > self._pipeline.next_block:
             if self._waiting:

@@ -23,6 +23,7 @@ TOUCH = record(
     fall_s=(F32, 128),  # a damper's travel, for each release velocity
     lift=(F32, 128),  # of the dampers, for each position of the sustain pedal
     pedal_travel_s=F32,
+    damping_s=F32,  # for the slowest damper to take 60 dB
     damper_noise=(F32, KEYS),  # amplitudes
     pedal_noise=F32,
     ring_s=F32,  # how long a note can stay audible

@@ -1,7 +1,6 @@
 """`gcnsynth live`: play from a MIDI keyboard."""
 
 import argparse
-from contextlib import ExitStack
 from pathlib import Path
 
 from gcnsynth import preset
@@ -12,7 +11,7 @@ from gcnsynth.live.audio import NoSoundDeviceError
 from gcnsynth.live.keyboards import VIRTUAL_PORT, MidiRequest
 from gcnsynth.live.ports import SYSTEMS
 from gcnsynth.live.session import Session
-from gcnsynth.live.takes import AudioTake, MidiTake, Take
+from gcnsynth.live.takes import open_takes
 from gcnsynth.live.terminal import controls
 from gcnsynth.live.view import showing
 
@@ -47,7 +46,12 @@ def run(args: argparse.Namespace) -> int:
     others = args.program or [name for name in preset.names() if name != args.preset]
     midi = MidiRequest(args.midi, args.midi_api, args.virtual, args.invert_sustain)
     presets, requests = [args.preset, *others], (audio_request(args), midi)
-    with controls() as keys, Session(sound, presets, requests, _takes(args), say) as session:
+    with (
+        controls() as keys,
+        Session(
+            sound, presets, requests, open_takes(args.record, args.record_midi, others), say
+        ) as session,
+    ):
         try:
             with showing(session.scene, _HINT, say) as draw:
                 while "q" not in keys():
@@ -59,14 +63,3 @@ def run(args: argparse.Namespace) -> int:
         finally:
             say_limited(session.scene.meters.limited_db)
     return 0 if session.complete else 1
-
-
-def _takes(args: argparse.Namespace) -> list[Take]:
-    takes: list[Take] = []
-    with ExitStack() as undo:
-        for kind, path in (AudioTake, args.record), (MidiTake, args.record_midi):
-            if path:
-                takes.append(take := kind(path))
-                undo.callback(take.close)
-        undo.pop_all()
-    return takes

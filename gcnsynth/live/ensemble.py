@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gcnsynth.action import ALL_SOUND_OFF, CONTROL, NOTE_ON
-from gcnsynth.live.hands import PEDALS, Hands
+from gcnsynth.midi.keyboard_state import KeyboardState
+from gcnsynth.midi.protocol import ALL_SOUND_OFF, CONTROL_CHANGE, is_press
 from gcnsynth.offline.rendering import DEAD
 from gcnsynth.post.limiter import Limiter
 from gcnsynth.synth import Synth
@@ -20,17 +20,8 @@ _DEAD_FOR_S = 0.3
 @dataclass
 class _Ringing:
     synth: Synth
-    hands: Hands
+    state: KeyboardState
     quiet_frames: int = 0
-
-    def send(self, status: int, number: int, value: int, offset: int) -> None:
-        """Only what lets go: a pedal that went down again would keep it alive for ever."""
-        kind = status & 0xF0
-        strikes = kind == NOTE_ON and value
-        is_pedal = kind == CONTROL and number in PEDALS
-        if not (strikes or (is_pedal and value >= self.hands.depth(number, status & 15))):
-            self.hands.follow(status, number, value)
-            self.synth.send_bytes(status, number, value, offset)
 
 
 class Ensemble:
@@ -41,27 +32,29 @@ class Ensemble:
 
     def __init__(self, synth: Synth, retire: Callable[[Synth], None]) -> None:
         self._synth, self._retire = synth, retire
-        self._hands = Hands()
-        self._offers: deque[Synth] = deque()
+        self._state = KeyboardState()
+        self._offers: deque[tuple[Synth, int]] = deque()
         self._ringing: list[_Ringing] = []
         self._limiter: Limiter | None = None  # each piano is limited, but their sum is not
         self._muted = False  # until its first strike, to hide the noise of a pedal carried over
         self._last_offset = 0
+        self.program = 0  # the number of the piano that is being played
         self.limited_db = 0.0
 
-    def offer(self, synth: Synth) -> None:
+    def offer(self, synth: Synth, program: int = 0) -> None:
         """Keys struck after the next buffer play this piano."""
-        self._offers.append(synth)
+        self._offers.append((synth, program))
 
     def send(self, status: int, number: int, value: int, offset: int) -> None:
         """Play a message, but never ahead of an earlier one."""
         offset = self._last_offset = max(offset, self._last_offset)
-        if status & 0xF0 == NOTE_ON and value:
+        if is_press(status, value):
             self._muted = False
-        self._hands.follow(status, number, value)
+        self._state.follow(status, number, value)
         self._synth.send_bytes(status, number, value, offset)
         for old in self._ringing:
-            old.send(status, number, value, offset)
+            if old.state.rings_out(status, number, value):
+                old.synth.send_bytes(status, number, value, offset)
 
     def process(self, frames: int) -> Audio:
         """The next frames of all the pianos."""
@@ -80,19 +73,20 @@ class Ensemble:
             self.limited_db = max(self.limited_db, self._limiter.reduction_db)
         self.limited_db = max(self.limited_db, self._synth.limited_db)
         if self._offers:
-            self._switch(self._offers.popleft())
+            synth, self.program = self._offers.popleft()
+            self._switch(synth)
         return audio
 
     def _switch(self, synth: Synth) -> None:
-        old = _Ringing(self._synth, Hands())
-        for message in self._hands.controls():
-            old.hands.follow(*message)
+        old = _Ringing(self._synth, KeyboardState())
+        for message in self._state.controls():
+            old.state.follow(*message)
             synth.send_bytes(*message)
         if self._muted:
             self._retire(old.synth)
         else:
             self._ringing.append(old)
         for surplus in self._ringing[:-_MOST_RINGING]:
-            surplus.synth.send_bytes(CONTROL, ALL_SOUND_OFF, 0, self._last_offset)
+            surplus.synth.send_bytes(CONTROL_CHANGE, ALL_SOUND_OFF, 0, self._last_offset)
         self._synth, self._muted = synth, True
         self._limiter = self._limiter or Limiter(synth.rate)

@@ -9,20 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from gcnsynth.action import CONTROL, NOTE_OFF, NOTE_ON, SUSTAIN
 from gcnsynth.errors import DeviceError
-from gcnsynth.live.hands import Bytes, Hands
 from gcnsynth.live.names import matching
 from gcnsynth.live.ports import SYSTEMS, MidiSystem, midi_inputs
 from gcnsynth.live.realtime import keep_responsive
 from gcnsynth.live.ring import Ring
-from gcnsynth.midi.protocol import PROGRAM_CHANGE
+from gcnsynth.midi.keyboard_state import Bytes, KeyboardState
+from gcnsynth.midi.protocol import (
+    ACTIVE_SENSING,
+    CONTROL_CHANGE,
+    NOTE_OFF,
+    NOTE_ON,
+    PROGRAM_CHANGE,
+    SENSING_S,
+    SUSTAIN,
+    SYSTEM_RESET,
+)
 
 VIRTUAL_PORT = "gcnsynth"
 
 _LOOK_S = 0.1
 _LOOP_BACKS = "midi through", "midi-through"
-_WANTED = NOTE_OFF, NOTE_ON, CONTROL, PROGRAM_CHANGE
+_WANTED = NOTE_OFF, NOTE_ON, CONTROL_CHANGE, PROGRAM_CHANGE
 
 
 @dataclass(frozen=True)
@@ -99,27 +107,43 @@ class _Keyboard:
         self, system: MidiSystem, name: str, outbox: Outbox, *, virtual: bool, invert: bool
     ) -> None:
         self._outbox, self._invert = outbox, invert
-        self._hands = Hands()
+        self._state = KeyboardState()
+        self._sensing = False
+        self._silent_looks = 0
         self._lock = threading.Lock()
         self.port = system.open(name, self._hear, virtual=virtual)
 
     def _hear(self, message: Any) -> None:
         status, *data = message.bytes()
-        if status & 0xF0 in _WANTED:
-            number, value = (*data, 0)[:2]
-            if self._invert and status & 0xF0 == CONTROL and number == SUSTAIN:
+        self._silent_looks = 0
+        if status == ACTIVE_SENSING:
+            self._sensing = True
+        elif status & 0xF0 in _WANTED or status == SYSTEM_RESET:
+            number, value = (*data, 0, 0)[:2]
+            if self._invert and status & 0xF0 == CONTROL_CHANGE and number == SUSTAIN:
                 value = 127 - value
             with self._lock:
                 self._post(message.time, (status, number, value))
 
     def _post(self, seconds: float, message: Bytes) -> None:
-        self._hands.follow(*message)
+        self._state.follow(*message)
         self._outbox.post(seconds, message)
+
+    def fell_silent(self) -> bool:
+        """Call this at each look. It tells, once, that active sensing has stopped.
+
+        Looks are counted, not seconds, so that a stall of this process is not blamed on the sender.
+        """
+        self._silent_looks += 1
+        stopped = self._sensing and self._silent_looks > round(SENSING_S / _LOOK_S)
+        if stopped:
+            self._sensing = False
+        return stopped
 
     def let_go(self) -> None:
         """Release its keys and pedals."""
         with self._lock:
-            for message in self._hands.releases():
+            for message in self._state.releases():
                 self._post(time.perf_counter(), message)
 
 
@@ -157,6 +181,10 @@ class Keyboards:
                     self._say(f"{error}; trying again")
         if self._virtual and not self._virtual.port.connected:
             self._virtual.let_go()
+        for name, each in (VIRTUAL_PORT, self._virtual), *self._open.items():
+            if each and each.fell_silent():
+                each.let_go()
+                self._say(f"{name} has fallen silent; its keys and pedals are released")
         self._outbox.flush()
         own = [f"the virtual port {VIRTUAL_PORT}"] if self._virtual else []
         return tuple(f"{name} ({self._system.name})" for name in (*own, *self._open))

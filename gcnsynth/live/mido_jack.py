@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 import jack
 import mido
 
-from gcnsynth.action import ALL_NOTES_OFF
+from gcnsynth.midi.protocol import ALL_NOTES_OFF
 
 _DEAF_S = 0.05  # missing cycles for this long, we assume that a note-off was in them
 

@@ -8,12 +8,12 @@ from rich.live import Live
 from rich.text import Text
 
 from gcnsynth.layout import KEYS, LOWEST_KEY
-from gcnsynth.live.hands import PEDALS
 from gcnsynth.live.view import Scene
 from gcnsynth.midi import plain_text
+from gcnsynth.midi.protocol import SOFT, SOSTENUTO, SUSTAIN
 
 _BLACK = {1, 3, 6, 8, 10}
-_PEDAL_NAMES = "soft", "sostenuto", "sustain"
+_PEDALS = {"soft": SOFT, "sostenuto": SOSTENUTO, "sustain": SUSTAIN}  # from left to right
 _FLOOR_DB = -60.0
 _DOWN = "bold cyan"
 _ASCII = str.maketrans("█▀▄━─", "#'.=-")
@@ -50,14 +50,15 @@ def picture(scene: Scene, hint: str, width: int) -> Text:
         done = scene.position_s / scene.length_s if scene.length_s else 1
         heading = Text.assemble(_bar(done, 20), f" {scene.progress()}  ", heading)
     pedals = Text("  ").join(
-        Text.assemble(f"{name} ", _bar(scene.hands.depth(pedal) / 127, 6))
-        for name, pedal in zip(_PEDAL_NAMES, PEDALS, strict=True)
+        Text.assemble(f"{name} ", _bar(scene.keyboard.depth(pedal) / 127, 6))
+        for name, pedal in _PEDALS.items()
     )
     level = Text.assemble("level ", _bar(1 - scene.level_db / _FLOOR_DB, 36))
     if scene.level_db > _FLOOR_DB:
         level.append(f" {scene.level_db:3.0f} dB")
     figures = Text(scene.figures(), "yellow" if scene.meters.dropouts else "")
-    lines = heading, *_keyboard(scene.hands.keys, width), pedals, level, figures, Text(hint, "dim")
+    keys = _keyboard(scene.keyboard.keys, width)
+    lines = heading, *keys, pedals, level, figures, Text(hint, "dim")
     return Text("\n", no_wrap=True, overflow="crop").join(lines)
 
 

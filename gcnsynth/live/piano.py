@@ -10,7 +10,6 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
-from gcnsynth.action import NOTE_ON
 from gcnsynth.errors import BackendError, GcnsynthError
 from gcnsynth.live.audio import AudioRequest, Output
 from gcnsynth.live.ensemble import Ensemble
@@ -18,9 +17,12 @@ from gcnsynth.live.meters import Meters
 from gcnsynth.live.realtime import return_freed_memory
 from gcnsynth.live.ring import Ring
 from gcnsynth.live.worker import LEAD, Worker
+from gcnsynth.midi.protocol import PROGRAM_CHANGE, is_press
 from gcnsynth.sound import SoundOptions
 from gcnsynth.synth import Synth
 from gcnsynth.tables import Audio
+
+SWITCHED = 1  # the last byte of a played program change that has taken effect
 
 _LONG_PERIOD = 4096  # frames; JACK's period can change while it runs
 _STALE_S = 1.0  # a key pressed this long ago, during start-up or a stall, is not struck
@@ -56,6 +58,7 @@ class Running:
 class Program:
     """An order to change to another piano, and the answer when that is done."""
 
+    number: int  # from 0
     name: str
     options: SoundOptions
 
@@ -73,22 +76,26 @@ class Performer:
         """The buffer for what was played in the period up to that moment."""
         rings, rate, ensemble = self._rings, self._rate, self._ensemble
         if len(rings.stamped):
-            rows = rings.stamped.read()
-            offsets = []
-            for stamp, status, number, value in rows.tolist():
+            played = []
+            for stamp, status, number, value in rings.stamped.read().tolist():
                 age_s = moment - stamp * 1e-9
-                offsets.append(offset := max(0, frames - round(age_s * rate)))
-                if not (age_s > _STALE_S and status & 0xF0 == NOTE_ON and value):
+                if not (age_s > _STALE_S and is_press(status, value)):
+                    offset = max(0, frames - round(age_s * rate))
                     ensemble.send(status, number, value, offset)
-            rows[:, 0] = offsets
-            rows[:, 0] += self._frame + self._delay
-            self._meters.unrecorded += len(rows) - rings.played.write(rows)
-        audio = ensemble.process(frames)
+                    played.append((self._frame + self._delay + offset, status, number, value))
+            self._report(played)
+        program, audio = ensemble.program, ensemble.process(frames)
         self._frame += frames
+        if ensemble.program != program:
+            self._report([(self._frame + self._delay, PROGRAM_CHANGE, ensemble.program, SWITCHED)])
         self._meters.unrecorded += frames - rings.audio.write(audio)
         self._meters.limited_db = ensemble.limited_db
         self._meters.latency_s = self.card_latency_s + (frames * (1 + LEAD) + self._delay) / rate
         return audio
+
+    def _report(self, played: list[tuple[int, int, int, int]]) -> None:
+        rows = np.array(played, np.int64).reshape(-1, 4)
+        self._meters.unrecorded += len(rows) - self._rings.played.write(rows)
 
 
 def run_piano(
@@ -142,7 +149,7 @@ def _do(chore: Program | Synth, ensemble: Ensemble, rate: int, link: Connection)
         if isinstance(chore, Synth):
             chore.close()
         else:
-            ensemble.offer(_warm_synth(chore.options, rate))
+            ensemble.offer(_warm_synth(chore.options, rate), chore.number)
             link.send(chore)
     except GcnsynthError as error:
         link.send(f"the program change has failed: {error}")

@@ -85,7 +85,7 @@ def run_renderer(
             for chunk in rendering:
                 frames += len(chunk)
                 meters.load = (time.process_time() - begun) / max(1, frames / cue.sound.rate)
-                meters.limited_db = max(meters.limited_db, rendering.pipeline.limiter.reduction_db)
+                meters.limited_db = max(meters.limited_db, rendering.limited_db)
                 if not pour(chunk, cue.number):
                     return
             transport.complete = cue.number

@@ -11,12 +11,12 @@ import numpy as np
 from gcnsynth.errors import BackendError
 from gcnsynth.live.audio import AudioRequest
 from gcnsynth.live.child import Child, wait_for_news
-from gcnsynth.live.hands import Hands
 from gcnsynth.live.meters import shared_meters
 from gcnsynth.live.playback import Computing, Cue, Opened, Transport, run_renderer, run_speaker
 from gcnsynth.live.ring import Ring
 from gcnsynth.live.view import FRAME_S, Scene
 from gcnsynth.midi import Performance
+from gcnsynth.midi.keyboard_state import KeyboardState
 from gcnsynth.offline.rendering import Span
 from gcnsynth.sound import Sound
 
@@ -58,7 +58,7 @@ class Player:
         self._from_s = self.scene.position_s = start = min(max(seconds, span.start), end)
         if start != span.start:
             span = Span(start, None if span.duration is None else end - start, span.tail)
-        self.scene.hands, self._followed = Hands(), 0
+        self.scene.keyboard, self._followed = KeyboardState(self._performance.foresight), 0
         self._transport.wanted += 1
         self._renderer.send(Cue(self._transport.wanted, self._performance, self._sound, span))
 
@@ -82,7 +82,7 @@ class Player:
         heard_s = min(scene.position_s or 0, scene.length_s)
         due = int(self._performance.times.searchsorted(heard_s, "right"))
         for message in self._performance.messages[self._followed : due].tolist():
-            scene.hands.follow(*message)
+            scene.keyboard.follow(*message)
         self._followed = due
         self._check_engine(starved=scene.position_s == before and not len(self._ring))
 

@@ -9,11 +9,11 @@ from gcnsynth.live.audio import AudioRequest
 from gcnsynth.live.child import Child, wait_for_news
 from gcnsynth.live.keyboards import Listening, MidiRequest, run_keyboards
 from gcnsynth.live.meters import shared_meters
-from gcnsynth.live.piano import Program, Rings, Running, run_piano
+from gcnsynth.live.piano import SWITCHED, Program, Rings, Running, run_piano
 from gcnsynth.live.realtime import step_back
 from gcnsynth.live.takes import Take
 from gcnsynth.live.view import FRAME_S, Scene
-from gcnsynth.midi.protocol import PROGRAM_CHANGE
+from gcnsynth.midi.protocol import KIND_MASK, PROGRAM_CHANGE
 from gcnsynth.sound import Sound, SoundOptions
 
 
@@ -33,8 +33,8 @@ class Session:
         say: Callable[[str], None],
     ) -> None:
         self._programs = [
-            Program(f"program {number}, {name}", options | SoundOptions(preset=name))
-            for number, name in enumerate(presets, 1)
+            Program(number, f"program {number + 1}, {name}", options | SoundOptions(preset=name))
+            for number, name in enumerate(presets)
         ]
         self._takes, self._say = list(takes), say
         self._rings = rings = Rings.make()
@@ -101,15 +101,15 @@ class Session:
         """Record and show what was played. Returns the last program that was asked for."""
         if not self._ready:
             return None
-        audio, played, program = self._rings.audio.read(), self._rings.played.read(), None
+        audio, played = self._rings.audio.read(), self._rings.played.read()
+        # A take has a program change where the piano changed, not where that was asked for.
+        asked = (played[:, 1] & KIND_MASK == PROGRAM_CHANGE) & (played[:, 3] != SWITCHED)
         for take in list(self._takes):
             with self._guarding(take):
-                take.write(audio, played)
+                take.write(audio, played[~asked])
         for _, status, number, value in played.tolist():
-            self.scene.hands.follow(status, number, value)
-            if status & 0xF0 == PROGRAM_CHANGE:
-                program = number
-        return program
+            self.scene.keyboard.follow(status, number, value)
+        return int(played[asked][-1, 2]) if asked.any() else None
 
     def _change_program(self, number: int) -> None:
         assert self._running

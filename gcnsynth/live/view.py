@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from gcnsynth.live.hands import Hands
 from gcnsynth.live.meters import Meters
+from gcnsynth.midi.keyboard_state import KeyboardState
 
 FRAME_S = 0.05
 
@@ -22,7 +22,7 @@ class Scene:
     """Everything that is shown. Only a file has a position."""
 
     meters: Meters
-    hands: Hands = field(default_factory=Hands)
+    keyboard: KeyboardState = field(default_factory=KeyboardState)
     title: str = ""
     backend: str = ""
     position_s: float | None = None

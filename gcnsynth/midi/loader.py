@@ -14,6 +14,7 @@ import numpy as np
 
 from gcnsynth.errors import MidiError, OptionError
 from gcnsynth.midi.contents import Track, list_tracks
+from gcnsynth.midi.controllers import settle_controllers
 from gcnsynth.midi.performance import (
     MAX_BYTES,
     MAX_CHUNKS,
@@ -26,6 +27,7 @@ from gcnsynth.midi.performance import (
 from gcnsynth.midi.piano_part import LONG_SILENCE_S, Choice, piano_part
 from gcnsynth.midi.protocol import CHANNEL_COUNT, DATA_MAX, KIND_MASK, NOTE_OFF, NOTE_ON
 from gcnsynth.midi.smf import read_mido, read_smf
+from gcnsynth.midi.take import as_played
 from gcnsynth.midi.text import plain_text
 
 MIDI_SUFFIXES = (".mid", ".midi", ".kar", ".rmi", ".smf")
@@ -75,7 +77,9 @@ def load(
     with _naming(source) as name:
         recording = _read(source)
         recording = recording._replace(
-            times=recording.times / float(speed), duration=recording.duration / float(speed)
+            times=recording.times / float(speed),
+            duration=recording.duration / float(speed),
+            resets=tuple(time / float(speed) for time in recording.resets),
         )
         return _performance(recording, Choice(channels, tracks, int(transpose), retune), name)
 
@@ -91,7 +95,7 @@ def _performance(recording: Recording, choice: Choice, name: str) -> Performance
     duration, end, ending = _ending(recording)
     part = piano_part(recording, choice)
     count = part.times.searchsorted(duration, "right")
-    return Performance(
+    performance = Performance(
         part.times[:count],
         part.messages[:count],
         duration,
@@ -102,6 +106,9 @@ def _performance(recording: Recording, choice: Choice, name: str) -> Performance
         (*part.notices, *ending),
         part.tuning,
     )
+    if recording.take is not None:
+        return as_played(performance, recording)
+    return settle_controllers(performance, [time for time in recording.resets if time <= duration])
 
 
 def check_options(*, channels: object, tracks: object, speed: object, transpose: object) -> None:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gcnsynth.midi.keyboard_state import LIVE, Foresight
+
 # Far above real music: five hours of Liszt are 2.3 MB and 700,000 events.
 MAX_BYTES = 32 * 2**20
 MAX_EVENTS = 4_000_000
@@ -34,6 +36,10 @@ class Recording(NamedTuple):
     """System-exclusive set-up messages: the row that each precedes, its port, and its payload."""
     title: str = ""
     warnings: tuple[str, ...] = ()
+    resets: tuple[float, ...] = ()
+    """The times of its GM, GS and XG resets."""
+    take: tuple[str, ...] | None = None
+    """If `live` recorded it, the presets of programs 2 and up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +49,7 @@ class Performance:
     times: NDArray[np.float64]
     """Seconds, sorted. Simultaneous messages keep their order in the file."""
     messages: NDArray[np.uint8]
-    """Rows of status with channel, data 1 and data 2: notes, pedals and channel modes."""
+    """Rows of status with channel, data 1 and data 2: notes, pedals, levels and modes."""
     duration: float
     """Seconds up to the end of the last track, trailing silence included."""
     end: float
@@ -57,3 +63,8 @@ class Performance:
     """What an intact file holds that a piano does not play."""
     tuning: tuple[float, ...] = ()
     """Cents to add to the pitch of each of the 88 keys, if the file retunes the piano."""
+    foresight: Foresight = LIVE
+    take: bool = False
+    """Whether `live` recorded it. Its messages then mean just what they meant there."""
+    programs: tuple[tuple[float, str | None], ...] = ()
+    """A take's changes of piano: seconds, and the preset, or None for the one it began with."""

@@ -16,6 +16,7 @@ from gcnsynth.midi.protocol import (
     CHANNEL_PRESSURE,
     CONTROL_CHANGE,
     DATA_MAX,
+    FULL_LEVELS,
     HIGHEST_KEY,
     KIND_MASK,
     LOWEST_KEY,
@@ -23,9 +24,10 @@ from gcnsynth.midi.protocol import (
     NOTE_ON,
     PEDALS,
     PITCH_BEND,
+    SUSTAIN,
     VELOCITY_PREFIX,
 )
-from gcnsynth.midi.set_up import DRUMS, follow_set_up
+from gcnsynth.midi.set_up import DRUMS, SetUp, follow_set_up
 from gcnsynth.midi.tuning import coarse_shifts, has_tuning, retuning
 
 LONG_SILENCE_S = 30.0  # before the first note or after the last, it is worth a notice
@@ -33,7 +35,7 @@ LONG_SILENCE_S = 30.0  # before the first note or after the last, it is worth a 
 _KEY_COUNT = DATA_MAX + 1
 _CENTRE = 64  # of a pedal's travel, and of a pitch bend's upper byte
 _CONTROLLERS = np.zeros(256, np.bool_)
-_CONTROLLERS[[*PEDALS, VELOCITY_PREFIX, *CHANNEL_MODES]] = True
+_CONTROLLERS[[*FULL_LEVELS, *PEDALS, VELOCITY_PREFIX, *CHANNEL_MODES]] = True
 _MODULATION, _PORTAMENTO, _ALL_SOUND_OFF, _ALL_NOTES_OFF = 1, 65, 120, 123
 _MOST_LISTED = 6
 
@@ -78,6 +80,8 @@ class _Rows:
 def piano_part(recording: Recording, choice: Choice) -> PianoPart:
     """Return the messages to play and the tuning for them, with notices about the rest."""
     rows, set_up = _Rows(recording), follow_set_up(recording)
+    if as_played := recording.take is not None:  # where every channel and program was a piano
+        set_up = SetUp(np.zeros_like(set_up.programs), [])
     notices: list[str] = []
     heard = _on_tracks(rows, choice.tracks, len(recording.track_names), notices)
     if choice.channels is None:
@@ -114,7 +118,7 @@ def piano_part(recording: Recording, choice: Choice) -> PianoPart:
         messages[:, 0] = rows.kind[keep] | _own_channels(rows.parts[keep], rows.notes[keep])
     notices += _surprises(times, messages)
     note_rows = np.flatnonzero(rows.notes[keep])
-    if len(early := note_rows[_early_releases(messages.take(note_rows, axis=0))]):
+    if not as_played and len(early := note_rows[_early_releases(messages.take(note_rows, axis=0))]):
         times, messages = np.delete(times, early), np.delete(messages, early, axis=0)
     return PianoPart(times, messages, tuning, notices)
 
@@ -145,7 +149,9 @@ def _not_drums(rows: _Rows, drums: Mask, chosen: Mask, notices: list[str]) -> Ma
             f"skipped {_count(len(skipped), 'drum note')} on {_named('channel', skipped)}"
         )
     # A channel that turns into a drum kit must still let go of what it holds.
-    lets_go = drums & (rows.releases | (rows.controls & (rows.value < _CENTRE)))
+    lets_go = drums & (
+        rows.releases | (rows.controls & (rows.number >= SUSTAIN) & (rows.value < _CENTRE))
+    )
     for part in np.flatnonzero(np.bincount(rows.parts[lets_go])):
         own = rows.parts == part
         heard |= (

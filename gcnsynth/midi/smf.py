@@ -11,6 +11,8 @@ from gcnsynth.errors import MidiError
 from gcnsynth.midi.chunks import Damage, read_layout
 from gcnsynth.midi.performance import MAX_EVENTS, TOO_MANY_EVENTS, Recording
 from gcnsynth.midi.protocol import CHANNEL_COUNT, CHANNEL_MASK, KIND_MASK, NOTE_OFF, NOTE_ON
+from gcnsynth.midi.set_up import RESET
+from gcnsynth.midi.take import marked_presets
 from gcnsynth.midi.text import decode_text
 from gcnsynth.midi.tracks import TrackReader
 
@@ -58,6 +60,8 @@ def read_smf(data: bytes) -> Recording:
         first, last = ticks.searchsorted((tick, tick + 1))
         row = int(first + order[first:last].searchsorted(earlier))
         sysex.append((row, int(ports[run]), payload))
+    resets = sorted(tick for tick, *_, payload in reader.sysex if RESET.match(payload))
+    reset_times = _seconds(resets, layout.division, reader.tempo_ticks, reader.tempos)
     return Recording(
         times[:-1],
         messages,
@@ -69,6 +73,8 @@ def read_smf(data: bytes) -> Recording:
         sysex=tuple(sysex),
         title=decode_text(reader.title),
         warnings=warnings,
+        resets=tuple(reset_times.tolist()),
+        take=marked_presets(data),
     )
 
 

@@ -38,6 +38,7 @@ def touch(preset: Preset, rate: int, sounding: Mapping[int, Modes]) -> Records:
     record["lift"] = np.interp(midi, [dampers.pedal_bite, dampers.pedal_clear], [0, 1])
     record["pedal_travel_s"] = _PEDAL_TRAVEL_S
     keys = np.arange(layout.KEYS) + layout.LOWEST_KEY
+    record["damping_s"] = dampers.decay_s(keys).max()
     # Bass dampers are the heaviest.
     thud = amplitude(noises.damper_db - (keys - 60) / 8) * (keys <= dampers.highest_key)
     record["damper_noise"] = noises.amount * thud

@@ -86,8 +86,7 @@ def export(
                 write(piece)
                 watcher.wrote(piece)
                 frames, peak = frames + len(piece), max(peak, peak_of(piece))
-        pipeline = rendering.pipeline
-        return Summary(frames, peak, pipeline.limiter.reduction_db, pipeline.engine.backend)
+        return Summary(frames, peak, rendering.limited_db, rendering.pipeline.engine.backend)
 
 
 def _pieces(rendering: Rendering, mono: bool, watcher: Watcher) -> Iterator[Audio]:

@@ -3,25 +3,42 @@
 import json
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from gcnsynth import action
-from gcnsynth.layout import BLOCK, CHANNEL_SUSTAIN, KEYS, LOWEST_KEY
+import numpy as np
+
+from gcnsynth.action import Action
+from gcnsynth.layout import (
+    BLOCK,
+    CHANNEL_HUSH,
+    CHANNEL_KEY,
+    CHANNEL_SUSTAIN,
+    CHANNELS,
+    EVENT,
+    KEYS,
+    LOWEST_KEY,
+)
 from gcnsynth.midi import Performance
+from gcnsynth.midi.keyboard_state import KeyboardState, Listener
+from gcnsynth.midi.protocol import SOFT, SOSTENUTO, SUSTAIN
 from gcnsynth.offline.export import Recipe
+from gcnsynth.offline.programs import parts
 from gcnsynth.offline.rendering import cue
 from gcnsynth.tables import Tables
 
 FORMAT = 1
 SUFFIX = ".json"  # after the audio file's whole name
-PEDALS = {action.SUSTAIN: "sustain", action.SOSTENUTO: "sostenuto", action.SOFT: "soft"}
+PEDALS = {SUSTAIN: "sustain", SOSTENUTO: "sostenuto", SOFT: "soft"}
 
 _HALFWAY = 0.5  # a damper counts as down below this lift
 _DIGITS = 6  # of a second: less than half a frame at any rate
+
+_Move = tuple[float, float, float, float]  # an event's block, `a`, `b` and `c`
 
 
 @dataclass
@@ -65,90 +82,103 @@ def _stored(number: float) -> float | None:
 
 def labels_of(performance: Performance, recipe: Recipe, tables: Tables, frames: int) -> Labels:
     """What is heard in an export of so many frames."""
-    rate = recipe.sound.rate
+    rate, end = recipe.sound.rate, recipe.span.end(performance)
     start = round(recipe.span.start * rate) / rate
-    times, messages = cue(performance, tables.rate, 0, recipe.span.end(performance))
-    witness = _Witness(tables, start)
-    witness.play(witness.watching(zip(times.tolist(), *messages.T.tolist(), strict=True)))
-    witness.find_dampers(recipe.sound.instrument.dampers.highest_key)
-    earliest = -float(tables.touch["ring_s"])
-    notes = [
-        n
-        for n in witness.notes
-        if n.velocity and earliest < n.onset < frames / rate and n.damper > 0
-    ]
-    return Labels(notes, {PEDALS[n]: list(c.items()) for n, c in witness.pedal_changes.items()})
+    notes: list[SoundedNote] = []
+    for part in parts(performance, recipe.sound):
+        own = tables if part.sound is recipe.sound else part.sound.tables()
+        score = _Score(part.performance, own.rate, start, end)
+        earliest = -float(own.touch["ring_s"])
+        heard = score.heard(own, part.sound.instrument.dampers.highest_key)
+        notes += (n for n in heard if earliest < n.onset < frames / rate and n.damper > 0)
+    if performance.programs:  # the feet are the same for all pianos
+        score = _Score(performance, tables.rate, start, end)
+    pedals = {PEDALS[number]: list(changes.items()) for number, changes in score.pedals.items()}
+    return Labels(sorted(notes, key=lambda note: note.onset), pedals)
 
 
-class _Witness(action.Action):
-    """An action that writes down what it does, in place of telling a kernel."""
+class _Score(Listener):
+    """What hands and feet do in a performance, with times in seconds from `start`."""
 
-    def __init__(self, tables: Tables, start: float) -> None:
-        super().__init__(tables)
-        self.notes: list[SoundedNote] = []
-        self.pedal_changes: dict[int, dict[float, int]] = {number: {} for number in PEDALS}
-        self._rate, self._start = tables.rate, start
-        self._now = 0.0  # of the message being played
+    def __init__(self, performance: Performance, rate: int, start: float, end: float) -> None:
+        self.pedals: dict[int, dict[float, int]] = {number: {} for number in PEDALS}
+        self._rate, self._start, self._foresight = rate, start, performance.foresight
+        self._loudest: dict[tuple[int, int], SoundedNote] = {}  # by frame and key
         self._held: list[list[SoundedNote]] = [[] for _ in range(KEYS)]
-        # For each key: block, blocks until the damper is halfway down, and the note struck.
-        self._moves: list[list[tuple[int, float, SoundedNote | None]]] = [[] for _ in range(KEYS)]
-        self._last_note: dict[int, SoundedNote] = {}
-        self._ramps: list[tuple[float, float, float]] = []  # sustain: block, target, step
-
-    def watching(self, messages: Iterator[action.Message]) -> Iterator[action.Message]:
-        for message in messages:
-            self._now = self._seconds(message[0])
-            yield message
+        frames, messages = cue(performance, rate, 0, end)
+        self._messages = list(zip(frames.tolist(), *messages.T.tolist(), strict=True))
+        KeyboardState(self._foresight).play(self._messages, self)
 
     def _seconds(self, frame: float) -> float:
         return frame / self._rate - self._start
 
-    def _emit(self, channel: int, a: float, b: float, c: float) -> None:
-        if channel == CHANNEL_SUSTAIN:
-            self._ramps.append((self.block, b, c))
+    def press(self, frame: int, key: int, velocity: int, fine: int) -> None:
+        note = SoundedNote(key + LOWEST_KEY, velocity, self._seconds(frame))
+        self._held[key].append(note)
+        if velocity > self._loudest.setdefault((frame, key), note).velocity:
+            self._loudest[frame, key] = note
 
-    def _press(self, key: int, channel: int, velocity: int, offset: int) -> None:
-        earlier, note = (self._struck[key], self._struck_speed[key]), None
-        super()._press(key, channel, velocity, offset)
-        if (self._struck[key], self._struck_speed[key]) != earlier:
-            if earlier[0] == self.block:  # this blow takes the place of that one
-                self._last_note[key].velocity = 0
-            note = self._last_note[key] = SoundedNote(key + LOWEST_KEY, velocity, self._now)
-            self.notes.append(note)
-            self._held[key].append(note)
-        self._moves[key].append((self.block, math.inf, note))
+    def release(self, frame: int, key: int, velocity: int) -> None:
+        self.leave_to_sostenuto(frame, key)
 
-    def _release(self, key: int, channel: int, velocity: int) -> None:
-        if self._holders[key] == 1 << channel:
-            self._moves[key].append((self.block, (1 - _HALFWAY) / self._fall[velocity], None))
-        super()._release(key, channel, velocity)
-        while self._held[key] and self._holders[key] in (0, 1 << action.CATCH):
-            self._held[key].pop().release = self._now
+    def leave_to_sostenuto(self, frame: int, key: int) -> None:
+        while self._held[key]:
+            self._held[key].pop().release = self._seconds(frame)
 
-    def _pedal(self, channel: int, number: int, value: int) -> None:
-        before = self._depth[number]
-        super()._pedal(channel, number, value)
-        if self._depth[number] != before:
-            self.pedal_changes[number][max(self._now, 0.0)] = self._depth[number]
+    def pedal(self, frame: int, number: int, before: int, depth: int) -> None:
+        self.pedals[number][max(self._seconds(frame), 0.0)] = depth
 
-    def find_dampers(self, highest_key: int) -> None:
-        """Give each note the first time after it that neither key nor pedal holds its damper."""
-        crossings = self._sustain_crossings()
-        for moves in self._moves[: highest_key - LOWEST_KEY + 1]:
-            damped = until = math.inf
-            for block, fall, note in reversed(moves):
-                passed = bisect_right(crossings, block + fall)
-                down = crossings[passed] if passed % 2 else block + fall
-                damped, until = down if down < until else damped, block
-                if note:
+    def heard(self, tables: Tables, highest_damper: int) -> Iterator[SoundedNote]:
+        """The notes that the action strikes, with the times at which its events damp them."""
+        action = Action(tables, foresight=self._foresight)
+        action.play(self._messages)
+        moves: defaultdict[int, list[_Move]] = defaultdict(list)
+        for block, channel, a, b, c in np.frombuffer(action.take(), EVENT).tolist():
+            moves[channel].append((block, a, b, c))
+        sustain = _crossings(moves[CHANNEL_SUSTAIN])
+        hushes = [block for block, _, target, _ in moves[CHANNEL_HUSH] if target] + [math.inf]
+        gains = {block: gain for block, gain, _ in action.gains}
+        mutes = _flips(gains.items())
+        for key in range(KEYS):
+            lifts = _crossings(moves[CHANNEL_KEY + key])
+            for block, offset, *_ in moves[CHANNELS + key]:
+                damped = _first_clear(block, lifts, sustain)
+                if key + LOWEST_KEY > highest_damper:
+                    damped = math.inf
+                damped = min(damped, hushes[bisect_right(hushes, block)])
+                if _first_clear(block, mutes) < damped:
+                    note = self._loudest[int(block * BLOCK + offset), key]
                     note.damper = self._seconds(damped * BLOCK)
+                    yield note
 
-    def _sustain_crossings(self) -> list[float]:
-        """The blocks at which the pedal takes the dampers up past halfway, and down, in turn."""
-        crossings, lift = [], 0.0
-        for (block, target, step), (end, *_) in pairwise([*self._ramps, (math.inf, 0, 0)]):
-            reach = step * (end - block)
-            before, lift = lift, min(max(target, lift - reach), lift + reach)
-            if (before > _HALFWAY) != (lift > _HALFWAY):
-                crossings.append(block + abs(before - _HALFWAY) / step)
-        return [*crossings, math.inf] if lift > _HALFWAY else crossings
+
+def _crossings(moves: list[_Move]) -> list[float]:
+    """The blocks at which a channel's events take it up past halfway, and down, in turn."""
+    crossings: list[float] = []
+    lift = 0.0
+    for (block, least, target, step), (end, *_) in pairwise([*moves, (math.inf, 0, 0, 0)]):
+        if lift <= _HALFWAY < least:
+            crossings.append(block)
+        before, reach = max(lift, least), step and step * (end - block)
+        lift = min(max(target, before - reach), before + reach)
+        if (before > _HALFWAY) != (lift > _HALFWAY):
+            crossings.append(block + abs(before - _HALFWAY) / step)
+    return [*crossings, math.inf] if lift > _HALFWAY else crossings
+
+
+def _flips(gains: Iterable[tuple[int, float]]) -> list[float]:
+    """The blocks at which the output is muted, and turned up again, in turn."""
+    flips: list[float] = []
+    for block, gain in gains:
+        if len(flips) % 2 != (not gain):
+            flips.append(block)
+    return [*flips, math.inf] if len(flips) % 2 else flips
+
+
+def _first_clear(block: float, *covers: list[float]) -> float:
+    """The first time from `block` on that is in no span of these lists of starts and ends."""
+    while True:
+        ends = [spans[passed] for spans in covers if (passed := bisect_right(spans, block)) % 2]
+        if not ends:
+            return block
+        block = max(ends)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,8 +11,11 @@ from numpy.typing import NDArray
 from gcnsynth import action
 from gcnsynth.errors import OptionError
 from gcnsynth.layout import BLOCK
-from gcnsynth.midi import Performance
+from gcnsynth.midi import Performance, protocol
+from gcnsynth.midi.keyboard_state import LET_GO
+from gcnsynth.offline.programs import Part, parts
 from gcnsynth.pipeline import Pipeline
+from gcnsynth.post.limiter import Limiter
 from gcnsynth.sound import Sound
 from gcnsynth.tables import Audio, Tables
 
@@ -67,21 +70,62 @@ class Rendering:
     ) -> None:
         end_s = span.end(performance)
         tables = tables or sound.tables()
+        # What was struck earlier than this has died by the start, so it need not be computed.
+        unheard_s = max(0.0, span.start - float(tables.touch["ring_s"]))
+        first, *later = parts(performance, sound)
+        performance = first.performance
+        self._later = [p for p in later if p.start < end_s and p.performance.duration >= unheard_s]
+        self._from_s, self._end_s = span.start, end_s
+        self._limiter = Limiter(sound.rate) if self._later else None  # for the sum of the pianos
+        self._ringing: list[_Ringing] = []
         self._sound, self._open_ended = sound, span.tail is None
         self._start = round(span.start * sound.rate)
         # The length without an open-ended tail.
         self.frames = round((end_s + (span.tail or 0)) * sound.rate) - self._start
-        # What was struck earlier than this has died by the start, so it need not be computed.
-        unheard_s = max(0.0, span.start - float(tables.touch["ring_s"]))
         self._begin = int(unheard_s * sound.rate) // BLOCK * BLOCK
         first_block = self._begin * sound.oversampling // BLOCK
         self._times, self._messages = cue(performance, tables.rate, first_block * BLOCK, end_s)
         self._played = 0
         self.pipeline = Pipeline(
-            sound, tables=tables, first_block=first_block, crowd=crowd, skip=skip
+            sound,
+            tables=tables,
+            first_block=first_block,
+            crowd=crowd,
+            skip=skip,
+            foresight=performance.foresight,
         )
 
+    @property
+    def limited_db(self) -> float:
+        """The most that the sound has been turned down so far."""
+        return max(each.reduction_db for each in (self.pipeline.limiter, self._limiter) if each)
+
     def __iter__(self) -> Iterator[Audio]:
+        return self._with_later_pianos(self._limiter) if self._limiter else self._first_piano()
+
+    def _with_later_pianos(self, limiter: Limiter) -> Iterator[Audio]:
+        """A take with program changes. Each piano is open only while it is heard."""
+        rate, now, chunks = self._sound.rate, self._start, self._first_piano()
+        while (chunk := next(chunks, None)) is not None or (self._open_ended and self._ringing):
+            audio = np.zeros((rate, 2), np.float32) if chunk is None else chunk.copy()
+            filled = 0 if chunk is None else len(chunk)
+            for each in list(self._ringing):
+                filled = max(filled, self._add(each, audio, now))
+            while self._later and round(self._later[0].start * rate) < now + len(audio):
+                self._ringing.append(_Ringing(self._later.pop(0), self._from_s, self._end_s))
+                self._add(self._ringing[-1], audio, now)
+            now += filled
+            if filled:
+                limiter.process(audio[:filled])
+                yield audio[:filled]
+
+    def _add(self, piano: "_Ringing", audio: Audio, first: int) -> int:
+        if (filled := piano.add_to(audio, first)) < len(audio):
+            self._ringing.remove(piano)
+            piano.rendering.close()
+        return filled
+
+    def _first_piano(self) -> Iterator[Audio]:
         chunks = self._computed()
         unwanted = self._start - self._begin + self.pipeline.delay
         owed, rest = self.frames, np.empty((0, 2), np.float32)
@@ -134,6 +178,8 @@ class Rendering:
 
     def close(self) -> None:
         """Free the device."""
+        for each in self._ringing:
+            each.rendering.close()
         self.pipeline.close()
 
     def __enter__(self) -> Self:
@@ -141,6 +187,30 @@ class Rendering:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class _Ringing:
+    """A later piano of a take, as far as it is heard from `from_s` on and played until `end_s`."""
+
+    def __init__(self, part: Part, from_s: float, end_s: float) -> None:
+        start = max(part.start, from_s)
+        last = max(part.performance.duration, start)
+        music = replace(part.performance, duration=last, end=last)
+        self.rendering = Rendering(music, part.sound, Span(start, end_s - start))
+        self._chunks, self._rest = iter(self.rendering), np.empty((0, 2), np.float32)
+        self._frame = round(start * part.sound.rate)
+
+    def add_to(self, audio: Audio, first: int) -> int:
+        """Add to audio that starts at frame `first`. Returns how far into it the sound reaches."""
+        while (at := self._frame - first) < len(audio):
+            if not len(self._rest):
+                self._rest = next(self._chunks, self._rest)
+                if not len(self._rest):
+                    break
+            piece, self._rest = self._rest[: len(audio) - at], self._rest[len(audio) - at :]
+            audio[at : at + len(piece)] += piece
+            self._frame += len(piece)
+        return at
 
 
 def cue(
@@ -153,14 +223,12 @@ def cue(
     messages = performance.messages[:count].copy()
     kinds = messages[:, 0] & 0xF0
     # Earlier messages only leave the keys and pedals where they would be.
-    messages[(frames < first_frame) & (kinds == action.NOTE_ON), 2] = action.SILENT_VELOCITY
-    # In a file, one channel's "all sound off" must not cut the others' notes or the room.
-    hushes = (kinds == action.CONTROL) & (messages[:, 1] == action.ALL_SOUND_OFF)
-    messages[hushes, 1] = action.ALL_NOTES_OFF
+    messages[(frames < first_frame) & (kinds == protocol.NOTE_ON), 2] = protocol.SILENT_VELOCITY
+    if not performance.take:  # One channel's "all sound off" must not cut the others, or the room.
+        hushes = (kinds == protocol.CONTROL_CHANGE) & (messages[:, 1] == protocol.ALL_SOUND_OFF)
+        messages[hushes, 1] = protocol.ALL_NOTES_OFF
     frames = np.maximum(frames, first_frame)
     if cut_short:  # The player lifts hands and feet, in the first block that is wholly tail.
-        numbers = action.ALL_NOTES_OFF, action.RESET_CONTROLLERS
-        lift = [(action.CONTROL | channel, n, 0) for channel in range(16) for n in numbers]
-        messages = np.concatenate([messages, np.array(lift, np.uint8)])
-        frames = np.append(frames, [math.ceil(end_s * rate / BLOCK) * BLOCK] * len(lift))
+        messages = np.concatenate([messages, np.array(LET_GO, np.uint8)])
+        frames = np.append(frames, [math.ceil(end_s * rate / BLOCK) * BLOCK] * len(LET_GO))
     return frames, messages

@@ -17,20 +17,21 @@ class Fader:
     def __init__(self, rate: int, gain: float) -> None:
         self._glide = _GLIDE_S * rate
         self._fixed = gain
-        self._changes: deque[tuple[int, float]] = deque()
+        self._changes: deque[tuple[int, float, bool]] = deque()
         self._since, self._from, self._to = -rate, 1.0, 1.0
 
-    def add(self, changes: Iterable[tuple[int, float]]) -> None:
-        """Schedule gains, each from the start of a block."""
-        self._changes += ((block * BLOCK, gain) for block, gain in changes)
+    def add(self, changes: Iterable[tuple[int, float, bool]]) -> None:
+        """Schedule gains, each from the start of a block, with or without a glide."""
+        self._changes += ((block * BLOCK, gain, glide) for block, gain, glide in changes)
 
     def process(self, audio: Audio, first: int) -> None:
         """Scale, in place, audio that starts at frame `first`."""
         while self._changes and self._changes[0][0] < first + len(audio):
-            frame, gain = self._changes.popleft()
+            frame, gain, glide = self._changes.popleft()
             self._scale(audio[: frame - first], first)
             audio, first = audio[frame - first :], frame
-            self._since, self._from, self._to = frame, float(self._at(np.array(frame))), gain
+            start = float(self._at(np.array(frame))) if glide else gain
+            self._since, self._from, self._to = frame, start, gain
         self._scale(audio, first)
 
     def _at(self, frames: np.ndarray) -> np.ndarray:

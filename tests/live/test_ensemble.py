@@ -63,3 +63,21 @@ def test_many_loud_pianos_neither_clip_nor_pile_up(piano):
     assert 0.75 < peak < 1
     assert ensemble.limited_db > 0
     assert len(retired) == 3
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        [(0xB1, 7, 25), on(48, channel=1), off(48, channel=1)],
+        [on(48, channel=1), off(48, channel=1), (0xB0, 7, 0)],
+        [on(48), off(48), (0xB1, 7, 25)],
+    ],
+    ids=["quiet", "an unused channel is muted", "quieter than another"],
+)
+def test_each_channel_keeps_its_own_volume_over_a_program_change(piano, before):
+    changed, plain = Ensemble(piano(), Synth.close), Ensemble(piano(), Synth.close)
+    changed.offer(piano())
+    for ensemble in changed, plain:
+        play(ensemble, *before, seconds=2)
+    heard, expected = (play(each, on(60, channel=1)) for each in (changed, plain))
+    assert np.abs(heard - expected).max() < 0.01 * np.abs(expected).max()

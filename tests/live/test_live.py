@@ -142,7 +142,7 @@ def test_unplugging_one_keyboard_leaves_the_other_alone(live, server, keyboard, 
 
 def test_a_program_change_switches_piano_and_keeps_the_pedal(live, recorder, keyboard, tmp_path):
     (tmp_path / "low.toml").write_text("[tuning]\nconcert_pitch_hz = 415.3\n")
-    command = live("--program", "low.toml")
+    command = live("--program", "low.toml", "--record-midi", "take.mid")
     keyboard.send(PEDAL_DOWN, (0xC0, 9))
     command.expect("there is no program 10; the last is 2")
     keyboard.send((0xC0, 1))
@@ -154,6 +154,7 @@ def test_a_program_change_switches_piano_and_keeps_the_pedal(live, recorder, key
     assert pitch(ringing) == pytest.approx(68, abs=0.2)
     keyboard.send(PEDAL_UP)
     recorder.wait_for_silence()
+    assert messages_in(tmp_path / "take.mid") == [PEDAL_DOWN, (0xC0, 1), on(69), off(69), PEDAL_UP]
 
 
 def test_a_flood_loses_no_note_off(live, recorder, keyboard, tmp_path):
@@ -252,3 +253,17 @@ AudioTake.start = limited
     assert command.finish() == 1
     assert len(soundfile.read(tmp_path / "take.wav")[0]) > 0
     assert messages_in(tmp_path / "take.mid") == [on(60), off(60)]
+
+
+def test_system_reset_and_stopped_active_sensing_release_everything(
+    live, recorder, keyboard, tmp_path
+):
+    command = live(*TAKES)
+    for ending in 0xFF, 0xFE:
+        keyboard.send(PEDAL_DOWN, on(48))
+        recorder.wait_for_sound()
+        keyboard.send((ending,))
+        recorder.wait_for_silence()
+    command.expect("has fallen silent; its keys and pedals are released")
+    once = [PEDAL_DOWN, on(48), off(48), PEDAL_UP]
+    assert messages_in(tmp_path / "take.mid") == [*once, HUSH, *once]

@@ -67,7 +67,7 @@ def test_takes_are_whole_files_before_they_are_closed(tmp_path):
     with wave.open(str(tmp_path / "a.wav")) as file:  # unlike libsndfile, it trusts the header
         assert file.getparams()[:4] == (2, 3, 48000, len(audio))
     assert messages_in(tmp_path / "a.mid") == [PEDAL_DOWN, (0xC1, 5)]
-    assert [message.time for message in mido.MidiFile(tmp_path / "a.mid")] == [0.25, 0.25, 0.5]
+    assert [message.time for message in mido.MidiFile(tmp_path / "a.mid")] == [0, 0.25, 0.25, 0.5]
     for take in wav, mid:
         take.close()
     assert messages_in(tmp_path / "a.mid")[-1] == PEDAL_UP
@@ -94,7 +94,7 @@ def test_a_take_refuses_a_name_that_promises_another_format(tmp_path):
 def test_the_panel_shows_keys_and_pedals(width, columns):
     scene = Scene(Meters(dropouts=2, load=0.25, latency_s=0.004), backend="cpu")
     for message in on(22), on(60), on(108), on(70, channel=1), (0xB1, 123, 0), (0xB5, 64, 64):
-        scene.hands.follow(*message)
+        scene.keyboard.follow(*message)
     _, blacks, whites, pedals, _, figures, _ = picture(scene, "hint", width).plain.split("\n")
     assert [at for row in (blacks, whites) for at, c in enumerate(row) if c == "█"] == columns
     assert pedals == "soft ──────  sostenuto ──────  sustain ━━━───"

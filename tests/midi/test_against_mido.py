@@ -4,6 +4,7 @@ import io
 import re
 from collections import defaultdict
 from pathlib import Path
+from unittest import mock
 
 import mido
 import numpy as np
@@ -13,12 +14,12 @@ from hypothesis import strategies as st
 from midi.builders import PLAIN, TUNE, chunk, header, meta, rmid, smf, sysex
 
 from gcnsynth.errors import MidiError
-from gcnsynth.midi import MAX_SECONDS, load
+from gcnsynth.midi import MAX_SECONDS, load, loader
 
 CORPUS = Path(__file__).parents[3] / "shared" / "midi"
 REFUSED = {"test-empty-file", "test-not-a-midi-file", "division-zero", "tempo-zero"}
 ONE_KEY = re.compile("coarse-tuning|note-on-velocity")  # they name a scale, but strike only C4
-CONTROLLERS = {64, 66, 67, 88, 120, 121, *range(123, 128)}
+CONTROLLERS = {7, 11, 64, 66, 67, 88, 120, 121, *range(123, 128)}
 SEEDED = settings(derandomize=True, database=None, deadline=None)
 
 
@@ -45,7 +46,8 @@ def expected_rows(source):
 
 
 def assert_agrees(data, source):
-    performance = load(data, channels=range(1, 17))
+    with mock.patch.object(loader, "settle_controllers", lambda as_read, _: as_read):
+        performance = load(data, channels=range(1, 17))
     expected, length = expected_rows(source)
     np.testing.assert_array_equal(performance.messages, expected[:, 1:])
     np.testing.assert_allclose(performance.times, expected[:, 0], rtol=1e-10)

@@ -45,7 +45,7 @@ INTACT = {
     "text that looks like structure": smf(meta(1, b"MTrk\xff\x2f\x00MThd") + TUNE),
     "escape and divided sysex": smf("00 f701f8 00 f0024312 00 f70200f7" + TUNE),
     "padded delta": smf(TUNE.replace("8360", "80808360")),
-    "ignored messages": smf("00 c005 00 d040 00 a03c40 00 b00700 00 0b00 00 e00040" + TUNE),
+    "ignored messages": smf("00 c005 00 d040 00 a03c40 00 b00a00 00 5b00 00 e00040" + TUNE),
     "a thousand tempos": smf(TUNE, "01 ff5103 07a120" * 1000),
 }
 

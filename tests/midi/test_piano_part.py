@@ -70,7 +70,7 @@ def test_a_channel_that_turns_into_drums_lets_go():
 def test_only_a_pianos_controllers_pass_and_they_are_not_transposed():
     data = smf("".join(f"00 b3{number:02x}01" for number in range(128)))
     kept = load(data, transpose=5).messages[:, 1].tolist()
-    assert kept == [64, 66, 67, 88, 120, 121, 123, 124, 125, 126, 127]
+    assert kept == [7, 11, 64, 66, 67, 88, 120, 121, 123, 124, 125, 126, 127]
 
 
 def test_keys_outside_the_88_are_dropped_after_transposing():

@@ -54,7 +54,7 @@ def test_the_format_after_speed_and_transpose(labels):
         ([pedal(0.1, 1, value=DAMPERS.pedal_bite + 3)], near(0.5 + FALL)),
         ([pedal(0.1, 1, value=DAMPERS.pedal_clear - 3)], near(1.01, 0.01)),
         ([pedal(0.1, 0.7, channel=1), pedal(0.6, 1, channel=2)], near(1.01, 0.01)),
-        ([pedal(0.1, 0.6), pedal(0.6, 1)], near(1.01, 0.01)),
+        ([pedal(0.1, 0.6), pedal(0.6, 1)], near(0.61, 0.01)),
         ([pedal(0.7, 1)], near(0.5 + FALL)),
         ([pedal(0.1)], None),
         ([pedal(0.3, 1, 66)], near(1 + FALL)),

@@ -1,0 +1,108 @@
+"""A MIDI take renders as it was played."""
+
+import numpy as np
+import pytest
+from live.music import PEDAL_DOWN, PEDAL_UP, off, on
+from playing import RATE, error_db
+
+import gcnsynth
+from gcnsynth import PresetError, Synth, midi
+from gcnsynth.live.ensemble import Ensemble
+from gcnsynth.live.meters import Meters
+from gcnsynth.live.piano import Performer, Rings
+from gcnsynth.live.takes import open_takes
+from gcnsynth.offline.encoding import Encoding
+from gcnsynth.offline.export import Recipe
+from gcnsynth.offline.labels import labels_of
+from gcnsynth.offline.rendering import Span
+from gcnsynth.sound import Sound
+
+PERIOD = 4800  # a whole number of blocks and of ticks
+
+
+def record(path, periods, presets=(), **options):
+    """Each period has messages, or a program's number. Returns what was heard."""
+    rings, pianos = Rings.make(), [Synth(backend="cpu", **options)]
+    ensemble = Ensemble(pianos[0], Synth.close)
+    performer = Performer(ensemble, pianos[0], rings, Meters())
+    for index, period in enumerate(periods):
+        if isinstance(period, int):
+            name = ["concert-grand", *presets][period]
+            pianos.append(Synth(backend="cpu", preset=name, **options))
+            ensemble.offer(pianos[-1], period)
+        elif period:
+            rings.stamped.write(np.array([[index * 10**8, *message] for message in period]))
+        performer.compute(PERIOD, (index + 1) / 10)
+    # Without the latency, every message is on a tick, and the audio can agree sample by sample.
+    audio, played = rings.audio.read()[pianos[0].latency :], rings.played.read()
+    played[:, 0] -= pianos[0].latency
+    for piano in pianos:
+        piano.close()
+    (take,) = open_takes(None, path, presets)
+    take.start(RATE)
+    take.write(audio, played)
+    take.close()
+    return audio
+
+
+def rendered(path, **options):
+    return gcnsynth.render(path, backend="cpu", **options)
+
+
+@pytest.mark.parametrize(
+    "periods",
+    [
+        [[on(60, channel=9)]],
+        [[on(60)], [on(60)], [off(60)], [], [off(60)]],
+        [[on(36)], [(0xB0, 120, 0)], [on(72)]],
+        [[(0xB0, 64, 64), on(48)], [off(48)], [], [PEDAL_UP]],
+        [[PEDAL_DOWN, (0xB2, 64, 50), on(48)], [off(48)], [PEDAL_UP], [PEDAL_DOWN]],
+        [[(0xB1, 7, 50), on(48, channel=1)], [on(72)], [on(55, channel=1)]],
+        [[(0xB0, 7, 40), PEDAL_DOWN, on(48)], [(0xFF, 0, 0)], [on(72)], [off(72)]],
+    ],
+    ids=["channel 10", "overlap", "sound off", "half pedal", "two pedals", "volume", "reset"],
+)
+def test_a_take_means_what_it_meant_live(tmp_path, periods):
+    heard = record(tmp_path / "a.mid", [*periods, [], [], []])[:-PERIOD]
+    assert np.array_equal(rendered(tmp_path / "a.mid", tail=0)[: len(heard)], heard)
+
+
+def test_program_changes_switch_the_piano_and_its_labels(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "low.toml").write_text("[tuning]\nconcert_pitch_hz = 415.3\n")
+    periods = [[PEDAL_DOWN, on(48)], 1, [off(48), on(60)], [off(60)], 0, [on(67)], [PEDAL_UP]]
+    path = tmp_path / "a.mid"
+    quiet = {"settings": {"noises.amount": 0}}  # a new piano's noise starts at another sample
+    heard = record(path, [*periods, [off(67)], [], []], ["low.toml"], **quiet)[:-PERIOD]
+    monkeypatch.chdir("/")
+    whole = rendered(path, **quiet)
+    assert error_db(whole[: len(heard)], heard) < -80
+    assert np.abs(whole[-100:]).max() < 1e-4
+    excerpt = rendered(path, start=0.3, duration=0.25, tail=0, **quiet)
+    assert error_db(excerpt, whole[14400:26400]) < -100
+
+    sound = Sound(backend="cpu")
+    labels = labels_of(midi.load(path), Recipe(sound, Span(), Encoding()), sound.tables(), RATE)
+    assert [(note.key, round(note.damper, 1)) for note in labels.notes] == [
+        (48, 0.6),
+        (60, 0.6),
+        (67, 0.7),
+    ]
+    assert labels.pedals["sustain"] == [(0, 127), (0.6, 0)]
+
+    (tmp_path / "low.toml").unlink()
+    with pytest.raises(PresetError, match=r"a\.mid was recorded with .*low\.toml: no such file"):
+        rendered(path)
+
+
+@pytest.mark.parametrize(
+    ("there", "number"), [(["k.wav"], 2), (["k.mid"], 2), (["k.wav", "k-2.mid"], 3)]
+)
+def test_both_files_of_a_take_get_the_same_number(tmp_path, there, number):
+    for name in there:
+        (tmp_path / name).touch()
+    takes = open_takes(tmp_path / "k.wav", tmp_path / "k.mid", [])
+    assert [take.paths[0].name for take in takes] == [f"k-{number}.wav", f"k-{number}.mid"]
+    for take in takes:
+        take.close()
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(there)
