@@ -1,9 +1,5 @@
 """Where the shipped files and the user's caches lie."""
 
-import atexit
-import functools
-import os
-import shutil
 from pathlib import Path
 
 import platformdirs
@@ -20,13 +16,3 @@ DEMO = _DATA / "demos" / "moonlight.mid"
 def cache_folder() -> Path:
     """The folder for what can be made again. It may not exist yet."""
     return platformdirs.user_cache_path("gcnsynth")
-
-
-@functools.cache
-def scratch_folder() -> Path:
-    """A private folder that goes when this process does."""
-    import tempfile
-
-    folder, owner = tempfile.mkdtemp(prefix="gcnsynth-"), os.getpid()
-    atexit.register(lambda: shutil.rmtree(folder, True) if os.getpid() == owner else None)
-    return Path(folder)

@@ -13,6 +13,16 @@ def test_every_command_has_help(command, capsys):
     assert capsys.readouterr().out.startswith(f"usage: gcnsynth {command}")
 
 
+@pytest.mark.parametrize(
+    "words", [["--\x1b[2J"], ["render", "a.mid", "--\x1b]0;x\x07"], ["render", "--s=\x9b2J\u202e"]]
+)
+def test_what_was_typed_cannot_control_the_terminal(words, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(words)
+    error = capsys.readouterr().err.partition("error: ")[2]
+    assert "--" in error and error.removesuffix("\n").isprintable()
+
+
 def test_without_a_command(capsys):
     assert main([]) == main(["--version"]) == 0
     printed = capsys.readouterr().out

@@ -5,9 +5,12 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
+from gcnsynth.announce import announcing_to
 from gcnsynth.cli.messages import say
 from gcnsynth.errors import GcnsynthError
+from gcnsynth.midi import plain_text
 from gcnsynth.version import VERSION
 
 COMMANDS = {
@@ -24,10 +27,18 @@ COMMANDS = {
 INTERRUPTED = 130
 
 
+class _Parser(argparse.ArgumentParser):
+    """Its errors quote what was typed, which must not control the terminal."""
+
+    def error(self, message: str) -> NoReturn:
+        super().error(plain_text(message))
+
+
+@announcing_to(say)
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return the exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="gcnsynth", description="A physically modelled piano.")
+    parser = _Parser(prog="gcnsynth", description="A physically modelled piano.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     parsers = {n: commands.add_parser(n, help=h, description=h) for n, h in COMMANDS.items()}

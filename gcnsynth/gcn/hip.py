@@ -8,6 +8,7 @@ from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any
 
+from gcnsynth.backends.forks import refuse_forked_child
 from gcnsynth.errors import BackendError
 
 _INT_OUT, _POINTER_OUT = POINTER(c_int), POINTER(c_void_p)
@@ -65,7 +66,8 @@ class Hip:
     """A loaded library. Any thread of the process that loaded it may call it."""
 
     def __init__(self, library: Any) -> None:
-        self._library, self._process = library, os.getpid()
+        refuse_forked_child()
+        self._library = library
         self._functions = {}
         for name, arguments in SIGNATURES.items():
             # From HIP 6 on, the headers add this suffix where a structure has changed.
@@ -78,8 +80,7 @@ class Hip:
 
     def call(self, name: str, *arguments: object) -> None:
         """Call a function, and raise `HipError` unless it succeeds."""
-        if os.getpid() != self._process:
-            raise BackendError("HIP does not survive a fork: start workers with the 'spawn' method")
+        refuse_forked_child()
         if code := self._functions[name](*arguments):
             cause = self._library.hipGetErrorName(code).decode()
             raise HipError(f"{name} failed with {cause}", code)

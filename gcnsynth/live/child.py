@@ -14,6 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import NoReturn, Self
 
+from gcnsynth.announce import Announcement, announce, announcing_to
 from gcnsynth.errors import DeviceError, GcnsynthError
 from gcnsynth.live.quiet import quiet
 
@@ -60,7 +61,10 @@ class Child:
                 raise DeviceError(f"the {self._role} process has died ({cause})") from None
             if isinstance(item, Exception):
                 raise item
-            yield item
+            if isinstance(item, Announcement):
+                announce(item)
+            else:
+                yield item
 
     def close(self) -> None:
         """End the process, by force if it is stuck."""
@@ -96,7 +100,7 @@ def _run(job: Callable[..., None], link: Connection, *args: object) -> NoReturn:
         signal.signal(number, signal.SIG_IGN)
     threading.excepthook = lambda hook: fail(hook.exc_value)
     threading.Thread(target=_leave_with_parent, daemon=True).start()
-    with quiet():
+    with quiet(), announcing_to(link.send):
         try:
             job(link, *args)
         except Exception as error:

@@ -1,21 +1,19 @@
 """MIDI in, one array out."""
 
-import os
 import warnings
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Unpack
 
 import numpy as np
 
 from gcnsynth import midi
-from gcnsynth.errors import BackendError, GcnsynthWarning
+from gcnsynth.backends.forks import refuse_forked_child
+from gcnsynth.errors import GcnsynthWarning, OptionError
 from gcnsynth.offline.rendering import Rendering, Span
 from gcnsynth.sound import Sound, SoundOptions
 from gcnsynth.tables import Audio
 
 _SPARE_S = 60  # for an open tail; pages that stay untouched cost nothing
-_under_way: list[int] = []  # the process of each call that has not returned
 
 
 def render(
@@ -38,29 +36,20 @@ def render(
     Prints nothing, and any thread may call it. Damage in the file gives a `GcnsynthWarning`, and
     what cannot be played raises a `GcnsynthError`.
     """
-    with _fork_guard():
-        sound, span = Sound(**options), Span(start, duration, tail)
-        performance = midi.load(source, channels=channels, speed=speed, transpose=transpose)
-        for line in performance.warnings:
-            warnings.warn(f"{performance.name}: {line}", GcnsynthWarning, stacklevel=2)
-        with Rendering(performance, sound, span) as rendering:
+    refuse_forked_child()
+    sound, span = Sound(**options), Span(start, duration, tail)
+    performance = midi.load(source, channels=channels, speed=speed, transpose=transpose)
+    for line in performance.warnings:
+        warnings.warn(f"{performance.name}: {line}", GcnsynthWarning, stacklevel=2)
+    with Rendering(performance, sound, span) as rendering:
+        try:
             return _gather(rendering, _SPARE_S * sound.rate if tail is None else 0)
-
-
-@contextmanager
-def _fork_guard() -> Iterator[None]:
-    """A child that was forked during a call inherits locks that nothing will ever release."""
-    process = os.getpid()
-    if set(_under_way) - {process}:
-        raise BackendError(
-            "this process was forked while another thread was rendering: "
-            "start workers with the 'spawn' or 'forkserver' method"
-        )
-    _under_way.append(process)
-    try:
-        yield
-    finally:
-        _under_way.remove(process)
+        except MemoryError:
+            raise OptionError(
+                f"{performance.name}: {rendering.frames / sound.rate / 60:.0f} minutes of audio "
+                f"take {rendering.frames * 8 / 1e9:.1f} GB, which do not fit in memory: take a "
+                "part with start and duration, or write a file with `gcnsynth render`"
+            ) from None
 
 
 def _gather(rendering: Rendering, spare: int) -> Audio:

@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 
-from gcnsynth.instrument import without_room
+from gcnsynth.instrument import build_tables, without_room
 from gcnsynth.preset.variation import vary
 from gcnsynth.sound import Sound
 from gcnsynth.tables import Tables
@@ -20,7 +20,5 @@ def specimen_seed(run_seed: int, relative_path: str) -> int:
 
 def specimen_tables(sound: Sound, seed: int) -> Tables:
     """The tables of a varied instrument. They are used once, so they bypass the cache."""
-    from gcnsynth.model.piano import build
-
-    tables = build(vary(sound.instrument, seed), sound.rate * sound.oversampling)
+    tables = build_tables(vary(sound.instrument, seed), sound.rate * sound.oversampling)
     return without_room(tables) if sound.dry else tables

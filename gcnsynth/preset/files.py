@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 from gcnsynth.errors import PresetError
 from gcnsynth.midi.text import plain_text
-from gcnsynth.preset.fields import Curve, Rule, nearest
-from gcnsynth.preset.scales import Scale, read_scala
+from gcnsynth.preset.fields import Curve, nearest
+from gcnsynth.preset.scales import DEGREE, Scale, keyboard_map, read_keyboard_map, read_scala
 from gcnsynth.preset.schema import RULES, SECTIONS, Preset
 from gcnsynth.resources import PRESETS
 
@@ -23,8 +23,7 @@ PresetSource: TypeAlias = str | os.PathLike[str] | Preset
 Values = dict[str, Any]
 
 _MOST_BYTES = 1 << 20
-_SCALA = "tuning.scala"
-_DEGREE = Rule("a degree of a scale", -24000, 24000)
+_SCALA, _KBM = "tuning.scala", "tuning.kbm"
 
 
 def names() -> list[str]:
@@ -52,7 +51,7 @@ def load_with_files(
         for name, section in SECTIONS.items()
     }
     top = {key: value for key, value in values.items() if "." not in key}
-    return Preset(scale=values.get(_SCALA), **top, **parts), files
+    return Preset(scale=values.get(_SCALA), keyboard_map=values.get(_KBM), **top, **parts), files
 
 
 def parse_setting(text: str) -> tuple[str, object]:
@@ -78,6 +77,9 @@ def dump(preset: Preset) -> str:
             lines += ["", f"[{(section := prefix)}]"]
             if section == "tuning" and preset.scale:
                 lines.append(f"scala = {list(preset.scale.cents)}")
+            if section == "tuning" and preset.keyboard_map:
+                lines.append("# the values of a .kbm file, in its order")
+                lines.append(f"kbm = {_toml(preset.keyboard_map.values())}")
         allowed = ", ".join(rule.choices) or f"{rule.low:g} to {rule.high:g}"
         by = f", by {rule.axis}" if rule.axis else ""
         lines += [f"# {rule.about} ({allowed}{by})", f"{name} = {_toml(attrgetter(key)(preset))}"]
@@ -95,6 +97,8 @@ def _find(source: str | os.PathLike[str], folder: Path) -> Path:
         return PRESETS / f"{source}.toml"
     path = folder / os.path.expanduser(source)  # noqa: PTH111 (it never raises)
     if not os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it never raises)
+        if (name := str(source).lower()) in names():
+            return _find(name, folder)
         hint = nearest(str(source), names())
         raise PresetError(f"{path}: no such file, and not one of {', '.join(names())}{hint}")
     return path
@@ -160,10 +164,14 @@ def _value(key: str, value: object, folder: Path, files: list[Path]) -> object:
         raise ValueError("only a file can extend a preset; use --preset")
     if key == _SCALA:
         if isinstance(value, list) and value:
-            return Scale(tuple(_DEGREE.check(cents) for cents in value))
+            return Scale(tuple(DEGREE.check(cents) for cents in value))
         return read_scala(_named_file(value, folder, files))
+    if key == _KBM:
+        if isinstance(value, list):
+            return keyboard_map(value) if value else None
+        return read_keyboard_map(_named_file(value, folder, files))
     if key not in RULES:
-        known = [*RULES, _SCALA, "description"]
+        known = [*RULES, _SCALA, _KBM, "description"]
         elsewhere = [name for name in known if name.endswith(f".{key.rpartition('.')[2]}")]
         hint = f"; did you mean {' or '.join(elsewhere)}?" if elsewhere else nearest(key, known)
         raise ValueError(f"there is no such setting{hint}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 from gcnsynth.preset.fields import Curve, Rule, curve, number, word
-from gcnsynth.preset.scales import TEMPERAMENTS, Scale
+from gcnsynth.preset.scales import TEMPERAMENTS, KeyboardMap, Scale
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,7 @@ class Preset:
 
     description: str = ""
     scale: Scale | None = None  # read from the file that `tuning.scala` names
+    keyboard_map: KeyboardMap | None = None  # likewise from `tuning.kbm`
     seed: int = number(0, 2**63 - 1, "picks the specimen", whole=True)
     gain_db: float = number(-40, 40, "overall level")
     tuning: Tuning

@@ -251,6 +251,13 @@ def test_auto_takes_only_a_card_and_driver_that_have_passed(mock):
     assert backend_of("auto") != "gcn"
 
 
+@pytest.mark.parametrize("damage", [b"", bytes(99), b"\xff" * 99])
+def test_a_pass_is_its_name_so_damage_to_its_text_does_no_harm(mock, tmp_path, damage):
+    passes.store(cards.find_cards()[0])
+    next(tmp_path.glob("*/*")).write_bytes(damage)
+    assert backend_of("auto") == "gcn"
+
+
 def test_choosing_a_back_end_loads_neither_hip_nor_the_emulator():
     script = "import sys, gcnsynth.backends.choice; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

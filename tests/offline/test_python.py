@@ -73,6 +73,19 @@ def test_errors_are_the_packages_own(source, options, error):
         gcnsynth.render(source, **options)
 
 
+def test_a_piece_too_long_for_memory_says_what_to_do():
+    lines = python("""
+        import resource, gcnsynth
+        gcnsynth.render([(60, 80, 0, 0.1)], backend="cpu")
+        resource.setrlimit(resource.RLIMIT_AS, (12 << 30, 12 << 30))
+        try:
+            gcnsynth.render([(60, 80, 0, 40000)], backend="cpu")
+        except gcnsynth.OptionError as error:
+            print(error)
+    """)
+    assert "667 minutes of audio take 15.4 GB" in lines[0] and "gcnsynth render" in lines[0]
+
+
 def test_damage_is_a_warning_at_the_callers_line(tune):
     with pytest.warns(gcnsynth.GcnsynthWarning, match=r"byte \d+") as caught:
         audio = gcnsynth.render(TUNE[:-2], backend="cpu")
@@ -107,8 +120,6 @@ def test_a_forked_child_works_or_says_why_not():
             assert os.waitpid(child, 0)[1] == 0
 
         in_child()
-        gcnsynth.render(NOTE, backend="cpu")
-        in_child()
 
         class Slow(os.PathLike):
             def __fspath__(self):
@@ -123,10 +134,31 @@ def test_a_forked_child_works_or_says_why_not():
         in_child()
         leave.set()
         thread.join()
+        in_child()
     """)
     assert lines[0] == "4800"
     assert "forked after" in lines[1] and "spawn" in lines[1]
-    assert "forked while" in lines[2] and "spawn" in lines[2]
+    assert "forked after" in lines[2] and "spawn" in lines[2]
+
+
+def test_a_forked_child_never_frees_what_a_driver_made():
+    lines = python("""
+        import gc, os, sys
+        from gcnsynth.backends.forks import leak_in_children
+
+        class Buffer:
+            def __del__(self, write=os.write, pid=os.getpid, parent=os.getpid()):
+                write(1, b"parent\\n" if pid() == parent else b"child\\n")
+
+        leak_in_children(dropped := Buffer())
+        leak_in_children(kept := Buffer())
+        if os.fork() == 0:
+            del dropped
+            gc.collect()
+            sys.exit()
+        os.wait()
+    """)
+    assert lines == ["parent", "parent"]
 
 
 def test_libraries_load_only_when_they_are_used(here):

@@ -131,3 +131,13 @@ def test_a_wrong_setting_ends_the_command(capsys):
 def test_a_built_in_file_works_from_anywhere(tmp_path):
     copy = shutil.copy(PRESETS / "concert-grand.toml", tmp_path)
     assert preset.load(copy) == preset.load()
+
+
+def test_a_name_may_have_capitals(tmp_path):
+    (tmp_path / "p.toml").write_text('extends = "UPRIGHT"')
+    assert preset.load(tmp_path / "p.toml") == preset.load("Upright") == preset.load("upright")
+
+
+def test_a_file_whose_settings_are_all_commented_out_still_opens(tmp_path):
+    (tmp_path / "p.toml").write_text("[tuning]\n# stretch = 0\n")
+    assert preset.load(tmp_path / "p.toml") == preset.load()

@@ -1,8 +1,10 @@
 import math
 
+import numpy as np
 import pytest
 
-from gcnsynth import PresetError, preset
+from gcnsynth import PresetError, preset, render
+from gcnsynth.announce import announcing_to
 from gcnsynth.model.tuning import first_partial_hz
 from gcnsynth.preset.scales import TEMPERAMENTS, read_scala, temperament
 
@@ -92,3 +94,99 @@ def test_a_preset_finds_its_scala_file_and_keeps_it_when_printed(tmp_path):
 def test_a_scale_that_no_string_can_reach_is_refused(tmp_path):
     with pytest.raises(PresetError, match="key 108"):
         hz(108, scala=str(scala(tmp_path, SCALA)))
+
+
+@pytest.mark.parametrize(
+    ("line", "ratio"),
+    [
+        *[(f"1200.0{text}", 2) for text in ("c", " cents", "!x", ",C", "\t2/1", " / C", "(C)")],
+        *[(f"3/2{text}", 1.5) for text in ("G", ";fifth", " E\\", ",701.955", " 1.5", " / G")],
+        *[("1200.", 2), ("-1200.0", 0.5), ("1.2e3", 2), ("5", 5), ("2nd", 2), ("10/20", 0.5)],
+    ],
+)
+def test_text_after_a_pitch_is_ignored(tmp_path, line, ratio):
+    scale = read_scala(scala(tmp_path, f"x\n1 note\n{line}\n"))
+    assert scale.cents == pytest.approx([1200 * math.log2(ratio)])
+
+
+@pytest.mark.parametrize(
+    "line", ["3:2", "7\\12", "3/", "3/-2", "2/3/4", "3/2.5", "1.5/1", "0", "99999.0", "9" * 400]
+)
+def test_half_a_pitch_is_not_taken_for_a_pitch(tmp_path, line):
+    with pytest.raises(PresetError, match="line 3"):
+        read_scala(scala(tmp_path, f"x\n1\n{line}\n"))
+
+
+SEVEN = "just major\n7\n9/8\n5/4\n4/3\n3/2\n5/3\n15/8\n2/1\n"
+WHITE_KEYS = "12 0 127 60 69 432.0 7 0 x 1 x 2 3 x 4 x 5 x 6"
+
+
+def mapped(folder, values, settings=EXACT):
+    lines = "".join(f"! a comment\r\n {value} text\r\n" for value in values.split())
+    (folder / "map.kbm").write_bytes(lines.encode("utf-8-sig"))
+    scala(folder, SEVEN)
+    (folder / "p.toml").write_text('[tuning]\nscala = "gamme é.scl"\nkbm = "map.kbm"', "utf-8")
+    return preset.load(folder / "p.toml", settings)
+
+
+@pytest.mark.parametrize(
+    ("values", "pitches"),
+    [
+        (WHITE_KEYS, {69: 432, 60: 259.2, 62: 291.6, 72: 518.4, 59: 243, 21: 27}),
+        ("0 0 127 60 62 500 0", {60: 400, 61: 450, 67: 800, 59: 375}),
+        ("2 0 127 60 60 200 4 0 1", {61: 225, 62: 300, 63: 337.5, 64: 450, 58: 400 / 3}),
+        ("2 0 127 60 60 200 0 0 1", {62: 400}),
+        ("3 0 127 60 61 200 14 -1 0 9", {60: 187.5, 62: 500, 64: 800}),
+        ("0 60 67 60 53 100 0", {60: 200, 67: 400, 69: 440, 57: 220}),
+    ],
+    ids=["white-keys", "linear", "fifth-as-octave", "own-period", "any-degree", "a-range"],
+)
+def test_a_keyboard_map_puts_degrees_on_keys(tmp_path, values, pitches):
+    piano = mapped(tmp_path, values)
+    assert {key: first_partial_hz(piano, key) for key in pitches} == pytest.approx(pitches)
+    (tmp_path / "printed.toml").write_text(preset.dump(piano), encoding="utf-8")
+    assert preset.load(tmp_path / "printed.toml") == piano
+    assert preset.load(piano, {"tuning.kbm": []}).keyboard_map is None
+
+
+def test_the_reference_key_is_exact_with_stretch_and_error(tmp_path):
+    piano = mapped(tmp_path, "0 0 127 60 96 2000 0", {"tuning.error_cents": 20})
+    assert first_partial_hz(piano, 96) == pytest.approx(2000)
+
+
+def test_unmapped_keys_may_be_left_out_at_the_end(tmp_path):
+    assert mapped(tmp_path, "4 60 67 60 60 200 7 0 X 1").keyboard_map.silent_keys() == [
+        61,
+        63,
+        65,
+        67,
+    ]
+
+
+def test_a_mapped_key_sounds_at_its_pitch_and_an_unmapped_one_is_silent(tmp_path):
+    piano, said = mapped(tmp_path, WHITE_KEYS, {"noises.amount": 0}), []
+    with announcing_to(said.append):
+        a, b_flat = (render([(key, 90, 0, 1)], preset=piano, tail=0) for key in (69, 70))
+    spectrum = np.abs(np.fft.rfft(a.sum(axis=1), 480000))  # in steps of 0.1 Hz
+    assert spectrum[:6000].argmax() / 10 == pytest.approx(432, abs=1)  # within the unison
+    assert not b_flat.any()
+    assert said == ["the keyboard map leaves 36 keys unmapped, and so silent"]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ("12 0 127", "begins with the size"),
+        ("2 0 127 60 61 440 2 0 x", "reference key, 61, is unmapped"),
+        ("2 0 127 60 61 440 2 0", "reference key, 61, is unmapped"),
+        ("0 0 127 60 69 440,5 0", "line 12, the reference frequency"),
+        ("0 0 127 60 69 0 0", "line 12, the reference frequency"),
+        ("0 0 127 C4 69 440 0", "line 8, the middle key"),
+        ("1 0 127 60 69 440 1 1.5", "line 16, a degree"),
+        ("0 90 30 60 69 440 0", "above the last"),
+        ("128 0 127 0 0 440 1 0", "all of a piano's keys"),
+    ],
+)
+def test_a_wrong_keyboard_map_is_explained(tmp_path, values, cause):
+    with pytest.raises(PresetError, match=f"map.kbm: .*{cause}"):
+        mapped(tmp_path, values)

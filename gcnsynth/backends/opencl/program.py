@@ -1,22 +1,25 @@
 """Finds OpenCL devices, and builds the kernel for one."""
 
 import functools
+import os
 import re
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 
 import numpy as np
 import pyopencl as cl
 
-from gcnsynth import layout
+from gcnsynth import cache, layout
+from gcnsynth.announce import announce
+from gcnsynth.backends.forks import refuse_forked_child
 from gcnsynth.backends.opencl import pocl
-from gcnsynth.backends.opencl.forks import refuse_forked_child
 from gcnsynth.errors import BackendError
 from gcnsynth.resources import KERNELS
 
+_OPTIONS = ["-cl-denorms-are-zero"]
 _lock = threading.Lock()
 
 
@@ -46,7 +49,12 @@ def find_devices(kind: str) -> list[cl.Device]:
     refuse_forked_child()
     wanted = cl.device_type.GPU if kind == "gpu" else cl.device_type.CPU
     found = []
-    with _lock:
+    with _lock, ExitStack() as stack:
+        try:
+            stack.enter_context(pocl.private_folder())
+        except BackendError:
+            if kind == "cpu":  # a graphics card needs no folder
+                raise
         try:
             platforms = cl.get_platforms()
         except cl.Error:  # the loader's way to say that there are none
@@ -73,21 +81,45 @@ def shape_for(device: cl.Device) -> Shape:
 def build(device: cl.Device, shape: Shape) -> cl.Program:
     """The program for a device, built once in a process. Any thread may call this."""
     with _lock:
-        return _build(device, shape)
+        return _build_once(device, shape)
 
 
 @functools.cache
 def _context(device: cl.Device) -> cl.Context:
-    pocl.prepare(device)
+    pocl.name_processor(device)
     return cl.Context([device])
 
 
 @functools.cache
-def _build(device: cl.Device, shape: Shape) -> cl.Program:
-    source = source_for(shape)
+def _build_once(device: cl.Device, shape: Shape) -> cl.Program:
+    return build_source(device, source_for(shape))
+
+
+def build_source(device: cl.Device, source: str) -> cl.Program:
+    """A program from the binary that our cache holds of it, or else compiled and put there."""
+    names = device.platform.version, device.name, device.version, device.driver_version
+    key = repr((names, _OPTIONS, os.environ.get("PYOPENCL_BUILD_OPTIONS"), source)).encode()
+    if pocl.drives(device):
+        pocl.restore_folder()
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        if binary := cache.read("kernels", key):
+            with suppress(cl.Error):  # a driver that has changed under the same name
+                program = cl.Program(_context(device), [device], [binary])
+                program.build(_OPTIONS)
+                return program
+        program = _compile(device, source)
+    with suppress(cl.Error):
+        cache.write("kernels", key, program.binaries[0])
+    return program
+
+
+def _compile(device: cl.Device, source: str) -> cl.Program:
+    with pocl.linker(device):
+        announce(f"compiling the kernel for {device.name.strip()}, which takes some seconds")
         program = cl.Program(_context(device), source)
-        program.build(["-cl-denorms-are-zero"])
+        program.build(_OPTIONS)
+        if pocl.drives(device):
+            pocl.make_code(program, device)
     return program
 
 
@@ -100,7 +132,7 @@ def source_for(shape: Shape) -> str:
 
 
 def _paste(name: str) -> str:
-    """A source file with its includes in place, so that drivers' caches see every change."""
+    """A source file with its includes in place, so that the cache sees every change."""
     text = (KERNELS / name).read_text(encoding="utf-8")
     return re.sub(r'#include "(.+)"', lambda include: _paste(include[1]), text)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 
+from gcnsynth.environment import environment
 from gcnsynth.errors import BackendError
 
 _ONE_THREAD = dict.fromkeys(
@@ -36,15 +37,11 @@ def builders(count: int) -> Iterator[Executor]:
 @contextmanager
 def _inheritance() -> Iterator[None]:
     """What a process needs from its first moment: BLAS in one thread, and deafness to Ctrl-C."""
-    earlier = {name: os.environ[name] for name in _ONE_THREAD if name in os.environ}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    os.environ.update(_ONE_THREAD)
     try:
-        yield
+        with environment(**_ONE_THREAD):
+            yield
     finally:
-        for name in _ONE_THREAD:
-            del os.environ[name]
-        os.environ.update(earlier)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 

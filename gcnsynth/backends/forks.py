@@ -1,7 +1,10 @@
-"""OpenCL's threads do not survive a fork, so in the child any call into it could hang."""
+"""A driver's threads do not survive a fork, and a lock that another thread held stays locked.
 
-import ctypes
+So in a child that was forked after gcnsynth began to work, any call could hang.
+"""
+
 import functools
+import gc
 import os
 import weakref
 
@@ -12,15 +15,15 @@ _owners: weakref.WeakSet[object] = weakref.WeakSet()
 
 
 def forked() -> bool:
-    """Whether an ancestor of this process was the first to use OpenCL."""
+    """Whether an ancestor of this process was the first to ask."""
     return _first_process() != os.getpid()
 
 
 def refuse_forked_child() -> None:
-    """Call this before any use of OpenCL."""
+    """Call this as a render begins, and before any use of a driver."""
     if forked():
         raise BackendError(
-            "OpenCL cannot be used in a process forked after gcnsynth has run in its parent: "
+            "gcnsynth cannot play in a process forked after it has run in the parent: "
             "start workers with the 'spawn' or 'forkserver' method"
         )
 
@@ -31,8 +34,10 @@ def leak_in_children(owner: object) -> None:
 
 
 def _leak() -> None:
-    for owner in _owners:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+    # Python clears globals as it exits, but only the collector frees a cycle, and not a frozen one.
+    if cycle := list(_owners):
+        cycle.append(cycle)
+        gc.freeze()
 
 
 if hasattr(os, "register_at_fork"):
