@@ -21,6 +21,7 @@ from gcnsynth.gcn import cards, passes
 from gcnsynth.gcn.hardware import HipRuntime
 from gcnsynth.gcn.runtime import Card
 from gcnsynth.gcn.selftest import compare, self_test
+from gcnsynth.layout import BLOCK
 from gcnsynth.live.audio import audio_devices
 from gcnsynth.live.child import Child, wait_for_news
 from gcnsynth.live.ports import midi_inputs
@@ -34,7 +35,8 @@ from gcnsynth.version import VERSION
 PATIENCE_S = 120.0  # for one check; a first OpenCL build can take most of a minute
 
 _KEY, _KEY_HZ = 69, 440.0
-_NOTE_BLOCKS = 40  # about 50 ms, which the emulator plays in a second or two
+_SHORT_BLOCKS = 40  # about 50 ms, which the emulator plays in a second or two
+_LONG_BLOCKS = 400  # in less, the hammer's thump and the board pull the peak a hertz or two away
 _QUIETEST, _PITCH_TOLERANCE = 1e-3, 0.03
 _PLAYERS = "cpu", "gpu", "gcn"
 
@@ -107,11 +109,13 @@ def _has_no_device(backend: str) -> bool:
     return not find_devices(backend)
 
 
-def _play(pipeline: Pipeline) -> Audio:
+def _play(pipeline: Pipeline, blocks: int) -> Audio:
     with closing(pipeline):
         pipeline.action.play([(0, NOTE_ON, _KEY, 90)])
-        pipeline.submit(_NOTE_BLOCKS)
-        return pipeline.collect().copy()
+        jobs = []
+        while pipeline.submit(blocks) or pipeline.flying:
+            jobs.append(pipeline.collect().copy())
+        return np.concatenate(jobs)
 
 
 def judge_note(audio: Audio, rate: int) -> str:
@@ -123,7 +127,7 @@ def judge_note(audio: Audio, rate: int) -> str:
     pitch = low + int(hertz[low:high].argmax())
     if abs(pitch / _KEY_HZ - 1) > _PITCH_TOLERANCE:
         raise BackendError(f"the test note is at {pitch} Hz, not {_KEY_HZ:g}")
-    return f"A4 at {pitch} Hz"
+    return f"A4 at {pitch} Hz" if len(audio) >= _LONG_BLOCKS * BLOCK else "A4"
 
 
 def check_note(backend: str) -> Findings:
@@ -133,13 +137,14 @@ def check_note(backend: str) -> Findings:
     except BackendError as error:
         yield Verdict.MISSING if _has_no_device(backend) else Verdict.FAILED, str(error)
         return
-    audio, reference = _play(pipeline), None
+    audio = _play(pipeline, _SHORT_BLOCKS if backend == "gcn-emulator" else _LONG_BLOCKS)
+    reference = None
     remarks = [judge_note(audio, pipeline.tables.rate)]
     if backend != "cpu":
         with suppress(BackendError):  # Its own check reports that.
-            reference = _play(_open("cpu"))
+            reference = _play(_open("cpu"), _SHORT_BLOCKS)
     if reference is not None:
-        remarks.append(compare(audio, reference))
+        remarks.append(compare(audio[: len(reference)], reference))
     yield Verdict.OK, f"{pipeline.engine.device}: {', '.join(remarks)}"
 
 
