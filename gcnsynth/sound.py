@@ -1,7 +1,7 @@
 """The options that decide what is heard, and on which device it is computed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypedDict
@@ -15,6 +15,17 @@ from gcnsynth.tables import LOWEST_MODEL_RATE, Tables
 
 LOWEST_RATE, HIGHEST_RATE = 8000, 192000
 MOST_GAIN_DB = 60.0
+
+# The tuner's craft, which goes with any pitch and temperament.
+_TUNERS_SETTINGS = ("stretch", "stretch_cents", "error_cents", "unison_width", "unison_cents")
+
+
+def names_a_tuning(settings: Mapping[str, object] | None) -> bool:
+    """Tell whether the settings choose a pitch or a scale, which then overrules a MIDI file's."""
+    section = (settings or {}).get("tuning")
+    names = [key.removeprefix("tuning.") for key in settings or () if key.startswith("tuning.")]
+    names += section if isinstance(section, Mapping) else ()
+    return any(name not in _TUNERS_SETTINGS for name in names)
 
 
 class SoundOptions(TypedDict, total=False):
@@ -72,6 +83,13 @@ class Sound:
     def _loaded(self) -> tuple[Preset, list[Path]]:
         seed = {} if self.seed is None else {"seed": self.seed}
         return load_with_files(self.preset, {**(self.settings or {}), **seed})
+
+    def retuned(self, cents: tuple[float, ...]) -> "Sound":
+        """The same with each of the 88 keys moved by so many cents, if any are given."""
+        if not cents:
+            return self
+        preset = replace(self.instrument, retuning_cents=cents)
+        return replace(self, preset=preset, settings=None, seed=None)
 
     def tables(self) -> Tables:
         """The instrument's tables."""

@@ -17,6 +17,7 @@ COMMANDS = {
     "play": "play MIDI files through the sound card",
     "live": "play from a MIDI keyboard",
     "render": "turn MIDI files into audio files",
+    "info": "list a MIDI file's tracks, channels, instruments, notes and pedals",
     "presets": "list the instruments, or print one for editing",
     "fit": "make a preset from recorded notes",
     "devices": "list compute, audio and MIDI devices",

@@ -10,7 +10,7 @@ from gcnsynth.backends.choice import BACKENDS
 from gcnsynth.cli.messages import say
 from gcnsynth.offline.rendering import Span
 from gcnsynth.resources import DEMO
-from gcnsynth.sound import Sound, SoundOptions
+from gcnsynth.sound import Sound, SoundOptions, names_a_tuning
 
 
 def add_set_option(parser: argparse._ActionsContainer) -> None:
@@ -66,6 +66,12 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--speed", type=float, default=1.0, metavar="FACTOR", help="2 is twice as fast")
     add("--transpose", type=int, default=0, metavar="SEMITONES", help="up, or down if negative")
     add("--channels", type=_channels, metavar="LIST", help="like 1,3-5 (default: all but drums)")
+    add(
+        "--tracks",
+        type=_tracks,
+        metavar="LIST",
+        help="only these tracks' notes: see `gcnsynth info`",
+    )
 
 
 def span(args: argparse.Namespace) -> Span:
@@ -73,25 +79,48 @@ def span(args: argparse.Namespace) -> Span:
     return Span(args.start, args.duration, args.tail)
 
 
-def read_performance(name: str, args: argparse.Namespace) -> midi.Performance:
-    """Read a file, "-" for standard input, or the demo, and print its warnings and notices."""
-    source: midi.Source = sys.stdin.buffer if name == "-" else Path(name)
+def music_options(args: argparse.Namespace) -> midi.LoadOptions:
+    """The keyword arguments of `midi.load`."""
+    return midi.LoadOptions(
+        channels=args.channels,
+        tracks=args.tracks,
+        speed=args.speed,
+        transpose=args.transpose,
+        retune=not names_a_tuning(settings(args)),
+    )
+
+
+def midi_source(name: str) -> midi.Source:
+    """A file, "-" for standard input, or the demo."""
     if name == DEMO.name and not os.path.lexists(name):
         say(f"there is no {name} here, so this is the demo that comes with gcnsynth")
-        source = DEMO
-    performance = midi.load(
-        source, channels=args.channels, speed=args.speed, transpose=args.transpose
-    )
-    for line in (*performance.warnings, *performance.notices):
+        return DEMO
+    return sys.stdin.buffer if name == "-" else Path(name)
+
+
+def read_performance(name: str, args: argparse.Namespace) -> midi.Performance:
+    """Read what `midi_source` names, and print its warnings and notices."""
+    performance = midi.load(midi_source(name), **music_options(args))
+    for line in (*performance.warnings, *span(args).notices(performance)):
         say(f"{performance.name}: {line}")
     return performance
 
 
 def _channels(text: str) -> list[int]:
+    return _numbers(text, "channels", 16)
+
+
+def _tracks(text: str) -> list[int]:
+    return _numbers(text, "tracks", midi.MAX_CHUNKS)
+
+
+def _numbers(text: str, things: str, most: int) -> list[int]:
     try:
         pairs = [(int(p.partition("-")[0]), int(p.rpartition("-")[2])) for p in text.split(",")]
     except ValueError:
         pairs = []
-    if not pairs or not all(1 <= low <= high <= 16 for low, high in pairs):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of channels 1 to 16, like 1,3-5")
-    return sorted({channel for low, high in pairs for channel in range(low, high + 1)})
+    if not pairs or not all(1 <= low <= high <= most for low, high in pairs):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a list of {things} 1 to {most}, like 1,3-5"
+        )
+    return sorted({number for low, high in pairs for number in range(low, high + 1)})

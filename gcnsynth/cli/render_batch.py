@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from gcnsynth import midi
+from gcnsynth.cli import options
 from gcnsynth.cli.messages import say, say_limited
 from gcnsynth.cli.progress import ProgressBar
 from gcnsynth.errors import OptionError
@@ -52,12 +53,12 @@ class _Tally:
 def render_batch(args: argparse.Namespace, recipe: Recipe) -> int:
     """Render every input into the output folder, and return the exit status."""
     folder = _output_folder(args)
-    music = {name: getattr(args, name) for name in ("speed", "transpose", "channels")}
+    music = options.music_options(args)
     # A wrong option or preset is one error, before anything is written.
-    midi.load([], **music)
+    midi.load([], **(music | {"tracks": None}))  # whether a track is there depends on the file
     _ = recipe.sound.instrument
     order = Order(
-        recipe=recipe, labels=args.labels, vary=args.vary, overwrite=args.overwrite, **music
+        recipe=recipe, labels=args.labels, vary=args.vary, overwrite=args.overwrite, music=music
     )
     tally = _Tally()
     inputs = find_inputs([Path(name) for name in args.inputs], tally.complain)

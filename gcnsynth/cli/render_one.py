@@ -17,6 +17,7 @@ from gcnsynth.offline import atomic, labels
 from gcnsynth.offline.export import Recipe, Summary, Watcher, export
 from gcnsynth.offline.rendering import Rendering
 from gcnsynth.offline.spectrogram import Spectrogram
+from gcnsynth.sound import Sound
 from gcnsynth.tables import Audio, Tables
 
 _STANDARD_INPUT = 0
@@ -94,7 +95,7 @@ def _write(
         files = dict(zip(paths, opened, strict=True))
         file = files[audio] if audio else stack.enter_context(_standard_output())
         plot_file, notes_file = files.get(args.plot), files.get(new_notes)
-        tables = _tables(recipe, args)
+        tables = _tables(recipe.sound.retuned(performance.tuning), args)
         with atomic.explained(audio or "standard output"), ProgressBar(performance.name) as bar:
             reporter = _Reporter(bar, spectrogram)
             summary = export(performance, recipe, file, reporter, folder=folder, tables=tables)
@@ -110,8 +111,7 @@ def _write(
     return summary
 
 
-def _tables(recipe: Recipe, args: argparse.Namespace) -> Tables:
-    sound = recipe.sound
+def _tables(sound: Sound, args: argparse.Namespace) -> Tables:
     if not args.vary:
         return sound.tables()
     from gcnsynth.offline.batch.manifest import stored

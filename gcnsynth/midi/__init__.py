@@ -1,6 +1,6 @@
 """MIDI files and note lists -> timed piano messages. The rules are in docs/midi.md."""
 
-from gcnsynth.midi.loader import MIDI_SUFFIXES, Note, Source, check_options, inspect, load
+from gcnsynth.midi.loader import MIDI_SUFFIXES, LoadOptions, Note, Source, inspect, load
 from gcnsynth.midi.performance import (
     MAX_BYTES,
     MAX_CHUNKS,
@@ -18,10 +18,10 @@ __all__ = [
     "MAX_SECONDS",
     "MAX_SET_UP_MESSAGES",
     "MIDI_SUFFIXES",
+    "LoadOptions",
     "Note",
     "Performance",
     "Source",
-    "check_options",
     "inspect",
     "load",
     "plain_text",

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -57,6 +57,16 @@ Source: TypeAlias = (
 )
 
 
+class LoadOptions(TypedDict):
+    """The keyword arguments of `load`."""
+
+    channels: Collection[int] | None
+    tracks: Collection[int] | None
+    speed: float
+    transpose: int
+    retune: bool
+
+
 def load(
     source: Source,
     *,
@@ -73,7 +83,7 @@ def load(
     Without `retune`, the file's own tuning gives way to the preset's. Raises `MidiError` or
     `OptionError`. Prints nothing, and any thread may call it.
     """
-    check_options(channels=channels, tracks=tracks, speed=speed, transpose=transpose)
+    _check_options(channels, tracks, speed, transpose)
     with _naming(source) as name:
         recording = _read(source)
         recording = recording._replace(
@@ -99,20 +109,19 @@ def _performance(recording: Recording, choice: Choice, name: str) -> Performance
         part.times[:count],
         part.messages[:count],
         duration,
-        end,
         recording.title,
         name,
         recording.warnings,
         (*part.notices, *ending),
         part.tuning,
+        idle_from=end if ending else math.inf,
     )
     if recording.take is not None:
         return as_played(performance, recording)
     return settle_controllers(performance, [time for time in recording.resets if time <= duration])
 
 
-def check_options(*, channels: object, tracks: object, speed: object, transpose: object) -> None:
-    """Raise `OptionError` if `load` would refuse these, whatever the source."""
+def _check_options(channels: object, tracks: object, speed: object, transpose: object) -> None:
     if not _is_choice(channels, CHANNEL_COUNT):
         raise OptionError(f"channels must be one or more whole numbers from 1 to {CHANNEL_COUNT}")
     if not _is_choice(tracks, MAX_CHUNKS):

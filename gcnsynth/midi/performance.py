@@ -1,5 +1,6 @@
 """Music as the reader holds it: as read, as handed to the piano, and the bounds on its size."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,8 +53,6 @@ class Performance:
     """Rows of status with channel, data 1 and data 2: notes, pedals, levels and modes."""
     duration: float
     """Seconds up to the end of the last track, trailing silence included."""
-    end: float
-    """Where the music ends: at `duration`, unless the file runs on long after its last note."""
     title: str = ""
     name: str = ""
     """What to call the source in messages. Warnings and notices do not repeat it."""
@@ -68,3 +67,10 @@ class Performance:
     """Whether `live` recorded it. Its messages then mean just what they meant there."""
     programs: tuple[tuple[float, str | None], ...] = ()
     """A take's changes of piano: seconds, and the preset, or None for the one it began with."""
+    idle_from: float = math.inf
+    """The time of the last message of the music, if the file runs on long after it."""
+
+    @property
+    def end(self) -> float:
+        """Where the music ends, in seconds."""
+        return min(self.duration, self.idle_from)

@@ -1,6 +1,7 @@
 """The pitch of each key."""
 
 from gcnsynth.errors import PresetError
+from gcnsynth.layout import LOWEST_KEY
 from gcnsynth.model.chance import dice
 from gcnsynth.preset import Preset
 from gcnsynth.preset.scales import temperament
@@ -28,6 +29,7 @@ def first_partial_hz(preset: Preset, key: int) -> float:
     else:  # not retuned
         cents = 100.0 * (key - _A4)
     cents += tuning.stretch * float(tuning.stretch_cents(key))
+    cents += preset.retuning_cents[key - LOWEST_KEY]
     if key != fork_key:
         cents += tuning.error_cents * dice(preset, "tuning", key).normal()
     hz = fork_hz * 2 ** min(cents / 1200, 20)

@@ -10,7 +10,7 @@ from gcnsynth import midi
 from gcnsynth.backends.forks import refuse_forked_child
 from gcnsynth.errors import GcnsynthWarning, OptionError
 from gcnsynth.offline.rendering import Rendering, Span
-from gcnsynth.sound import Sound, SoundOptions
+from gcnsynth.sound import Sound, SoundOptions, names_a_tuning
 from gcnsynth.tables import Audio
 
 _SPARE_S = 60  # for an open tail; pages that stay untouched cost nothing
@@ -25,6 +25,7 @@ def render(
     speed: float = 1.0,
     transpose: int = 0,
     channels: Collection[int] | None = None,
+    tracks: Collection[int] | None = None,
     **options: Unpack[SoundOptions],
 ) -> Audio:
     """Play a path, bytes, a binary stream, a `mido.MidiFile` or a list of notes.
@@ -38,7 +39,14 @@ def render(
     """
     refuse_forked_child()
     sound, span = Sound(**options), Span(start, duration, tail)
-    performance = midi.load(source, channels=channels, speed=speed, transpose=transpose)
+    performance = midi.load(
+        source,
+        channels=channels,
+        tracks=tracks,
+        speed=speed,
+        transpose=transpose,
+        retune=not names_a_tuning(sound.settings),
+    )
     for line in performance.warnings:
         warnings.warn(f"{performance.name}: {line}", GcnsynthWarning, stacklevel=2)
     with Rendering(performance, sound, span) as rendering:

@@ -14,18 +14,14 @@ from gcnsynth.tables import Audio
 
 _FLAC_SUBTYPES = {2: "PCM_16", 3: "PCM_24"}
 _VORBIS_FRAMES = 16384  # libvorbis puts a copy of its first input on the stack
-_SFC_UPDATE_HEADER_NOW, _SF_STR_TITLE = 0x1060, 1  # from sndfile.h
+_SFC_UPDATE_HEADER_NOW = 0x1060  # from sndfile.h
 
 
 class _File(soundfile.SoundFile):  # type: ignore[misc]
-    """The only user of soundfile's private parts, for two things that no public call does."""
+    """The only user of soundfile's private parts, for what no public call does."""
 
     def flush(self) -> None:
         """Closing calls this, which would wait until the whole file has reached the disk."""
-
-    def set_latin1_title(self, title: str) -> None:
-        """An MP3's tag is Latin-1, but the `title` property always hands over UTF-8."""
-        soundfile._snd.sf_set_string(self._file, _SF_STR_TITLE, title.encode("latin-1", "replace"))
 
     def write_header(self) -> None:
         """FLAC and MP3 get their header with the first frame, so without one they are 0 bytes."""
@@ -50,14 +46,15 @@ def compressed_file(
             for first in range(0, len(audio), _VORBIS_FRAMES):
                 sound.write(audio[first : first + _VORBIS_FRAMES])
 
+    if title and container == "MP3":
+        file.write(_id3_tag(title))
+        file.flush()
     try:
         # libsndfile gets a descriptor of its own, as a failure to open closes it regardless.
         with _File(
             os.dup(descriptor), "w", rate, encoding.channels, subtype, format=container
         ) as sound:
-            if title and container == "MP3":
-                sound.set_latin1_title(title)
-            elif title:
+            if title and container != "MP3":
                 sound.title = title
             yield write
             if container != "OGG" and not sound.frames:
@@ -66,6 +63,14 @@ def compressed_file(
         _try_one_more_byte(descriptor)
         raise OSError(error.error_string) from error
     _try_one_more_byte(descriptor)
+
+
+def _id3_tag(title: str) -> bytes:
+    """An ID3v2.3 tag with the title in UTF-16, because libsndfile writes only Latin-1."""
+    text = b"\x01" + title.encode("utf-16")
+    frame = b"TIT2" + len(text).to_bytes(4) + bytes(2) + text
+    size = bytes(len(frame) >> shift & 0x7F for shift in (21, 14, 7, 0))
+    return b"ID3\x03\x00\x00" + size + frame
 
 
 def _try_one_more_byte(descriptor: int) -> None:

@@ -72,7 +72,7 @@ def export(
     `tables` and `crowd` are those of `Pipeline`.
     """
     sound, encoding = recipe.sound, recipe.encoding
-    tables = tables or sound.tables()
+    tables = tables or sound.retuned(performance.tuning).tables()
     if encoding.normalize:  # Floats lose nothing down there, and the limiter is out of reach.
         sound = replace(sound, gain=-MOST_GAIN_DB)
     frames, peak = 0, 0.0

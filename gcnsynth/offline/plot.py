@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
@@ -13,6 +14,7 @@ from gcnsynth.offline.labels import Labels
 from gcnsynth.offline.spectrogram import Spectrogram
 
 try:
+    from matplotlib import font_manager
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 except ImportError as error:
@@ -28,7 +30,7 @@ def draw(file: BinaryIO, title: str, labels: Labels, sound: Spectrogram, seconds
     """Write the picture as PNG."""
     seconds = max(seconds, 0.01)
     figure = Figure(figsize=(16, 9), dpi=100, layout="constrained")
-    figure.suptitle(title[:_MOST_LETTERS], parse_math=False)
+    figure.suptitle(title[:_MOST_LETTERS], parse_math=False, family=_families(title))
     roll, pedals, spectrum = figure.subplots(3, sharex=True, height_ratios=(4, 1, 4))
     _draw_roll(roll, labels, seconds)
     _draw_pedals(pedals, labels, seconds)
@@ -36,7 +38,26 @@ def draw(file: BinaryIO, title: str, labels: Labels, sound: Spectrogram, seconds
     spectrum.set(xlim=(0, seconds), xlabel="seconds")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(file, format="png")
+        figure.savefig(file, format="png", metadata={"Title": title})
+
+
+def _families(text: str) -> list[str]:
+    """The usual font, and installed ones for the letters that it lacks."""
+    families, missing = ["sans-serif"], set(text)
+
+    def lacking(path: str) -> set[str]:
+        font = font_manager.get_font(path)
+        return {letter for letter in missing if not font.get_char_index(ord(letter))}
+
+    missing = lacking(font_manager.findfont(font_manager.FontProperties()))
+    for entry in sorted(font_manager.fontManager.ttflist, key=lambda entry: entry.name):
+        # "Last Resort" has a box for every letter.
+        if missing and entry.style == "normal" and not entry.name.startswith("Last Resort"):
+            with suppress(OSError, RuntimeError):  # removed since it was listed, or damaged
+                if (rest := lacking(entry.fname)) != missing:
+                    families.append(entry.name)
+                    missing = rest
+    return families
 
 
 def _draw_roll(axes: Axes, labels: Labels, seconds: float) -> None:

@@ -43,13 +43,23 @@ class Span:
 
     def end(self, performance: Performance) -> float:
         """Where the music stops, before the tail."""
-        if self.start > performance.duration:
+        whole = performance.end if self.tail is None else performance.duration
+        if self.start > whole:
             raise OptionError(
-                f"{performance.name}: cannot start at {self.start:g} s, "
-                f"as it ends at {performance.duration:.2f} s"
+                f"{performance.name}: cannot start at {self.start:g} s, as it ends at {whole:.2f} s"
             )
         asked = math.inf if self.duration is None else self.start + self.duration
-        return min(asked, performance.duration)
+        return min(asked, whole)
+
+    def notices(self, performance: Performance) -> list[str]:
+        """The performance's notices, and one more if the span stops before the first note."""
+        lines = list(performance.notices)
+        if self.duration is not None:
+            kinds = performance.messages[:, 0] & protocol.KIND_MASK
+            strikes = performance.times[kinds == protocol.NOTE_ON]
+            if self.duration and len(strikes) and self.start + self.duration <= strikes[0]:
+                lines.append(f"the duration is over before the first note, at {strikes[0]:.2f} s")
+        return lines
 
 
 class Rendering:
@@ -69,7 +79,7 @@ class Rendering:
         skip: float = action.SKIP,
     ) -> None:
         end_s = span.end(performance)
-        tables = tables or sound.tables()
+        tables = tables or sound.retuned(performance.tuning).tables()
         # What was struck earlier than this has died by the start, so it need not be computed.
         unheard_s = max(0.0, span.start - float(tables.touch["ring_s"]))
         first, *later = parts(performance, sound)
@@ -217,7 +227,7 @@ def cue(
     performance: Performance, rate: int, first_frame: int, end_s: float
 ) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     """The frames and bytes of the messages to play."""
-    cut_short = end_s < performance.duration
+    cut_short = end_s not in (performance.end, performance.duration)
     count = performance.times.searchsorted(end_s, "left" if cut_short else "right")
     frames = np.rint(performance.times[:count] * rate).astype(np.int64)
     messages = performance.messages[:count].copy()

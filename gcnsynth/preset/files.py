@@ -43,6 +43,7 @@ def load_with_files(
     files: list[Path] = []
     if isinstance(source, Preset):
         values = _checked(tomllib.loads(dump(source)), "the preset", Path(), files)
+        values["retuning_cents"] = source.retuning_cents
     else:
         values = _read(_find(source, Path()), (), files)
     values |= _checked(settings or {}, "setting", Path(), files)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
+from gcnsynth.layout import KEYS
 from gcnsynth.preset.fields import Curve, Rule, curve, number, word
 from gcnsynth.preset.scales import TEMPERAMENTS, KeyboardMap, Scale
 
@@ -127,6 +128,7 @@ class Preset:
     description: str = ""
     scale: Scale | None = None  # read from the file that `tuning.scala` names
     keyboard_map: KeyboardMap | None = None  # likewise from `tuning.kbm`
+    retuning_cents: tuple[float, ...] = (0.0,) * KEYS  # from a MIDI file, and never stored
     seed: int = number(0, 2**63 - 1, "picks the specimen", whole=True)
     gain_db: float = number(-40, 40, "overall level")
     tuning: Tuning

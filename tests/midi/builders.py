@@ -36,7 +36,15 @@ def meta(kind, text):
 
 
 def sysex(payload):
-    return f"00 f0 {len(bytes.fromhex(payload)) + 1:02x} {payload} f7 "
+    length = len(bytes.fromhex(payload)) + 1
+    high = f"{0x80 | length >> 7:02x}" if length > 127 else ""
+    return f"00 f0 {high}{length & 127:02x} {payload} f7 "
+
+
+def rpn(channel, number, *values):
+    """Set a registered parameter's high byte, and perhaps its low one."""
+    controls = [(101, 0), (100, number), *zip((6, 38), values, strict=False)]
+    return "".join(f"00 b{channel - 1:x}{c:02x}{value:02x} " for c, value in controls)
 
 
 def rows(performance):

@@ -1,8 +1,9 @@
 """What is played and what is left out: drums, keys, controllers and overlapping notes."""
 
 import pytest
-from midi.builders import C4, PLAIN, rows, smf, strikes, sysex
+from midi.builders import C4, PLAIN, meta, rows, rpn, smf, strikes, sysex
 
+from gcnsynth.errors import MidiError, OptionError
 from gcnsynth.midi import load
 
 GM_RESET, XG_RESET = sysex("7e7f0901"), sysex("43104c00007e00")
@@ -37,6 +38,18 @@ def gs_part(part, mode):
         (sysex("43104c08090700"), [60, 62]),
         (bank(1, 120) + gs_part(0, 0) + GM_RESET, [60]),
         (GM_RESET + bank(1, 120), [60]),  # General MIDI 1 has no banks
+        (GM_RESET + bank(1, 127), [60]),
+        (sysex("7e7f0903") + bank(1, 127), [60]),
+        (sysex("7e7f0903") + bank(1, 120), []),
+        (GM_RESET + XG_RESET + bank(1, 127), []),
+        (XG_RESET + bank(10, 0), [60, 62]),
+        (XG_RESET + "00 c900", [60]),
+        (rpn(1, 6, 15), [60, 62]),  # MPE zones
+        (rpn(1, 6, 9), [60, 62]),
+        (rpn(1, 6, 8), [60]),
+        (rpn(16, 6, 6), [60, 62]),
+        (rpn(16, 6, 5), [60]),
+        (rpn(1, 6, 15) + rpn(1, 6, 0), [60]),
     ],
 )
 def test_drum_rule(set_up, keys):
@@ -108,3 +121,55 @@ def test_a_key_is_held_to_the_last_note_off_only_where_every_note_has_one(writte
     data = smf("00 903c50 00 913b50 00 913d50" + "".join(events[sign] for sign in written))
     signs = {time: "v" if status == 0x91 else "^" for time, status, _, _ in rows(load(data))}
     assert "".join(signs.get(second + 1, ".") for second in range(len(written))) == played
+
+
+def port(number):
+    return meta(0x21, bytes([number]))
+
+
+@pytest.mark.parametrize(
+    "tracks",
+    [
+        [port(1) + bank(1, 120) + "00 902650", port(0) + C4],
+        [bank(1, 120) + port(1) + "00 902650", C4],
+        [meta(9, b"Kit") + gs_part(1, 1) + "00 902650", meta(9, b"Piano") + C4],
+        [port(1) + bank(1, 120) + "00 902650" + port(0) + C4],
+        [port(0) + bank(1, 120), port(1) + GM_RESET + C4, port(0) + "00 902650"],
+        [bank(1, 120), port(0) + "00 902650", port(1) + C4],
+    ],
+)
+def test_each_port_has_its_own_drums(tracks):
+    assert strikes(load(smf(*tracks))) == [(0, 60)]
+
+
+def test_one_channel_number_on_two_ports_is_two_channels():
+    data = smf(port(0) + "00 b0407f" + C4, port(1) + "00 b04000" + C4)
+    assert [row[1] for row in rows(load(data))] == [0xB0, 0x90, 0xB1, 0x91, 0x80, 0x81]
+    assert len(strikes(load(data, channels=[1]))) == 2
+
+
+BAND = smf(
+    "00 ff5103 0f4240" + rpn(1, 2, 66) + "00 b0407f 00 b2437f",
+    C4,
+    "00 903050 8740 803040",
+    "00 c128 00 b1407f 00 915050 8360 815040",
+)
+
+
+def test_tracks_pick_notes_and_keep_tempo_set_up_and_their_pedals():
+    performance = load(BAND, tracks=[2])
+    pedals = [(0, 0xB0, 64, 127), (0, 0xB2, 67, 127)]
+    assert rows(performance) == [*pedals, (0, 0x90, 62, 80), (1, 0x80, 62, 64)]
+    assert (performance.duration, performance.notices) == (2, ())
+    assert [row[1] for row in rows(load(BAND, tracks=[4]))] == [0xB2, 0xB1, 0x91, 0x81]
+    assert strikes(load(BAND, tracks=[3, 4], channels=[1])) == [(0, 50)]
+
+
+def test_tracks_that_are_missing_or_empty():
+    assert load(BAND, tracks=[2, 9]).notices == ("there is no track 9: the file has 4 tracks",)
+    assert "notes on tracks 2, 3, 4" in load(BAND, tracks=[1]).notices[0]
+    with pytest.raises(MidiError, match="there is no track 5"):
+        load(BAND, tracks=[5])
+    for wrong in [], [0], [1.5], 2, "2":
+        with pytest.raises(OptionError, match="tracks must be"):
+            load(BAND, tracks=wrong)

@@ -12,6 +12,7 @@ from gcnsynth.offline.batch import outputs
 from gcnsynth.offline.batch.manifest import DONE, FAILED, Entry
 from gcnsynth.offline.batch.outputs import AUDIO_DIGEST, LABELS_DIGEST
 from gcnsynth.offline.export import Recipe, Watcher, export
+from gcnsynth.offline.specimens import specimen_tables
 from gcnsynth.tables import Tables
 
 
@@ -20,9 +21,7 @@ class Order:
     """What is asked of every file."""
 
     recipe: Recipe
-    speed: float
-    transpose: int
-    channels: list[int] | None
+    music: midi.LoadOptions
     labels: bool
     vary: bool
     overwrite: bool
@@ -71,11 +70,14 @@ def failure(job: Job, error: BaseException) -> Entry:
 
 
 def _perform(job: Job, order: Order, get_tables: Callable[[], Tables], watcher: Watcher) -> Entry:
-    performance = midi.load(
-        job.source, channels=order.channels, speed=order.speed, transpose=order.transpose
-    )
+    performance = midi.load(job.source, **order.music)
     files = _files_in_the_way(job, order)
-    recipe, tables, paths = order.recipe, get_tables(), job.paths
+    recipe, paths = order.recipe, job.paths
+    if performance.tuning:  # the piano that was prepared for this file is not the one
+        sound = recipe.sound.retuned(performance.tuning)
+        tables = specimen_tables(sound, job.seed) if order.vary else sound.tables()
+    else:
+        tables = get_tables()
     with ExitStack() as stack:
         part, file = stack.enter_context(atomic.staging(paths[AUDIO_DIGEST]))
         summary = export(
@@ -101,7 +103,7 @@ def _perform(job: Job, order: Order, get_tables: Callable[[], Tables], watcher: 
         "peak": summary.peak,
         "limited_db": summary.limited_db,
         "warnings": list(performance.warnings),
-        "notices": list(performance.notices),
+        "notices": recipe.span.notices(performance),
     }
 
 

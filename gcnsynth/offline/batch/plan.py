@@ -84,7 +84,8 @@ def _settings(order: Order) -> Entry:
             **{name: getattr(sound, name) for name in ("rate", "dry", "gain")},
             **asdict(order.recipe.encoding),
             **asdict(order.recipe.span),
-            **{name: getattr(order, name) for name in ("speed", "transpose", "channels", "vary")},
+            **order.music,
+            "vary": order.vary,
         },
     }
 
