@@ -20,6 +20,18 @@ TOO_MANY_EVENTS = f"more than the limit of {MAX_EVENTS:,} events"
 TOO_MUCH_SET_UP = f"more than the limit of {MAX_SET_UP_MESSAGES:,} set-up messages"
 
 
+class SetUpMessage(NamedTuple):
+    """A message that sets up a port, and its place among the rows of a recording."""
+
+    row: int
+    """The first row that comes after it in playing order."""
+    moment: int
+    """The first row that is not earlier in time."""
+    port: int
+    content: bytes | tuple[int, int, int]
+    """A system-exclusive payload, or the three numbers of a channel's message."""
+
+
 class Recording(NamedTuple):
     """All channel messages of a source, in playing order."""
 
@@ -33,8 +45,8 @@ class Recording(NamedTuple):
     track_names: tuple[bytes, ...] = (b"",)
     ports: tuple[bytes, ...] = (b"",)
     """Each port's number or name, as text."""
-    sysex: tuple[tuple[int, int, bytes], ...] = ()
-    """System-exclusive set-up messages: the row that each precedes, its port, and its payload."""
+    sysex: tuple[SetUpMessage, ...] = ()
+    """The system-exclusive messages that the reader follows."""
     title: str = ""
     warnings: tuple[str, ...] = ()
     resets: tuple[float, ...] = ()

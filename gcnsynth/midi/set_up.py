@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth.errors import MidiError
-from gcnsynth.midi.performance import MAX_SET_UP_MESSAGES, TOO_MUCH_SET_UP, Recording
+from gcnsynth.midi.performance import MAX_SET_UP_MESSAGES, TOO_MUCH_SET_UP, Recording, SetUpMessage
 from gcnsynth.midi.protocol import (
     BANK_SELECT,
     CHANNEL_COUNT,
@@ -72,21 +72,13 @@ SET_UP_SYSEX = re.compile(
 """Matches the payload of each system-exclusive message that the reader follows."""
 
 
-class TuningMessage(NamedTuple):
-    """Something that bears on the pitch of a port's notes, from one row of a recording on."""
-
-    row: int
-    port: int
-    content: bytes | tuple[int, int, int]
-    """A reset's or a tuning's payload, or a channel, a registered parameter and its 14 bits."""
-
-
 class SetUp(NamedTuple):
     """What the set-up messages of a recording amount to."""
 
     programs: NDArray[np.int16]
     """For each row, the program of its part at that moment, or `DRUMS`."""
-    tuning: list[TuningMessage]
+    tuning: list[SetUpMessage]
+    """Resets, tunings, and changes of a registered parameter: channel, number and 14 bits."""
 
 
 class _SoundModule:
@@ -168,9 +160,9 @@ def follow_set_up(recording: Recording) -> SetUp:
         (kind == PROGRAM_CHANGE) | ((kind == CONTROL_CHANGE) & _SET_UP_CONTROLLERS.take(number))
     )
     ports = recording.parts[rows] // CHANNEL_COUNT
-    messages = zip(
-        rows.tolist(), ports.tolist(), map(tuple, recording.messages[rows].tolist()), strict=True
-    )
+    moments = recording.times.searchsorted(recording.times[rows])
+    contents = map(tuple, recording.messages[rows].tolist())
+    messages = zip(rows.tolist(), moments.tolist(), ports.tolist(), contents, strict=True)
     modules = [_SoundModule() for _ in recording.ports]
     programs = {
         port * CHANNEL_COUNT + channel: {0: module.program(channel)}
@@ -178,17 +170,17 @@ def follow_set_up(recording: Recording) -> SetUp:
         for channel in range(CHANNEL_COUNT)
     }
     tuning = []
-    for row, port, message in merge(recording.sysex, messages, key=lambda event: event[0]):
+    for row, moment, port, message in merge(recording.sysex, messages, key=lambda event: event[0]):
         module = modules[port]
         changed: Iterable[int] = range(CHANNEL_COUNT)
         if isinstance(message, bytes):
             if _receive_sysex(module, message):
-                tuning.append(TuningMessage(row, port, message))
+                tuning.append(SetUpMessage(row, moment, port, message))
         elif message[0] & KIND_MASK == PROGRAM_CHANGE:
             changed = (message[0] & CHANNEL_MASK,)
             module.change_program(message[0] & CHANNEL_MASK, message[1])
         elif entry := module.control(message[0] & CHANNEL_MASK, *message[1:]):
-            tuning.append(TuningMessage(row, port, entry))
+            tuning.append(SetUpMessage(row, moment, port, entry))
             if len(tuning) > MAX_SET_UP_MESSAGES:
                 raise MidiError(TOO_MUCH_SET_UP)
         else:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gcnsynth.errors import MidiError
 from gcnsynth.midi.chunks import Damage, read_layout
-from gcnsynth.midi.performance import MAX_EVENTS, TOO_MANY_EVENTS, Recording
+from gcnsynth.midi.performance import MAX_EVENTS, TOO_MANY_EVENTS, Recording, SetUpMessage
 from gcnsynth.midi.protocol import CHANNEL_COUNT, CHANNEL_MASK, KIND_MASK, NOTE_OFF, NOTE_ON
 from gcnsynth.midi.set_up import RESET
 from gcnsynth.midi.take import marked_presets
@@ -50,16 +50,18 @@ def read_smf(data: bytes) -> Recording:
     if warnings and not (note_ons & ~releases).any():
         raise MidiError(f"damaged, with no notes to play ({warnings[0]})")
 
-    port_names = tuple(reader.ports) or (b"",)
     firsts, tracks, ports = np.transpose(reader.runs)
-    ports[ports < 0] = reader.ports.get(b"1", 0)  # where a track goes that names no port
     lengths = np.diff(firsts, append=len(order))
+    # A track that names no port is on port 1. If there are no notes there, it serves the others.
+    if not reader.ports or np.repeat(ports < 0, lengths)[order[note_ons]].any():
+        reader.ports.setdefault(b"1", len(reader.ports))
+    ports[ports < 0] = reader.ports.get(b"1", 0)
     parts = np.repeat(ports.astype(np.uint16) * CHANNEL_COUNT, lengths).take(order)
     sysex = []
     for tick, earlier, run, payload in sorted(reader.sysex, key=lambda event: event[0]):
         first, last = ticks.searchsorted((tick, tick + 1))
         row = int(first + order[first:last].searchsorted(earlier))
-        sysex.append((row, int(ports[run]), payload))
+        sysex.append(SetUpMessage(row, int(first), int(ports[run]), payload))
     resets = sorted(tick for tick, *_, payload in reader.sysex if RESET.match(payload))
     reset_times = _seconds(resets, layout.division, reader.tempo_ticks, reader.tempos)
     return Recording(
@@ -69,7 +71,7 @@ def read_smf(data: bytes) -> Recording:
         tracks=np.repeat(tracks.astype(np.uint16), lengths).take(order),
         parts=parts | messages[:, 0] & CHANNEL_MASK,
         track_names=tuple(reader.track_names),
-        ports=port_names,
+        ports=tuple(reader.ports),
         sysex=tuple(sysex),
         title=decode_text(reader.title),
         warnings=warnings,

@@ -12,7 +12,8 @@ _LONGEST_NAME = 256  # characters
 _MOST_BYTES = 4 * _LONGEST_NAME
 # What sequencers have written. A name is so short that rarer encodings often fit it by chance.
 _ENCODINGS = (
-    *("utf-8", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "koi8-r", "mac-roman"),
+    *("utf-8", "utf-8-sig"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "koi8-r", "mac-roman"),
     *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )
 

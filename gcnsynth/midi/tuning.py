@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gcnsynth.midi.performance import Recording
+from gcnsynth.midi.performance import Recording, SetUpMessage
 from gcnsynth.midi.protocol import (
     CHANNEL_COUNT,
     CHANNEL_MASK,
@@ -29,7 +29,6 @@ from gcnsynth.midi.set_up import (
     RESET,
     TUNING_BANK,
     TUNING_PROGRAM,
-    TuningMessage,
     note_change,
     row_values,
 )
@@ -157,16 +156,16 @@ def _octave(data: bytes, *, fine: bool) -> list[float] | None:
     return [value - _CENTRE for value in data[:_OCTAVE]]
 
 
-def has_tuning(messages: Sequence[TuningMessage]) -> bool:
+def has_tuning(messages: Sequence[SetUpMessage]) -> bool:
     """Tell whether there is more among the messages than resets."""
     return not all(isinstance(m.content, bytes) and RESET.match(m.content) for m in messages)
 
 
-def coarse_shifts(recording: Recording, messages: Sequence[TuningMessage]) -> NDArray[np.int16]:
+def coarse_shifts(recording: Recording, messages: Sequence[SetUpMessage]) -> NDArray[np.int16]:
     """Return the semitones by which each row's key moves. A note-off follows its note-on."""
     tuners = [_Tuner() for _ in recording.ports]
     histories = {part: {0: 0} for part in range(len(tuners) * CHANNEL_COUNT)}
-    for row, port, content in messages:
+    for row, _, port, content in messages:
         tuners[port].receive(content)
         for channel in range(CHANNEL_COUNT):
             note_change(histories[port * CHANNEL_COUNT + channel], row, tuners[port].shift(channel))
@@ -197,7 +196,7 @@ def _paired(notes: list[list[int]], shifts: list[int]) -> list[int]:
 
 def retuning(
     recording: Recording,
-    messages: Sequence[TuningMessage],
+    messages: Sequence[SetUpMessage],
     notes: NDArray[np.bool_],
     transpose: int,
 ) -> tuple[tuple[float, ...], list[str]]:
@@ -211,26 +210,22 @@ def retuning(
     if not len(strikes):
         return (), []
     parts, firsts = np.unique(recording.parts[strikes], return_index=True)
-    # Set-up on a later track, at the very time of a part's first note, still comes before it.
-    begins = recording.times.searchsorted(recording.times[strikes[firsts]], "right") - 1
-    unheard = deque(sorted(zip(begins.tolist(), parts.tolist(), strict=True)))
+    unheard = deque(sorted(zip(strikes[firsts].tolist(), parts.tolist(), strict=True)))
     last_rows = np.zeros(len(tuners) * CHANNEL_COUNT, np.intp)
     np.maximum.at(last_rows, recording.parts[rows], rows)
-
-    def time_of(row: int) -> float:
-        return float(recording.times.take(row, mode="clip"))
 
     tunings: dict[int, NDArray[np.float64]] = {}
     changed = selected = False
     while unheard or (waiting and not changed):
-        if unheard and not (waiting and waiting[0].row <= unheard[0][0]):
+        # Set-up on a later track, at the very time of a part's first note, still comes before it.
+        if unheard and not (waiting and waiting[0].moment <= unheard[0][0]):
             port, channel = divmod(part := unheard.popleft()[1], CHANNEL_COUNT)
             tunings[part] = tuners[port].cents(channel, transpose)
             selected |= tuners[port].selected(channel) in tuners[port].stored
             continue
-        row, port, content = waiting.popleft()
+        row, moment, port, content = waiting.popleft()
         tuners[port].receive(content)
-        if waiting and waiting[0].port == port and time_of(waiting[0].row) == time_of(row):
+        if waiting and (waiting[0].moment, waiting[0].port) == (moment, port):
             continue  # a reset and the same tuning again are no change
         changed = changed or any(
             _differ(tunings[part], tuners[port].cents(channel, transpose))

@@ -60,7 +60,7 @@ def parts(performance: Performance, sound: Sound) -> list[Part]:
             programs=(),
         )
         if found:
-            part = replace(part, duration=rows[-1][0], end=rows[-1][0])
+            part = replace(part, duration=rows[-1][0], idle_from=math.inf)
         found.append(Part(_with_preset(sound, name, part), part, strikes[0] if found else 0.0))
     return found
 

@@ -205,7 +205,7 @@ class _Ringing:
     def __init__(self, part: Part, from_s: float, end_s: float) -> None:
         start = max(part.start, from_s)
         last = max(part.performance.duration, start)
-        music = replace(part.performance, duration=last, end=last)
+        music = replace(part.performance, duration=last, idle_from=math.inf)
         self.rendering = Rendering(music, part.sound, Span(start, end_s - start))
         self._chunks, self._rest = iter(self.rendering), np.empty((0, 2), np.float32)
         self._frame = round(start * part.sound.rate)
