@@ -172,10 +172,11 @@ def test_the_title_is_a_tag_of_plain_text(command, kind):
         assert file.title == "Für Elise[2J $x$ [b] 100%s, in a name over thirty letters"
 
 
-def test_a_short_mp3_title_is_latin_1(command):
+def test_an_mp3_starts_with_its_title_in_utf_16(command):
     Path("t.mid").write_bytes(piece(note(72, 0, 0.1), title="F\xc3\xbcr Elise"))
     command("t.mid", "-o", "a.mp3")
-    assert Path("a.mp3").read_bytes()[-128:].startswith(b"TAGF\xfcr Elise\0")
+    frame = b"TIT2\0\0\0\x15\0\0\1" + "Für Elise".encode("utf-16")
+    assert Path("a.mp3").read_bytes().startswith(b"ID3\3\0\0\0\0\0\x1f" + frame + b"\xff")
 
 
 def test_a_pipe_in_and_a_pipe_out(spawn, tune):
