@@ -36,7 +36,7 @@ def read_smf(data: bytes) -> Recording:
             reader.tempos.append(_DEFAULT_TEMPO)
         last_tick = max(last_tick, reader.read(start, end, first_tick))
 
-    ticks = np.asarray(reader.ticks)
+    ticks = np.frombuffer(reader.ticks, np.int64)
     order = np.argsort(ticks, kind="stable")
     ticks, messages = ticks[order], reader.messages().take(order, axis=0)
     times = _seconds(

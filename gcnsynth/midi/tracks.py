@@ -62,7 +62,8 @@ class TrackReader:
     """Collects the events of a file's tracks, in file order."""
 
     def __init__(self, data: bytes, damage: Damage) -> None:
-        self.ticks = array("q")
+        # The arrays that grow with each event are unsigned, which makes appending much faster.
+        self.ticks = array("Q")
         """The tick of each channel message."""
         self.tempo_ticks = array("q")
         self.tempos = array("q")
@@ -76,7 +77,7 @@ class TrackReader:
         self._data = data
         self._damage = damage
         self._statuses = bytearray()
-        self._offsets = array("i")
+        self._offsets = array("I")
         self._budget = repeat(None, MAX_EVENTS + 1)  # counts events at no cost to the loop
         self._port_event: int | None = None  # the kind of meta event that names this track's port
         self._karaoke_title = b""
@@ -102,6 +103,8 @@ class TrackReader:
                 delta = track[position]
                 if delta < 0x80:
                     position += 1
+                elif (low := track[position + 1]) < 0x80:
+                    delta, position = (delta - 0x80) * 0x80 + low, position + 2
                 else:
                     delta, position = _read_number(track, position)
                 byte = track[position]
@@ -140,7 +143,7 @@ class TrackReader:
         A value above 127 becomes 127. A message for a key or controller above 127 gets status 0.
         """
         data = np.frombuffer(self._data, np.uint8)
-        offsets = np.asarray(self._offsets)
+        offsets = np.frombuffer(self._offsets, np.int32)
         status = np.frombuffer(self._statuses, np.uint8)
         first, second = data[offsets], data.take(offsets + 1, mode="clip")
         second[(np.array(_DATA_BYTES) == 1)[status]] = 0

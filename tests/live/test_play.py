@@ -15,6 +15,7 @@ from live.music import (
     write_midi,
 )
 from live.rig import until
+from midi.builders import C4, E4, rpn, smf
 
 import gcnsynth
 
@@ -43,6 +44,13 @@ def test_the_recording_equals_the_render_at_the_cards_own_rate(run, recorder, sh
     assert "44100 Hz, computed on cpu" in command.said
     assert "\x1b" not in command.said
     render = gcnsynth.render(short, rate=44100, start=0.15, tail=0.3, backend="cpu")
+    assert np.array_equal(trimmed(recorder.audio()), trimmed(render))
+
+
+def test_play_follows_the_tuning_and_the_chosen_tracks(run, recorder, tmp_path):
+    (path := tmp_path / "sharp.mid").write_bytes(smf(rpn(1, 1, 96), C4, E4))
+    assert run("play", path, "--tracks", 2, "--tail", 0.1, *RIG).finish() == 0
+    render = gcnsynth.render(smf(rpn(1, 1, 96) + C4), tail=0.1, backend="cpu")
     assert np.array_equal(trimmed(recorder.audio()), trimmed(render))
 
 
