@@ -3,7 +3,6 @@
 import json
 import math
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -132,21 +131,24 @@ class _Score(Listener):
         """The notes that the action strikes, with the times at which its events damp them."""
         action = Action(tables, foresight=self._foresight)
         action.play(self._messages)
-        moves: defaultdict[int, list[_Move]] = defaultdict(list)
-        for block, channel, a, b, c in np.frombuffer(action.take(), EVENT).tolist():
-            moves[channel].append((block, a, b, c))
-        sustain = _crossings(moves[CHANNEL_SUSTAIN])
-        hushes = [block for block, _, target, _ in moves[CHANNEL_HUSH] if target] + [math.inf]
+        events = np.frombuffer(action.take(), EVENT)
+        channels = events["channel"].copy()
+
+        def moves(channel: int) -> list[_Move]:
+            return list(events[channels == channel][["block", "a", "b", "c"]].tolist())
+
+        sustain = _crossings(moves(CHANNEL_SUSTAIN))
+        hushes = [block for block, _, target, _ in moves(CHANNEL_HUSH) if target] + [math.inf]
         gains = {block: gain for block, gain, _ in action.gains}
         mutes = _flips(gains.items())
         for key in range(KEYS):
-            lifts = _crossings(moves[CHANNEL_KEY + key])
-            for block, offset, *_ in moves[CHANNELS + key]:
+            lifts = _crossings(moves(CHANNEL_KEY + key))
+            for block, offset, *_ in moves(CHANNELS + key):
                 damped = _first_clear(block, lifts, sustain)
                 if key + LOWEST_KEY > highest_damper:
                     damped = math.inf
                 damped = min(damped, hushes[bisect_right(hushes, block)])
-                if _first_clear(block, mutes) < damped:
+                if not mutes or _first_clear(block, mutes) < damped:
                     note = self._loudest[int(block * BLOCK + offset), key]
                     note.damper = self._seconds(damped * BLOCK)
                     yield note

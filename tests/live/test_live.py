@@ -74,14 +74,14 @@ def test_takes_hold_what_was_sent_and_heard(live, recorder, keyboard, tmp_path):
     music += [(0xB0, 7, 90), (0xB0, 11, 100), off(60), (0xB0, 121, 0), (0xB3, 123, 0), on(67)]
     ignored = [(0xF8,), (0xE0, 0, 64), (0xF0, 1, 2, 0xF7), (0x90, 60), (0x90, 200, 200), (0xF4,)]
     keyboard.play([(900 * i, message) for i, message in enumerate(ignored + music)])
-    recorded(tmp_path / "take.mid", len(music))
+    recorded(tmp_path / "take-2.mid", len(music))
     recorder.take(0.2)
     heard = recorder.audio()
     assert command.interrupt() == 130
 
     assert "saved take-2.wav" in command.said
     assert (tmp_path / "take.wav").read_text() == "yesterday's"
-    assert messages_in(tmp_path / "take.mid") == [*music, off(67)]
+    assert messages_in(tmp_path / "take-2.mid") == [*music, off(67)]
     take, rate = soundfile.read(tmp_path / "take-2.wav", dtype="float32")
     assert rate == 48000
     # Where load has made a buffer late, the speakers have had a silent one that the take has not.
@@ -255,10 +255,11 @@ AudioTake.start = limited
     assert messages_in(tmp_path / "take.mid") == [on(60), off(60)]
 
 
+@pytest.mark.parametrize("prelude", ["", RTMIDI_ON_JACK], ids=["jack", "rtmidi"])
 def test_system_reset_and_stopped_active_sensing_release_everything(
-    live, recorder, keyboard, tmp_path
+    live, recorder, keyboard, tmp_path, prelude
 ):
-    command = live(*TAKES)
+    command = live(*TAKES, prelude=prelude)
     for ending in 0xFF, 0xFE:
         keyboard.send(PEDAL_DOWN, on(48))
         recorder.wait_for_sound()
