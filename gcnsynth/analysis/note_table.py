@@ -142,13 +142,13 @@ def _table(path: Path) -> Notes:
     for name, note in rows.items():
         strike = _strike(name, f"{path}: {name}")
         for feature in (*FEATURES, "level_db"):
-            if not (isinstance(note, dict) and _sound(note, feature, strike[0])):
+            if not (isinstance(note, dict) and _is_valid(note, feature, strike[0])):
                 raise FitError(f"{path}: {name}: {feature} is missing, or is not as measured")
         notes[strike] = note
     return notes
 
 
-def _sound(note: Mapping[str, object], feature: str, key: int) -> bool:
+def _is_valid(note: Mapping[str, object], feature: str, key: int) -> bool:
     """Whether a table has this feature, in the shape that `measure` gives it."""
     try:
         value = np.array(note[feature], dtype=float)

@@ -1,4 +1,9 @@
-"""Damped Gauss-Newton steps on the surrogate."""
+"""Damped Gauss-Newton steps on the surrogate.
+
+Beats and bouncing hammers make the cost jump, so the parameters are also moved group by group, and
+a jump in one group does not stop the others. SciPy's `least_squares` has one trust region for all.
+With the same Jacobian, loss and time it gave worse scores, and no better ones in twice the time.
+"""
 
 from collections.abc import Sequence
 
@@ -12,16 +17,16 @@ from gcnsynth.fit.surrogate import Part, Surrogate
 from gcnsynth.model.modes import Real
 from gcnsynth.preset import Preset
 
-_NUDGE = 1.0  # steps: wide enough to see past the jitter of beats
+_DIFFERENCE = 1.0  # steps of a finite difference: wide, so that beats average out
 _MOST_MOVE = 4.0  # steps at a time
-_RESTRAINT = 0.004  # against moving away from the start, for a whole keyboard of notes
+_REGULARISATION = 0.004  # the pull towards the start, for a whole keyboard of notes
 _WHOLE_KEYBOARD = 30
 _DAMPINGS = 0.002, 0.01, 0.05, 0.25
-_TURNS = ~Part.LEVELS, Part.STRINGS, Part.HAMMER, Part.LEVELS, ~Part.LEVELS
-_LEAPING = "tuning.unison_cents", "hammer.tilt"
-_LEAPS = -4, -2, 2, 4  # steps
-_CALM = {"tuning.unison_cents": 0.4, "strings.sideways_cents": 0.25}
-_HELD = 1e6  # a damping
+_GROUPS = ~Part.LEVELS, Part.STRINGS, Part.HAMMER, Part.LEVELS, ~Part.LEVELS
+_SCANNED = "tuning.unison_cents", "hammer.tilt"
+_SCAN_OFFSETS = -4, -2, 2, 4  # steps
+_NARROW = {"tuning.unison_cents": 0.4, "strings.sideways_cents": 0.25}
+_HELD = 1e6  # a damping so large that the parameter does not move
 
 
 class Optimizer:
@@ -29,9 +34,9 @@ class Optimizer:
 
     def __init__(self, start: Preset, keys: int) -> None:
         self._start = _read(start)
-        # Few keys are weak evidence: their accidents must not bend the whole instrument.
-        restraint = _RESTRAINT * max(1, _WHOLE_KEYBOARD / keys) ** 0.5
-        self._stiffness = restraint * block_diag(
+        # With few keys the pull is stronger, so that the curves do not overfit them.
+        strength = _REGULARISATION * max(1, _WHOLE_KEYBOARD / keys) ** 0.5
+        self._stiffness = strength * block_diag(
             *(parameter.stiffness() for parameter in PARAMETERS)
         )
         self._bounds = _spread([parameter.bounds for parameter in PARAMETERS]).T
@@ -39,13 +44,14 @@ class Optimizer:
     def improved(self, surrogate: Surrogate, residuals: Residuals) -> Surrogate:
         """A surrogate that fits better, or else the same."""
         errors = residuals.errors(surrogate)
-        slopes = _slopes(surrogate, residuals, errors)
-        # Beats and bouncing hammers make jumps, which must not hold the smooth settings back.
-        for parts in _TURNS:
+        jacobian = _jacobian(surrogate, residuals, errors)
+        for parts in _GROUPS:
             here = _read(surrogate.preset)
             free = _spread([parameter.parts in parts for parameter in PARAMETERS])
             for damping in _DAMPINGS:
-                there = self._step(here, errors, slopes, residuals, np.where(free, damping, _HELD))
+                there = self._step(
+                    here, errors, jacobian, residuals, np.where(free, damping, _HELD)
+                )
                 trial = surrogate.changed(write(surrogate.preset, there), parts)
                 found = residuals.errors(trial)
                 if self._cost(there, found, residuals) < self._cost(here, errors, residuals):
@@ -53,15 +59,19 @@ class Optimizer:
                     break
         return surrogate
 
-    def leapt(self, surrogate: Surrogate, residuals: Residuals) -> Surrogate:
-        """The best of some long moves. Deep beats look alike, so no slope leads out of them."""
+    def scanned(self, surrogate: Surrogate, residuals: Residuals) -> Surrogate:
+        """The best of some large shifts of the unisons' width and the hammers' tilt.
+
+        The beating feature saturates for wide unisons, so its gradient is zero there.
+        """
 
         def cost(trial: Surrogate) -> float:
             return self._cost(_read(trial.preset), residuals.errors(trial), residuals)
 
-        for parameter in (parameter for parameter in PARAMETERS if parameter.name in _LEAPING):
+        for parameter in (parameter for parameter in PARAMETERS if parameter.name in _SCANNED):
             moved = (
-                (parameter.read(surrogate.preset) + leap).clip(*parameter.bounds) for leap in _LEAPS
+                (parameter.read(surrogate.preset) + offset).clip(*parameter.bounds)
+                for offset in _SCAN_OFFSETS
             )
             presets = (parameter.write(surrogate.preset, points, digits=3) for points in moved)
             surrogate = min(
@@ -74,14 +84,14 @@ class Optimizer:
         return residuals.cost(errors) + float(away @ self._stiffness @ away) / 2
 
     def _step(
-        self, here: Real, errors: Real, slopes: Real, residuals: Residuals, damping: Real
+        self, here: Real, errors: Real, jacobian: Real, residuals: Residuals, damping: Real
     ) -> Real:
-        weighted = slopes.T * residuals.weights(errors)
-        pull = -weighted @ errors - self._stiffness @ (here - self._start)
-        curvature = weighted @ slopes + self._stiffness + np.diag(damping)
+        weighted = jacobian.T * residuals.weights(errors)
+        downhill = -weighted @ errors - self._stiffness @ (here - self._start)
+        curvature = weighted @ jacobian + self._stiffness + np.diag(damping)
         low, high = self._bounds
-        stuck = np.where(pull < 0, here - low, high - here) < 0.05
-        move = np.linalg.solve(curvature + np.diag(_HELD * stuck), pull)
+        stuck = np.where(downhill < 0, here - low, high - here) < 0.05
+        move = np.linalg.solve(curvature + np.diag(_HELD * stuck), downhill)
         return np.asarray(np.clip(here + move.clip(-_MOST_MOVE, _MOST_MOVE), low, high))
 
 
@@ -90,11 +100,11 @@ def on_grid(preset: Preset) -> Preset:
     return write(preset, _read(preset))
 
 
-def calmed(preset: Preset) -> Preset:
-    """The preset with slow beats. Slopes lead from these to deeper ones, but not back."""
-    for parameter in (parameter for parameter in PARAMETERS if parameter.name in _CALM):
+def with_narrow_unisons(preset: Preset) -> Preset:
+    """The preset with slow beats, which is where the beating feature has a gradient."""
+    for parameter in (parameter for parameter in PARAMETERS if parameter.name in _NARROW):
         points = parameter.read(preset)
-        shift = np.minimum(parameter.steps(np.array(_CALM[parameter.name])) - points.mean(), 0)
+        shift = np.minimum(parameter.steps(np.array(_NARROW[parameter.name])) - points.mean(), 0)
         preset = parameter.write(preset, (points + shift).clip(*parameter.bounds), digits=3)
     return preset
 
@@ -123,8 +133,8 @@ def _read(preset: Preset) -> Real:
     return np.concatenate([parameter.read(preset) for parameter in PARAMETERS])
 
 
-def _slopes(surrogate: Surrogate, residuals: Residuals, errors: Real) -> Real:
-    """How each error moves with each point of each parameter."""
+def _jacobian(surrogate: Surrogate, residuals: Residuals, errors: Real) -> Real:
+    """The derivative of each error by each point of each parameter."""
 
     def at(parameter: Parameter, points: Real) -> Real:
         return residuals.errors(
@@ -134,9 +144,9 @@ def _slopes(surrogate: Surrogate, residuals: Residuals, errors: Real) -> Real:
     columns = []
     for parameter in PARAMETERS:
         points = parameter.read(surrogate.preset)
-        # Each key hears only its own value, so one trial gives a whole curve's slopes.
+        # A key depends only on its own value, so one trial gives a whole curve's derivatives.
         for move in [np.ones_like(points)] if parameter.by_key else np.eye(len(points)):
-            sides = (points + sign * _NUDGE * move for sign in (1, -1))
+            sides = (points + sign * _DIFFERENCE * move for sign in (1, -1))
             up, down = (side.clip(*parameter.bounds) for side in sides)
             # Levels act nearly in proportion, so one side is enough for them.
             one_sided = not parameter.parts and np.all(up > points, where=move > 0)

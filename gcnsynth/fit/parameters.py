@@ -33,7 +33,7 @@ class Parameter:
 
     @property
     def by_key(self) -> bool:
-        """Whether it runs along the keyboard, so that each key hears only its own value."""
+        """Whether it runs along the keyboard, so that a key depends only on its own value."""
         return RULES[self.name].axis == "key"
 
     @property

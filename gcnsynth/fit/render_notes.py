@@ -1,4 +1,4 @@
-"""Single notes of a preset, dry, from the engine itself."""
+"""Single notes of a preset, dry, from the engine itself: their audio, features and loudness."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -25,9 +25,9 @@ RATE = 48000
 _HEADROOM_DB = 30.0  # keeps the limiter out of any preset's single notes
 _one_engine = threading.Lock()
 
-_KEYS = range(33, 94, 4)  # where most music lies
-_VELOCITY = 80
-_SECONDS = 0.5
+_LOUDNESS_KEYS = range(33, 94, 4)  # where most music lies
+_LOUDNESS_VELOCITY = 80
+_LOUDNESS_S = 0.5
 
 
 def play(
@@ -73,8 +73,8 @@ def measured(
 
 def loudness_db(preset: Preset, backend: str = "auto") -> float:
     """The mean power of some notes at mezzo forte, dry, against full scale."""
-    piano = NoteRenderer(preset, _KEYS, backend)
-    notes = [piano.note((key, _VELOCITY), _SECONDS) for key in _KEYS]
+    piano = NoteRenderer(preset, _LOUDNESS_KEYS, backend)
+    notes = [piano.note((key, _LOUDNESS_VELOCITY), _LOUDNESS_S) for key in _LOUDNESS_KEYS]
     return float(decibels(np.mean(np.square(notes, dtype=float))))
 
 

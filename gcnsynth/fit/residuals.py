@@ -1,4 +1,4 @@
-"""What the fit makes small: the surrogate's features, set right by renders, less the goal."""
+"""What the fit minimises: the surrogate's features, corrected by renders, less the goal's."""
 
 from dataclasses import dataclass
 
@@ -29,12 +29,12 @@ _FLOORED = "partials_db", "envelope_db", "noise_db"
 _MOST_GAIN_DB = 3.0  # a render that is louder than the surrogate by more has a source that it lacks
 # Errors count by their squares below a knee, and by their sizes above it.
 _KNEE, _ENVELOPE_KNEE = 0.5, 1.5
-# One number is easy to match by a trick that sounds wrong; the whole picture is not.
-_SAY = {
+# The envelope weighs most, since a single number can be matched by a tone that sounds wrong.
+_WEIGHTS = {
     "envelope_db": 6.0,
     "partials_db": 1.5,
     "noise_db": 0.6,
-    # Errors partial by partial are least for a tone that is too smooth, and these two object.
+    # Errors partial by partial favour a tone that is too smooth. These two weigh against that.
     "level_ripple_db": 2.5,
     "beat_db": 3.0,
     "centroid_hz": 0.7,
@@ -64,7 +64,7 @@ def predicted(surrogate: Surrogate) -> Columns:
     }
 
 
-def _tabled(notes: Notes, strikes: list[Strike]) -> Columns:
+def _measured_columns(notes: Notes, strikes: list[Strike]) -> Columns:
     def row(name: str, strike: Strike) -> Real:
         return _padded(name, np.array([notes.get(strike, {}).get(name)], float))
 
@@ -111,8 +111,8 @@ class Residuals:
         strikes = surrogate.strikes
         keys, velocities = np.transpose(strikes)
         self._goal, heard, now = (
-            _tabled(goal, strikes),
-            _tabled(renders, strikes),
+            _measured_columns(goal, strikes),
+            _measured_columns(renders, strikes),
             predicted(surrogate),
         )
         self._goal["contact_ms"][:, 0] = np.where(
@@ -131,7 +131,7 @@ class Residuals:
         weights = {name: known * 1.0 for name, known in self._known.items()}
         envelope = np.fmax(self._corrections["envelope_db"](now["envelope_db"]), FLOOR_DB)
         weights["envelope_db"] *= np.nan_to_num(cell_weights(envelope, self._goal["envelope_db"]))
-        # Each note has the same say in a feature, however many values it has.
+        # Each note has the same weight in a feature, however many values it has.
         shares = {
             name: (weights[name] / weights[name].sum(axis=1, keepdims=True).clip(1e-9))[known]
             for name, known in self._known.items()
@@ -141,7 +141,10 @@ class Residuals:
         rows = [np.nonzero(known)[0] for known in self._known.values()]
         self.keys = keys[np.concatenate([*rows, *self._contrast.rows.values()])].astype(float)
         self._shares = np.concatenate(
-            [_SAY.get(name, 1) * share / max(share.sum(), 1e-9) for name, share in shares.items()]
+            [
+                _WEIGHTS.get(name, 1) * share / max(share.sum(), 1e-9)
+                for name, share in shares.items()
+            ]
         )
         knees = [_ENVELOPE_KNEE if name == "envelope_db" else _KNEE for name in shares]
         self._knees = np.repeat(knees, [len(share) for share in shares.values()])
@@ -170,6 +173,7 @@ class Residuals:
 class Contrast:
     """Each partial's level against its mean over the key's velocities, less the same in the goal.
 
+    A key's own irregularities cancel in this, which leaves how the felt responds to velocity.
     `brightening` widens the goal's contrasts, and sets the least rise of the centroid.
     """
 

@@ -1,11 +1,11 @@
-"""The whole fit: tune, then take turns at rendering the notes and improving their surrogate."""
+"""The whole fit: tune, then alternate between rendering and optimising the surrogate."""
 
 from dataclasses import dataclass, replace
 
 from gcnsynth import preset as presets
 from gcnsynth.analysis.note_table import Notes, Report, quiet
 from gcnsynth.analysis.score import Comparison, compare
-from gcnsynth.fit.optimizer import Optimizer, averaged, calmed, on_grid
+from gcnsynth.fit.optimizer import Optimizer, averaged, on_grid, with_narrow_unisons
 from gcnsynth.fit.render_notes import matched, measured
 from gcnsynth.fit.residuals import Residuals, probes
 from gcnsynth.fit.surrogate import Part, Surrogate
@@ -13,7 +13,7 @@ from gcnsynth.fit.tuning import tuned
 from gcnsynth.preset import Preset
 
 _DESCENTS = 4  # in each round
-_SETTLING = 1  # of them, which are left out of its mean
+_SETTLING = 1  # the first descents, which are left out of the round's mean
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def fit(
 
     before = trial(start, "playing the starting preset")
     in_tune = on_grid(tuned(start, goal))
-    trials = [trial(calmed(in_tune) if rounds else in_tune, "tuning")]
+    trials = [trial(with_narrow_unisons(in_tune) if rounds else in_tune, "tuning")]
     surrogate = Surrogate.of(trials[0].preset, probes(goal, brightening), backend)
     optimizer = Optimizer(surrogate.preset, len(surrogate.velocities))
     for number in range(1, rounds + 1):
@@ -54,22 +54,22 @@ def fit(
         found = []
         for done in range(_DESCENTS):
             report(f"round {number} of {rounds}: adjusting", done / _DESCENTS)
-            # Each descent bends the curves to one specimen's accidents, which cancel in the mean.
-            surrogate = _specimen(
+            # Each descent overfits one seed's random detail, which cancels in the mean.
+            surrogate = _with_seed(
                 surrogate, surrogate.preset, start.seed ^ (number * _DESCENTS + done)
             )
             if done == 1:
-                surrogate = optimizer.leapt(surrogate, residuals)
+                surrogate = optimizer.scanned(surrogate, residuals)
             surrogate = optimizer.improved(surrogate, residuals)
             found.append(surrogate.preset)
-        surrogate = _specimen(surrogate, averaged(found[_SETTLING:]), start.seed)
+        surrogate = _with_seed(surrogate, averaged(found[_SETTLING:]), start.seed)
         trials.append(trial(surrogate.preset, f"round {number} of {rounds}: playing"))
 
-    # Brightening is asked for at the score's expense, so then the score cannot choose.
+    # Brightening makes the score worse on purpose, so with it the last round is taken.
     best = trials[-1] if brightening else min([before, *trials], key=lambda t: t.comparison.score)
     report("matching loudness", 0)
     return before, Trial(matched(best.preset, presets.load(), backend), best.notes, best.comparison)
 
 
-def _specimen(surrogate: Surrogate, preset: Preset, seed: int) -> Surrogate:
+def _with_seed(surrogate: Surrogate, preset: Preset, seed: int) -> Surrogate:
     return surrogate.changed(replace(preset, seed=seed), ~Part.LEVELS)

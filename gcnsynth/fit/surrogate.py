@@ -53,11 +53,11 @@ class Ringing:
 
     strings: Unison
     hz: Real
-    course: Real  # in each of the `glimpses`
+    course: Real  # in each of the `time_windows`
     start: Real  # where the partials' levels are measured
     times: Real  # in spans of early decay
     tracks: Real  # at those times
-    each: dict[str, Real]  # the features of decay that the blow has no say in
+    each: dict[str, Real]  # the features of decay that do not depend on the blow
 
     def decays(self, power: Real) -> dict[str, Real]:
         """All features of decay, for each row of the partials' powers."""
@@ -67,18 +67,18 @@ class Ringing:
         return each | {"early_db_s": early, "late_db_s": late}
 
 
-def glimpses(key: int) -> Real:
+def time_windows(key: int) -> Real:
     """Starts and ends of the envelope's cells, of the two centroids, and of the noise's window."""
     noise = np.multiply([0.3, 0.7], noise_window_s(nominal_hz(key)))
     return np.transpose([*pairwise(TIME_EDGES_S), (0.03, 0.07), (0.98, 1.02), noise])
 
 
 def ringing(board: Soundboard, key: int) -> Ringing:
-    """Solve one key."""
+    """How a key's partials rise and fall after a unit impulse."""
     strings, span, nominal = voiced(board, key), span_s(key), nominal_hz(key)
     hz = strings.hz[:_MOST_PARTIALS]
     scale = (board.power(key, hz) / radiation(board.preset, key, hz) ** 2)[:, None]
-    starts, ends = glimpses(key)
+    starts, ends = time_windows(key)
     within = (starts + np.outer([0.25, 0.75], ends - starts)).ravel()
     course = (scale * strings.power(within, len(hz))).reshape(len(hz), 2, -1).mean(axis=1)
 
@@ -165,11 +165,13 @@ class Surrogate:
         preset, rings, nominal = self.preset, self.ringing[key], nominal_hz(key)
         drives = zip(body, noises.body_drives(preset, key), strict=True)
         driven = (replace(modes, gain=modes.gain * drive) for modes, drive in drives)
-        thud = Modes.join(noises.knock(preset, key), *driven)
-        partials, hz = len(rings.hz), np.append(rings.hz, thud.hz)
-        gain = np.append(radiation(preset, key, rings.hz), np.abs(thud.gain) / np.sqrt(2))
+        noise = Modes.join(noises.knock(preset, key), *driven)
+        partials, hz = len(rings.hz), np.append(rings.hz, noise.hz)
+        gain = np.append(radiation(preset, key, rings.hz), np.abs(noise.gain) / np.sqrt(2))
         power = self._blow(key, hz) * gain**2
-        course = np.vstack([rings.course, mean_decay(-2 * thud.pole.real[:, None], *glimpses(key))])
+        course = np.vstack(
+            [rings.course, mean_decay(-2 * noise.pole.real[:, None], *time_windows(key))]
+        )
 
         cells = (power[:, None] * course[:, :_CELLS].T) @ (band_gains(hz) ** 2).T
         level = decibels(cells.sum(axis=2) @ _FIRST_HALF_SECOND)

@@ -41,8 +41,8 @@ def _curve(parameter: Parameter, preset: Preset, keys: Real, steps: Real) -> Rea
     shift = np.median(wanted)
     cost = _SMOOTHING * parameter.stiffness() * known.sum() / len(set(keys[known]))
     change = np.zeros_like(start)
-    # The doubt narrows by degrees, until a string that is far out of tune has no say.
-    for doubt in np.geomspace(8, 1.5, 8):
-        trusted = shares.T / (1 + ((wanted - shift - shares @ change) / doubt) ** 2) ** 2
-        change = np.linalg.solve(trusted @ shares + cost, trusted @ (wanted - shift))
+    # Reweighted least squares with a shrinking scale, so that a string far out of tune is ignored.
+    for scale in np.geomspace(8, 1.5, 8):
+        weighted = shares.T / (1 + ((wanted - shift - shares @ change) / scale) ** 2) ** 2
+        change = np.linalg.solve(weighted @ shares + cost, weighted @ (wanted - shift))
     return np.asarray(start + shift + change)

@@ -7,7 +7,7 @@ from gcnsynth import preset
 from gcnsynth.analysis import note_table
 from gcnsynth.analysis.score import FEATURES, compare
 from gcnsynth.fit import residuals
-from gcnsynth.fit.optimizer import averaged, calmed, on_grid
+from gcnsynth.fit.optimizer import averaged, on_grid, with_narrow_unisons
 from gcnsynth.fit.render_notes import loudness_db, measured
 from gcnsynth.fit.search import fit
 from gcnsynth.fit.surrogate import Surrogate
@@ -73,13 +73,13 @@ def test_another_piano_is_recovered_from_one_velocity_of_a_few_keys():
     )
 
 
-def test_calming_slows_fast_beats_and_leaves_slow_ones():
+def test_narrowing_slows_fast_beats_and_leaves_slow_ones():
     fast = on_grid(preset.load(settings={"tuning.unison_cents": {21: 2.4, 108: 1.2}}))
-    bass, treble = calmed(fast).tuning.unison_cents([21, 108])
+    bass, treble = with_narrow_unisons(fast).tuning.unison_cents([21, 108])
     assert bass < 0.6
     assert bass / treble == pytest.approx(2, rel=0.01)
     slow = on_grid(preset.load(settings={"tuning.unison_cents": 0.2}))
-    assert calmed(slow).tuning == slow.tuning
+    assert with_narrow_unisons(slow).tuning == slow.tuning
 
 
 def test_presets_are_averaged_on_each_parameters_own_scale():
