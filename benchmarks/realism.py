@@ -4,7 +4,7 @@ python benchmarks/realism.py FOLDER [--notes FOLDER] [--transkun COMMAND] [--row
 
 FOLDER holds recordings at any depth, each beside a MIDI file of the same name. A subfolder is one
 piano, as far as the first hyphen of its name: upright-fit and upright-test are the same. Pianos
-weigh equally in the octave levels. The other rows on music are medians over the stereo recordings.
+weigh equally in the octave levels. The other rows on music use only the stereo recordings.
 """
 
 import argparse
@@ -35,6 +35,7 @@ PIANO, FORTISSIMO = 45, 120
 TREBLE_VELOCITIES = 70, 95, 120
 SEEDS = range(6)
 VORBIS_LEVEL = 0.7  # quality 3, which gives about the reference's 100 kbit/s
+TRANSKUN_RATE = 44100
 EXCERPTS, EXCERPT_S = 4, 16  # Transkun hears 16 s at a time
 REGISTERS = {"under 48": (21, 47), "48 to 59": (48, 59), "60 to 71": (60, 71), "72 up": (72, 108)}
 PLOT_S = 10
@@ -216,13 +217,13 @@ def score(study):
 
 
 def transcribed(command, excerpts):
-    """The notes that Transkun hears in excerpts of 44.1 kHz, laid end to end."""
-    audio = np.zeros((len(excerpts), EXCERPT_S * 44100, 2))
+    """The notes that Transkun hears in excerpts that are laid end to end."""
+    audio = np.zeros((len(excerpts), EXCERPT_S * TRANSKUN_RATE, 2))
     for place, excerpt in zip(audio, excerpts, strict=True):
         place[: len(excerpt)] = excerpt[: len(place)] / np.abs(excerpt).max() / 2
     with tempfile.TemporaryDirectory() as folder:
         sound, notes = Path(folder, "excerpts.wav"), Path(folder, "heard.mid")
-        soundfile.write(sound, audio.reshape(-1, 2), 44100, "PCM_16")
+        soundfile.write(sound, audio.reshape(-1, 2), TRANSKUN_RATE, "PCM_16")
         segments = f"--segmentSize={EXCERPT_S}", f"--segmentHopSize={EXCERPT_S}"
         words = [*shlex.split(command), sound, notes, *segments]
         done = subprocess.run(words, capture_output=True, text=True)
@@ -231,40 +232,60 @@ def transcribed(command, excerpts):
         return PlayedNotes(midi.load(notes))
 
 
-def transkun(study):
-    length = EXCERPT_S - 1
+def excerpts(study):
+    """Pieces and starts: the excerpts whose emptiest register has the most notes."""
+    edges = [*(low for low, _ in REGISTERS.values()), 109]
 
-    def within(notes, start):
-        return (notes.start >= start) & (notes.start < start + length)
+    def fewest(excerpt):
+        piece, start = excerpt
+        return np.histogram(piece.notes.key[within(piece.notes, start)], edges)[0].min()
 
-    def richest(piece):
-        """The excerpt whose emptiest register has the most notes."""
-        starts = np.arange(max(piece.notes.start.max() - length, 1))
-        edges = [*(low for low, _ in REGISTERS.values()), 109]
-        keys = (piece.notes.key[within(piece.notes, start)] for start in starts)
-        counts = [np.histogram(some, edges)[0].min() for some in keys]
-        return max(counts), starts[np.argmax(counts)], piece
+    every = [(p, s) for p in study.stereo for s in np.arange(0, p.notes.start.max(), EXCERPT_S)]
+    return sorted(every, key=fewest, reverse=True)[:EXCERPTS]
 
-    chosen = sorted(map(richest, study.pieces), key=lambda row: (not row[2].stereo, -row[0]))
-    chosen = [row[1:] for row in chosen[:EXCERPTS]]
-    excerpts = [p.render(start=start, duration=length, tail=1, rate=44100) for start, p in chosen]
-    heard = transcribed(study.args.transkun, excerpts)
+
+def within(notes, start):
+    return (notes.start >= start) & (notes.start < start + EXCERPT_S - 1)
+
+
+def velocities_heard(study, name, audio, **target):
+    """Show Transkun's mean error by register, where `audio(piece, start)` gives an excerpt."""
+    chosen = excerpts(study)
+    heard = transcribed(study.args.transkun, [audio(*excerpt) for excerpt in chosen])
     keys, errors = [], []
-    for n, (start, piece) in enumerate(chosen):
+    for n, (piece, start) in enumerate(chosen):
         use = within(piece.notes, start)
-        keys.append(piece.notes.key[use])
-        errors.append(piece.notes.velocity_errors(heard, n * EXCERPT_S - start)[use])
+        keys.extend(piece.notes.key[use])
+        errors.extend(piece.notes.velocity_errors(heard, n * EXCERPT_S - start)[use])
+    keys, errors = np.array(keys), np.array(errors)
+    found = [
+        errors[(keys >= low) & (keys <= high) & np.isfinite(errors)]
+        for low, high in REGISTERS.values()
+    ]
+    show(name, [each.mean() if len(each) else np.nan for each in found], **target)
+    counts = ", ".join(
+        f"{len(each)} on keys {at}" for at, each in zip(REGISTERS, found, strict=True)
+    )
+    print(f"  notes heard, of {len(errors)}: {counts}")
 
-    def by_register(key, error):
-        some = (error[(key >= low) & (key <= high)] for low, high in REGISTERS.values())
-        return [np.nanmean(each) if np.isfinite(each).any() else np.nan for each in some]
 
-    every = np.concatenate(errors)
-    means = by_register(np.concatenate(keys), every)
-    show("Velocity that Transkun hears, less that played", means, low=-4, high=4)
-    print(f"  keys {', '.join(REGISTERS)}; {np.isfinite(every).sum()} of {len(every)} notes heard")
-    for (start, piece), key, error in zip(chosen, keys, errors, strict=True):
-        show(f"  {piece.path.stem} from {start:g} s", by_register(key, error))
+def transkun(study):
+    def rendered(piece, start):
+        return piece.render(start=start, duration=EXCERPT_S - 1, tail=1, rate=TRANSKUN_RATE)
+
+    name = "Velocity that Transkun hears, less that played"
+    velocities_heard(study, name, rendered, low=-4, high=4)
+
+
+def transkun_real(study):
+    """Transkun ignores the level, and misjudges unfamiliar pianos. This shows by how much."""
+
+    def recorded(piece, start):
+        rate = soundfile.info(piece.path).samplerate
+        samples = soundfile.read(piece.path, EXCERPT_S * rate, round(start * rate))[0]
+        return signal.resample_poly(samples, TRANSKUN_RATE, rate)
+
+    velocities_heard(study, "The same in the real recordings", recorded)
 
 
 def plot(study):
@@ -296,19 +317,20 @@ def plot(study):
     figure.savefig(args.plot)
 
 
-NEED_STEREO = width, partials, release, dynamics, mel
+MUSIC = width, partials, release, dynamics, mel
+TRANSCRIBED = transkun, transkun_real
 ROWS = {
-    row.__name__: row for row in (octaves, *NEED_STEREO, lines, treble, evenness, score, transkun)
+    row.__name__: row for row in (octaves, *MUSIC, lines, treble, evenness, score, *TRANSCRIBED)
 }
 
 
 def lacking(study, row):
     """What a row needs and was not given."""
-    if row in NEED_STEREO and not study.stereo:
+    if row in MUSIC + TRANSCRIBED and not study.stereo:
         return "a stereo recording"
     if row is treble and not study.args.notes:
         return "--notes"
-    if row is transkun and not study.args.transkun:
+    if row in TRANSCRIBED and not study.args.transkun:
         return "--transkun"
     return None
 
