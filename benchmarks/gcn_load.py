@@ -1,6 +1,6 @@
 """Counts the assembly kernel's instructions on the emulator, and estimates its load on two cards.
 
-Each window starts from a state captured on `cpu`, and is compared with it. docs/gcn.md has the
+Each window starts from a state captured on `cpu`, and is compared with it. docs/dev/gcn.md has the
 results, and says what the estimate leaves out.
 """
 

@@ -1,7 +1,7 @@
 """The one definition of every constant and record that Python and the kernels share.
 
 Each upper-case integer here reaches both kernels under its own name, and so does each record.
-docs/engine.md says how they fit together.
+docs/dev/engine.md says how they fit together.
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""The binding against AMD's own library and headers. docs/gcn.md says where to get them."""
+"""The binding against AMD's own library and headers. docs/dev/gcn.md says where to get them."""
 
 import ctypes
 import re

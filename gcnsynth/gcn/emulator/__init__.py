@@ -1,4 +1,4 @@
-"""A strict emulator of the GCN instructions that gcnsynth uses. See docs/gcn-emulator.md."""
+"""A strict emulator of the GCN instructions that gcnsynth uses. See docs/dev/gcn-emulator.md."""
 
 from gcnsynth.gcn.emulator.faults import EmulatorError, KernelFault
 from gcnsynth.gcn.emulator.isa import Unit
