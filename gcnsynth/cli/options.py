@@ -1,15 +1,12 @@
 """The options that several commands share."""
 
 import argparse
-import os
 import sys
-from pathlib import Path
 
 from gcnsynth import midi, preset
 from gcnsynth.backends.choice import BACKENDS
 from gcnsynth.cli.messages import say
 from gcnsynth.offline.rendering import Span
-from gcnsynth.resources import DEMO
 from gcnsynth.sound import Sound, SoundOptions, names_a_tuning
 
 
@@ -91,11 +88,8 @@ def music_options(args: argparse.Namespace) -> midi.LoadOptions:
 
 
 def midi_source(name: str) -> midi.Source:
-    """A file, "-" for standard input, or the demo."""
-    if name == DEMO.name and not os.path.lexists(name):
-        say(f"there is no {name} here, so this is the demo that comes with gcnsynth")
-        return DEMO
-    return sys.stdin.buffer if name == "-" else Path(name)
+    """A file's name, or "-" for standard input."""
+    return sys.stdin.buffer if name == "-" else name
 
 
 def read_performance(name: str, args: argparse.Namespace) -> midi.Performance:

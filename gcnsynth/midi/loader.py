@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypedDict
 
 import numpy as np
 
+from gcnsynth.announce import announce
 from gcnsynth.errors import MidiError, OptionError
 from gcnsynth.midi.contents import Track, list_tracks
 from gcnsynth.midi.controllers import settle_controllers
@@ -29,6 +30,7 @@ from gcnsynth.midi.protocol import CHANNEL_COUNT, DATA_MAX, KIND_MASK, NOTE_OFF,
 from gcnsynth.midi.smf import read_mido, read_smf
 from gcnsynth.midi.take import as_played
 from gcnsynth.midi.text import plain_text
+from gcnsynth.resources import DEMO
 
 MIDI_SUFFIXES = (".mid", ".midi", ".kar", ".rmi", ".smf")
 """For finding MIDI files in a folder. `load` itself goes by content."""
@@ -84,6 +86,7 @@ def load(
     `OptionError`. Prints nothing, and any thread may call it.
     """
     _check_options(channels, tracks, speed, transpose)
+    source = _or_demo(source)
     with _naming(source) as name:
         recording = _read(source)
         recording = recording._replace(
@@ -96,9 +99,18 @@ def load(
 
 def inspect(source: Source) -> tuple[Performance, list[Track]]:
     """Return the source as `load` plays it by default, and what each of its tracks holds."""
+    source = _or_demo(source)
     with _naming(source) as name:
         recording = _read(source)
         return _performance(recording, Choice(), name), list_tracks(recording)
+
+
+def _or_demo(source: Source) -> Source:
+    """The demo's bare name means the demo, unless the current folder has a file of that name."""
+    if isinstance(source, str) and source == DEMO.name and not os.path.lexists(source):
+        announce(f"there is no {source} here, so this is the demo that comes with gcnsynth")
+        return DEMO
+    return source
 
 
 def _performance(recording: Recording, choice: Choice, name: str) -> Performance:
