@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NO_SOUND_DEVICE := 3
+# import-linter compares siblings, so it misses a circle through a folder's own __init__.py.
+NO_IMPORT_CYCLES := import graphlib, grimp; graph = grimp.build_graph("gcnsynth"); \
+	imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}; \
+	graphlib.TopologicalSorter(imports).prepare()
 
 .PHONY: demo test lint
 
@@ -18,6 +22,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -c '$(NO_IMPORT_CYCLES)'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

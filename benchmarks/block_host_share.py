@@ -11,10 +11,12 @@ from unittest import mock
 
 import numpy as np
 
-from gcnsynth import Synth, bench, layout, pipeline
+from gcnsynth import Synth, layout
+from gcnsynth.backends.card_sharing import Turns
 from gcnsynth.backends.mailbox import ResidentEngine, mailbox_size
-from gcnsynth.backends.turns import Turns
-from gcnsynth.sound import Sound
+from gcnsynth.diagnostics import benchmark
+from gcnsynth.engine import pipeline
+from gcnsynth.engine.options import Sound
 
 FRAMES, RATE = 32, 48000
 BLOCKS_PER_S = RATE // layout.BLOCK
@@ -25,7 +27,7 @@ def storm_blocks(seconds=8, kept=4):
     chunks = []
     with closing(pipeline.Pipeline(Sound(backend="cpu"))) as piano:
         for second in range(seconds):
-            piano.action.play(bench.storm(second, RATE))
+            piano.action.play(benchmark.storm(second, RATE))
         while piano.submit(seconds * BLOCKS_PER_S):
             piano.flying.popleft()
             chunks.append(piano.engine.collect().copy())
@@ -61,7 +63,7 @@ def main():
     engine = Replay(storm_blocks())
     with mock.patch.object(pipeline, "open_engine", return_value=engine), Synth() as synth:
         gc.freeze()
-        times = 1e6 * bench.paced(synth, FRAMES, seconds, RATE)[:, 0]
+        times = 1e6 * benchmark.paced(synth, FRAMES, seconds, RATE)[:, 0]
     median, high = np.percentile(times, [50, 99.9])
     print(f"process(32): median {median:.0f} us, 99.9 % {high:.0f} us")
     usual = np.median(times.reshape(seconds, -1), axis=0)

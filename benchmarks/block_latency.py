@@ -17,7 +17,8 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from gcnsynth import Synth, bench
+from gcnsynth import Synth
+from gcnsynth.diagnostics import benchmark
 
 FRAMES, RATE = 32, 48000
 BUDGET_S = FRAMES / RATE
@@ -27,14 +28,14 @@ SPAWN = multiprocessing.get_context("spawn")
 def paced_from(start, seconds, synth=None):
     gc.freeze()
     time.sleep(max(0, start - time.time()))
-    return bench.paced(synth, FRAMES, seconds, RATE)
+    return benchmark.paced(synth, FRAMES, seconds, RATE)
 
 
 def play_on(backend, playing):
     with Synth(backend=backend) as synth:
         synth.process(RATE)
         playing.set()
-        bench.paced(synth, FRAMES, 60, RATE)
+        benchmark.paced(synth, FRAMES, 60, RATE)
 
 
 def used_megabytes():
@@ -63,7 +64,7 @@ def main():
     args = parser.parse_args()
     with Synth(backend=args.backend) as synth, ProcessPoolExecutor(1, SPAWN) as pool:
         pool.submit(time.time).result()
-        bench.paced(synth, FRAMES, 1, RATE)
+        benchmark.paced(synth, FRAMES, 1, RATE)
         start = time.time() + 0.05 + args.lead
         empty = pool.submit(paced_from, start - args.lead, args.lead + args.seconds)
         if args.lead:

@@ -15,19 +15,19 @@ import numpy as np
 
 from gcnsynth import layout, midi
 from gcnsynth.backends.choice import open_engine
-from gcnsynth.backends.engine import Request
-from gcnsynth.gcn.emulated import EmulatedRuntime
-from gcnsynth.gcn.emulator import Machine, Unit
-from gcnsynth.gcn.engine import GcnEngine
-from gcnsynth.offline.rendering import cue
-from gcnsynth.sound import Sound
+from gcnsynth.backends.gcn.emulated import EmulatedRuntime
+from gcnsynth.backends.gcn.emulator import Machine, Unit
+from gcnsynth.backends.gcn.engine import GcnEngine
+from gcnsynth.backends.interface import Request
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.rendering import cue
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
 
 from playing import RATE, blocks_in, error_db, events_of, run  # noqa: E402
 
-STORM = TESTS / "gcn" / "storm.mid"
+STORM = TESTS / "backends" / "gcn" / "storm.mid"
 WINDOW_S = 0.02
 CARDS = {"gfx601": ("HD 7770", 10, 1000e6), "gfx900": ("Vega 56", 56, 1156e6)}  # units, base clock
 SIMDS_PER_UNIT = 4

@@ -11,7 +11,8 @@ from pathlib import Path
 import live_common as common
 from live_common import rig
 
-from gcnsynth import action, midi
+from gcnsynth import midi
+from gcnsynth.midi import protocol
 
 REPEATS = 5
 
@@ -33,7 +34,7 @@ def main():
         recorder = rig.Recorder(server)
         for path in args.files:
             music = midi.load(path)
-            strikes = music.times[music.messages[:, 0] & 0xF0 == action.NOTE_ON]
+            strikes = music.times[music.messages[:, 0] & 0xF0 == protocol.NOTE_ON]
             for place, start in ("first", strikes[0]), ("middle", strikes[len(strikes) // 2]):
                 words = path, "--start", start, "--backend", args.backend
                 took = statistics.median(

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from gcnsynth import midi
-from gcnsynth.offline.rendering import Rendering, Span
-from gcnsynth.sound import Sound
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.rendering import Rendering, Span
 
 
 def main() -> None:

@@ -15,13 +15,18 @@ from gcnsynth.errors import (
 )
 
 if TYPE_CHECKING:
+    from gcnsynth.engine.render import render
+    from gcnsynth.engine.synth import Synth
     from gcnsynth.midi import Note
-    from gcnsynth.offline.array import render
     from gcnsynth.preset import Preset
-    from gcnsynth.synth import Synth
 else:
     # These load on first use, so that the command can set NumPy up before NumPy loads.
-    _HOMES = {"Note": "midi", "render": "offline.array", "Preset": "preset", "Synth": "synth"}
+    _HOMES = {
+        "Note": "midi",
+        "render": "engine.render",
+        "Preset": "preset",
+        "Synth": "engine.synth",
+    }
 
     def __getattr__(name: str) -> object:
         if name in ("midi", "preset"):

@@ -9,8 +9,8 @@ from scipy import signal
 from gcnsynth import preset
 from gcnsynth.analysis.partials import fit_string, nominal_hz, span_s
 from gcnsynth.analysis.spectra import decibels, spectrum
+from gcnsynth.engine.table_cache import without_room
 from gcnsynth.fit.render_notes import play
-from gcnsynth.instrument import without_room
 from gcnsynth.model.piano import build
 
 GRAND = preset.load()

@@ -4,7 +4,7 @@ after another, with every mode computed all the time."""
 import numpy as np
 
 from gcnsynth import layout
-from gcnsynth.backends.engine import Engine
+from gcnsynth.backends.interface import Engine
 from gcnsynth.layout import BLOCK, CHANNELS, KEYS
 
 BANKS = layout.KIND_HAMMER, layout.KIND_STRUCK, layout.KIND_RESONANT

@@ -5,8 +5,9 @@ import functools
 import numpy as np
 
 from gcnsynth import preset
-from gcnsynth.action import CONTROL, NOTE_OFF, NOTE_ON, Action
+from gcnsynth.engine.action import Action
 from gcnsynth.layout import BLOCK, EVENT
+from gcnsynth.midi.protocol import CONTROL_CHANGE, NOTE_OFF, NOTE_ON
 from gcnsynth.model.piano import build
 
 RATE = 48000
@@ -28,7 +29,7 @@ def off(seconds, key, velocity=0, channel=0):
 
 
 def control(seconds, number, value, channel=0):
-    return round(seconds * RATE), CONTROL | channel, number, value
+    return round(seconds * RATE), CONTROL_CHANGE | channel, number, value
 
 
 def everything(seconds):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import soundfile
 
-from gcnsynth.gcn.codeobject import TARGETS
+from gcnsynth.backends.gcn.codeobject import TARGETS
 
 ROOT = Path(__file__).parent.parent
 
@@ -19,7 +19,7 @@ def test_the_wheel_renders_the_demo_outside_the_checkout(tmp_path):
     assert {path.stem.removeprefix("piano-") for path in site.rglob("*.hsaco")} == set(TARGETS)
 
     code = (
-        "from gcnsynth import resources; print(resources.DEMO)\n"
+        "from gcnsynth.system import resources; print(resources.DEMO)\n"
         "from gcnsynth.cli.main import main\n"
         "raise SystemExit(main('render moonlight.mid -o out.wav --duration 3 --tail 0'.split()))"
     )

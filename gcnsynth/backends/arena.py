@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth import layout
-from gcnsynth.backends.engine import State
+from gcnsynth.backends.interface import State
 from gcnsynth.tables import Tables
 
 _ALIGN = 256

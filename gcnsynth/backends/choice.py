@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from gcnsynth.backends.engine import Engine, Request
+from gcnsynth.backends.gcn import selftest_results
+from gcnsynth.backends.interface import Engine, Request
 from gcnsynth.errors import BackendError, OptionError
-from gcnsynth.gcn import passes
 from gcnsynth.tables import Tables
 
 _FIXES = {
@@ -33,23 +33,23 @@ def _opencl(kind: str, tables: Tables, request: Request, *, cards_only: bool = F
 
 
 def _gcn(tables: Tables, request: Request, *, tested_only: bool = False) -> Engine:
-    from gcnsynth.gcn import cards, engine, hardware
+    from gcnsynth.backends.gcn import cards, engine, hardware
 
     for card in cards.usable_cards():
-        if not tested_only or passes.is_stored(card):
+        if not tested_only or selftest_results.is_stored(card):
             return engine.GcnEngine(hardware.HipRuntime(card), tables, request)
     raise BackendError("no card has passed `gcnsynth doctor` with its present driver")
 
 
 def _gcn_emulator(tables: Tables, request: Request) -> Engine:
-    from gcnsynth.gcn import emulated, engine
+    from gcnsynth.backends.gcn import emulated, engine
 
     return engine.GcnEngine(emulated.EmulatedRuntime(request.gcn_target), tables, request)
 
 
 def _auto(tables: Tables, request: Request) -> Engine:
     # Cooperative kernels take turns on a card, so a crowd of them would be slow.
-    if not request.crowd and passes.any_stored():
+    if not request.crowd and selftest_results.any_stored():
         with suppress(BackendError):
             return _gcn(tables, request, tested_only=True)
     with suppress(BackendError):

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth import layout
-from gcnsynth.backends.engine import Engine
-from gcnsynth.backends.turns import Turns
+from gcnsynth.backends.card_sharing import Turns
+from gcnsynth.backends.interface import Engine
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Audio
 

@@ -4,11 +4,11 @@ import argparse
 
 import numpy as np
 
-from gcnsynth import bench
 from gcnsynth.cli import options
+from gcnsynth.diagnostics import benchmark
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.synth import Synth
 from gcnsynth.errors import OptionError
-from gcnsynth.sound import Sound
-from gcnsynth.synth import Synth
 
 _MOST_SECONDS, _MOST_FRAMES = 3600, 8192
 _OFFLINE_FACTOR = 20  # renders are quick, so they get more music than the paced run
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
         print(f"back end        {synth.backend}: {synth.device}", flush=True)
         synth.process(sound.rate)  # the first jobs of each size make the driver compile
         synth.process(2 * args.buffer + synth.latency)
-        times = 1e6 * bench.paced(synth, args.buffer, args.seconds, sound.rate)
+        times = 1e6 * benchmark.paced(synth, args.buffer, args.seconds, sound.rate)
     median, high = np.percentile(times[:, 0], [50, 99.9])
     budget = 1e6 * args.buffer / sound.rate
     print(
@@ -38,8 +38,8 @@ def run(args: argparse.Namespace) -> int:
         f"for {args.buffer} frames; {np.sum(times[:, 1] > budget)} of {len(times)} late"
     )
     music_s = min(_OFFLINE_FACTOR * args.seconds, 300)
-    print(f"the demo        {bench.demo_speed(sound, music_s):.0f} times real time", flush=True)
-    full = bench.throughput(sound, music_s // 4)
+    print(f"the demo        {benchmark.demo_speed(sound, music_s):.0f} times real time", flush=True)
+    full = benchmark.throughput(sound, music_s // 4)
     print(f"all keys        {full.real_time:.0f} times real time, with nothing skipped")
     print(f"arithmetic      {full.gflops:.0f} GFLOP/s in {full.modes} modes")
     rate = f"{full.barriers_per_s / 1e6:.2f} MHz" if full.barriers_per_s else "not timed here"

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 
+from gcnsynth.engine.options import HIGHEST_RATE, LOWEST_RATE
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.live.audio import LIVE_BUFFER, AudioRequest, audio_devices
 from gcnsynth.live.ports import SYSTEMS, MidiSystem
 from gcnsynth.midi import plain_text
-from gcnsynth.sound import HIGHEST_RATE, LOWEST_RATE
 
 NO_SOUND_DEVICE = 3  # the exit status
 
@@ -49,7 +49,7 @@ def _compute() -> list[str]:
 
 
 def _cards() -> list[str]:
-    from gcnsynth.gcn.cards import find_cards, refusal
+    from gcnsynth.backends.gcn.cards import find_cards, refusal
 
     return [refusal(card) or f"{card.name} ({card.target})" for card in find_cards()]
 

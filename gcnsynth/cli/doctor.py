@@ -14,21 +14,21 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
-from gcnsynth.action import NOTE_ON
 from gcnsynth.backends.choice import open_engine
+from gcnsynth.backends.gcn import cards, selftest_results
+from gcnsynth.backends.gcn.hardware import HipRuntime
+from gcnsynth.backends.gcn.runtime import Card
+from gcnsynth.diagnostics.selftest import compare, self_test
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.pipeline import Pipeline
 from gcnsynth.errors import BackendError, DeviceError, GcnsynthError
-from gcnsynth.gcn import cards, passes
-from gcnsynth.gcn.hardware import HipRuntime
-from gcnsynth.gcn.runtime import Card
-from gcnsynth.gcn.selftest import compare, self_test
 from gcnsynth.layout import BLOCK
 from gcnsynth.live.audio import audio_devices
-from gcnsynth.live.child import Child, wait_for_news
 from gcnsynth.live.ports import midi_inputs
 from gcnsynth.midi import plain_text
+from gcnsynth.midi.protocol import NOTE_ON
 from gcnsynth.model.piano import build
-from gcnsynth.pipeline import Pipeline
-from gcnsynth.sound import Sound
+from gcnsynth.realtime.child import Child, wait_for_news
 from gcnsynth.tables import Audio
 from gcnsynth.version import VERSION
 
@@ -161,13 +161,13 @@ def check_gcn() -> Findings:
 
 
 def _test_card(card: Card) -> Findings:
-    passes.forget(card)  # first, so that a test that hangs leaves no pass behind
+    selftest_results.forget(card)  # first, so that a test that hangs leaves no pass behind
     yield Verdict.OK, f"{card.name} ({card.target}), {card.compute_units} units, {card.driver}"
     tables = Sound().tables()
     for line in self_test(partial(HipRuntime, card), partial(open_engine, "cpu", tables), tables):
         yield Verdict.OK, line
     try:
-        passes.store(card)
+        selftest_results.store(card)
     except OSError as error:
         yield Verdict.MISSING, f"the pass cannot be stored ({error}): use --backend gcn to get it"
     else:

@@ -13,12 +13,12 @@ from gcnsynth import preset
 from gcnsynth.backends.choice import BACKENDS
 from gcnsynth.cli import options
 from gcnsynth.cli.messages import say
-from gcnsynth.cli.termination import unwinding_on_termination
+from gcnsynth.engine.options import Sound
 from gcnsynth.errors import OptionError
+from gcnsynth.files import atomic
 from gcnsynth.fit import plot
 from gcnsynth.midi import plain_text
-from gcnsynth.offline import atomic
-from gcnsynth.sound import Sound
+from gcnsynth.system.signals import unwinding_on_termination
 
 if TYPE_CHECKING:
     from gcnsynth.analysis.note_table import Report

@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
+from gcnsynth.backends.gcn import contract
+from gcnsynth.backends.gcn.build import build
+from gcnsynth.backends.gcn.codeobject import TARGETS
+from gcnsynth.backends.gcn.toolchain import disassemble
+from gcnsynth.engine.options import Sound
 from gcnsynth.errors import OptionError
-from gcnsynth.gcn import contract
-from gcnsynth.gcn.build import build
-from gcnsynth.gcn.codeobject import TARGETS
-from gcnsynth.gcn.toolchain import disassemble
-from gcnsynth.offline.atomic import replacing
-from gcnsynth.sound import Sound
+from gcnsynth.files.atomic import replacing
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,12 +8,12 @@ from gcnsynth.cli import options
 from gcnsynth.cli.devices import NO_SOUND_DEVICE, add_audio_options, audio_request
 from gcnsynth.cli.messages import say, say_limited
 from gcnsynth.live.audio import NoSoundDeviceError
-from gcnsynth.live.keyboards import VIRTUAL_PORT, MidiRequest
+from gcnsynth.live.keyboard.midi_process import VIRTUAL_PORT, MidiRequest
+from gcnsynth.live.keyboard.session import Session
+from gcnsynth.live.keyboard.takes import open_takes
 from gcnsynth.live.ports import SYSTEMS
-from gcnsynth.live.session import Session
-from gcnsynth.live.takes import open_takes
-from gcnsynth.live.terminal import controls
-from gcnsynth.live.view import showing
+from gcnsynth.terminal.keys import controls
+from gcnsynth.terminal.view import showing
 
 _HINT = "q quit"
 

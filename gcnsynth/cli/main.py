@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gcnsynth.announce import announcing_to
 from gcnsynth.cli.messages import say
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.midi import plain_text
+from gcnsynth.system.announce import announcing_to
 from gcnsynth.version import VERSION
 
 COMMANDS = {

@@ -6,8 +6,8 @@ import sys
 from gcnsynth import midi, preset
 from gcnsynth.backends.choice import BACKENDS
 from gcnsynth.cli.messages import say
-from gcnsynth.offline.rendering import Span
-from gcnsynth.sound import Sound, SoundOptions, names_a_tuning
+from gcnsynth.engine.options import Sound, SoundOptions, names_a_tuning
+from gcnsynth.engine.rendering import Span
 
 
 def add_set_option(parser: argparse._ActionsContainer) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from gcnsynth.cli import options
 from gcnsynth.cli.devices import NO_SOUND_DEVICE, add_audio_options, audio_request
 from gcnsynth.cli.messages import say, say_limited
+from gcnsynth.engine.options import Sound
 from gcnsynth.errors import MidiError, OptionError
 from gcnsynth.live.audio import NoSoundDeviceError
-from gcnsynth.live.player import Player
-from gcnsynth.live.terminal import LEFT, RIGHT, controls
-from gcnsynth.live.view import showing
-from gcnsynth.sound import Sound
+from gcnsynth.live.playback.player import Player
+from gcnsynth.terminal.keys import LEFT, RIGHT, controls
+from gcnsynth.terminal.view import showing
 
 _HINT = "space pause   left/right seek   n/p next/previous   q quit"
 _SEEK_S = {LEFT: -5.0, RIGHT: 5.0}

@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 
 from gcnsynth.cli import options
-from gcnsynth.cli.termination import unwinding_on_termination
+from gcnsynth.engine.options import Sound
 from gcnsynth.errors import OptionError
-from gcnsynth.offline import atomic
-from gcnsynth.offline.encoding import SAMPLE_BYTES, TYPES, Encoding, type_of
-from gcnsynth.offline.export import Recipe
-from gcnsynth.offline.normalize import PEAK_DB
-from gcnsynth.sound import Sound
+from gcnsynth.files import atomic
+from gcnsynth.files.encoding import SAMPLE_BYTES, TYPES, Encoding, type_of
+from gcnsynth.files.export import Recipe
+from gcnsynth.files.normalize import PEAK_DB
+from gcnsynth.system.signals import unwinding_on_termination
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

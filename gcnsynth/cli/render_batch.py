@@ -6,18 +6,18 @@ from contextlib import closing
 from pathlib import Path
 
 from gcnsynth import midi
+from gcnsynth.batch import outputs
+from gcnsynth.batch.inputs import find_inputs
+from gcnsynth.batch.job import Job, Order
+from gcnsynth.batch.manifest import DONE, Entry, Manifest, open_manifest
+from gcnsynth.batch.plan import plan
 from gcnsynth.cli import options
 from gcnsynth.cli.messages import say, say_limited
 from gcnsynth.cli.progress import ProgressBar
 from gcnsynth.errors import OptionError
-from gcnsynth.offline import atomic
-from gcnsynth.offline.batch import outputs
-from gcnsynth.offline.batch.inputs import find_inputs
-from gcnsynth.offline.batch.job import Job, Order
-from gcnsynth.offline.batch.manifest import DONE, Entry, Manifest, open_manifest
-from gcnsynth.offline.batch.plan import plan
-from gcnsynth.offline.encoding import type_of
-from gcnsynth.offline.export import Recipe
+from gcnsynth.files import atomic
+from gcnsynth.files.encoding import type_of
+from gcnsynth.files.export import Recipe
 
 
 class _Tally:
@@ -94,10 +94,10 @@ def _outcomes(
     jobs: Sequence[Job], order: Order, args: argparse.Namespace
 ) -> Generator[tuple[Job, Entry], None, None]:
     if args.cluster:
-        from gcnsynth.offline.batch.cluster import run_on_cluster
+        from gcnsynth.batch.cluster import run_on_cluster
 
         return run_on_cluster(jobs, order, args.cluster, say)
-    from gcnsynth.offline.batch.local import run_locally
+    from gcnsynth.batch.local import run_locally
 
     return run_locally(jobs, order, args.jobs, say)
 

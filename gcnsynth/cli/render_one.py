@@ -11,13 +11,13 @@ from typing import BinaryIO
 from gcnsynth.cli import options
 from gcnsynth.cli.messages import say, say_limited
 from gcnsynth.cli.progress import ProgressBar
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.rendering import Rendering
 from gcnsynth.errors import OptionError, OutputError
+from gcnsynth.files import atomic, labels
+from gcnsynth.files.export import Recipe, Summary, Watcher, export
+from gcnsynth.files.spectrogram import Spectrogram
 from gcnsynth.midi import Performance
-from gcnsynth.offline import atomic, labels
-from gcnsynth.offline.export import Recipe, Summary, Watcher, export
-from gcnsynth.offline.rendering import Rendering
-from gcnsynth.offline.spectrogram import Spectrogram
-from gcnsynth.sound import Sound
 from gcnsynth.tables import Audio, Tables
 
 _STANDARD_INPUT = 0
@@ -77,7 +77,7 @@ def _write(
 ) -> Summary:
     rate, spectrogram = recipe.sound.rate, None
     if args.plot:
-        from gcnsynth.offline.plot import draw
+        from gcnsynth.files.plot import draw
 
         spectrogram = Spectrogram(rate)
 
@@ -114,8 +114,8 @@ def _write(
 def _tables(sound: Sound, args: argparse.Namespace) -> Tables:
     if not args.vary:
         return sound.tables()
-    from gcnsynth.offline.batch.manifest import stored
-    from gcnsynth.offline.specimens import specimen_seed, specimen_tables
+    from gcnsynth.batch.manifest import stored
+    from gcnsynth.batch.variation import specimen_seed, specimen_tables
 
     name = stored(Path(args.inputs[0]).name)
     return specimen_tables(sound, specimen_seed(sound.instrument.seed, name))

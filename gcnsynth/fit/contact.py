@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from gcnsynth import layout
-from gcnsynth.action import NOTE_ON
 from gcnsynth.analysis.note_table import Strike
 from gcnsynth.fit.render_notes import RATE, play
+from gcnsynth.midi.protocol import NOTE_ON
 from gcnsynth.model.modes import Real
 from gcnsynth.model.piano import bare_hammers
 from gcnsynth.model.strings import Unison

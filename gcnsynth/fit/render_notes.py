@@ -7,17 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcnsynth.action import NOTE_ON, SKIP, Message
 from gcnsynth.analysis.features import HELD_S, Note, measure
 from gcnsynth.analysis.note_table import Notes, Strike, measure_all
 from gcnsynth.analysis.spectra import decibels
-from gcnsynth.instrument import without_room
+from gcnsynth.engine.action import SKIP
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.pipeline import Pipeline
+from gcnsynth.engine.table_cache import without_room
 from gcnsynth.layout import BLOCK
+from gcnsynth.midi.keyboard_state import Message
+from gcnsynth.midi.protocol import NOTE_ON
 from gcnsynth.model.piano import ALL_KEYS, build
-from gcnsynth.pipeline import Pipeline
 from gcnsynth.preset import Preset
 from gcnsynth.preset.schema import RULES
-from gcnsynth.sound import Sound
 from gcnsynth.tables import Audio, Tables
 
 RATE = 48000

@@ -1,1 +1,1 @@
-"""Sound cards and keyboards. docs/live.md shows which process does what."""
+"""Sound cards (`audio`), MIDI ports (`ports`), and the playing that joins them."""

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from gcnsynth.errors import DeviceError
-from gcnsynth.live.clock import Clock
 from gcnsynth.live.fade import Fade
-from gcnsynth.live.meters import Meters
 from gcnsynth.live.names import matching
-from gcnsynth.live.realtime import keep_responsive
+from gcnsynth.live.status import Meters
+from gcnsynth.realtime.clock import Clock
+from gcnsynth.realtime.scheduling import keep_responsive
 from gcnsynth.tables import Audio
 
 LIVE_BUFFER = 256  # frames, where no server sets the period

@@ -12,7 +12,6 @@ from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypedDict
 
 import numpy as np
 
-from gcnsynth.announce import announce
 from gcnsynth.errors import MidiError, OptionError
 from gcnsynth.midi.contents import Track, list_tracks
 from gcnsynth.midi.controllers import settle_controllers
@@ -30,7 +29,8 @@ from gcnsynth.midi.protocol import CHANNEL_COUNT, DATA_MAX, KIND_MASK, NOTE_OFF,
 from gcnsynth.midi.smf import read_mido, read_smf
 from gcnsynth.midi.take import as_played
 from gcnsynth.midi.text import plain_text
-from gcnsynth.resources import DEMO
+from gcnsynth.system.announce import announce
+from gcnsynth.system.resources import DEMO
 
 MIDI_SUFFIXES = (".mid", ".midi", ".kar", ".rmi", ".smf")
 """For finding MIDI files in a folder. `load` itself goes by content."""

@@ -14,7 +14,7 @@ from gcnsynth.midi.text import plain_text
 from gcnsynth.preset.fields import Curve, nearest
 from gcnsynth.preset.scales import DEGREE, Scale, keyboard_map, read_keyboard_map, read_scala
 from gcnsynth.preset.schema import RULES, SECTIONS, Preset
-from gcnsynth.resources import PRESETS
+from gcnsynth.system.resources import PRESETS
 
 DEFAULT = "concert-grand"
 FORMAT = 1

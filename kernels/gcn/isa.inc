@@ -1,5 +1,5 @@
 // Everything that differs between the targets. The barrier and the fences are those that clang
-// emits, and tests/gcn/test_objects.py compares them.
+// emits, and tests/backends/gcn/test_objects.py compares them.
 
 .set GENERATION, .amdgcn.gfx_generation_number
 .set GFX90A, GENERATION == 9 && .amdgcn.gfx_generation_stepping == 10

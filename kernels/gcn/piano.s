@@ -5,7 +5,7 @@
 //   Launch     Cooperative, so that all groups are resident and GWS resource 0 is set up for
 //              `waves` arrivals. Any number of groups will do; each is one wave of 64 threads.
 //   Arguments  The address of the arena, in device memory; that of the mailbox, in coherent host
-//              memory; a LAUNCH record (gcnsynth/gcn/contract.py).
+//              memory; a LAUNCH record (gcnsynth/backends/gcn/contract.py).
 //   Arena      Its header's `segment` is at most SEGMENT. Only tables are read by scalar loads.
 //   Registers  s[0:1] points to the arguments, s2 is the group and v0 the lane. EXEC is full.
 //   Exit       All waves leave after the same barrier, between jobs, with all state in the arena.

@@ -7,9 +7,9 @@ from playing import blocks_in, control, error_db, events_of, off, on, run
 from gcnsynth import midi
 from gcnsynth.backends.arena import awake_modes
 from gcnsynth.backends.choice import open_engine
-from gcnsynth.offline.rendering import Rendering, Span
-from gcnsynth.resources import DEMO
-from gcnsynth.sound import Sound
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.rendering import Rendering, Span
+from gcnsynth.system.resources import DEMO
 
 REPEATS = [(40 + n * 7 % 12, 30 + n * 13 % 90, n / 9, n / 9 + 0.07) for n in range(60)]
 

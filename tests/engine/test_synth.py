@@ -11,9 +11,9 @@ from playing import RATE, db, error_db, everything
 
 import gcnsynth
 from gcnsynth import OptionError, Synth
+from gcnsynth.backends.card_sharing import SHARED_FOR_S
 from gcnsynth.backends.mailbox import IDLE_S, LIFE_S, ResidentEngine
 from gcnsynth.backends.opencl import program
-from gcnsynth.backends.turns import SHARED_FOR_S
 from gcnsynth.layout import JOB_EVENTS
 
 

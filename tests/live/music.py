@@ -48,7 +48,8 @@ def breaking_engine(fault):
     """A prelude: once a file named "break" exists, `fault` runs on each job's `audio`."""
     return f"""
 import os, time
-from gcnsynth import BackendError, pipeline
+from gcnsynth import BackendError
+from gcnsynth.engine import pipeline
 real = pipeline.open_engine
 
 def open_engine(*args):

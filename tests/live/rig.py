@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gcnsynth.live.quiet import quiet
+from gcnsynth.system.quiet import quiet
 
 PATIENCE_S = 90
 JACK_FOLDER = Path("/dev/shm")

@@ -3,7 +3,7 @@
 import pytest
 from live.rig import Command, Keyboard, environment
 
-from gcnsynth.live.keyboards import MidiRequest
+from gcnsynth.live.keyboard.midi_process import MidiRequest
 from gcnsynth.live.names import matching
 
 NO_LIBRARIES = """

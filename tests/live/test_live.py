@@ -27,7 +27,7 @@ RTMIDI_ON_JACK = """
 import ctypes, ctypes.util
 from gcnsynth.live import ports
 ctypes.CDLL(ctypes.util.find_library("jack"), ctypes.RTLD_GLOBAL)
-ports.SYSTEMS["jack"] = ports.MidiSystem("jack", "gcnsynth.live.mido_rtmidi/UNIX_JACK", "")
+ports.SYSTEMS["jack"] = ports.MidiSystem("jack", "gcnsynth.live.ports.rtmidi/UNIX_JACK", "")
 """
 
 
@@ -237,7 +237,7 @@ def test_a_start_that_fails_leaves_no_files(run, recorder, keyboard, tmp_path):
 def test_a_full_disk_ends_the_take_and_not_the_playing(live, recorder, keyboard, tmp_path):
     prelude = """
 import resource
-from gcnsynth.live.takes import AudioTake
+from gcnsynth.live.keyboard.takes import AudioTake
 start = AudioTake.start
 def limited(*args):
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))

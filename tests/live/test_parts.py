@@ -9,13 +9,12 @@ import soundfile
 from live.music import PEDAL_DOWN, PEDAL_UP, messages_in, off, on
 
 from gcnsynth import OptionError
-from gcnsynth.live import takes
-from gcnsynth.live.keyboards import Outbox
-from gcnsynth.live.meters import Meters
-from gcnsynth.live.panel import picture
-from gcnsynth.live.playback import Speaker, Transport
-from gcnsynth.live.ring import Ring
-from gcnsynth.live.view import Scene
+from gcnsynth.live.keyboard import takes
+from gcnsynth.live.keyboard.midi_process import Outbox
+from gcnsynth.live.playback.processes import Speaker, Transport
+from gcnsynth.live.status import Meters, Scene
+from gcnsynth.realtime.ring import Ring
+from gcnsynth.terminal.panel import picture
 
 NO_MESSAGES = np.empty((0, 4), np.int64)
 

@@ -127,7 +127,11 @@ def test_a_rate_or_a_name_that_is_not_there(run, recorder, short):
 def test_a_failed_engine_plays_nothing(run, recorder, short, tmp_path, fault):
     code, message = ENGINE_FAULTS[fault]
     (tmp_path / "break").touch()
-    hurry = "from gcnsynth.live import player; player.PATIENCE_S = 1" if fault == "stall" else ""
+    hurry = (
+        "from gcnsynth.live.playback import player; player.PATIENCE_S = 1"
+        if fault == "stall"
+        else ""
+    )
     command = run("play", short, *RIG, prelude=breaking_engine(code) + hurry)
     assert command.finish() == 1
     assert message in command.said

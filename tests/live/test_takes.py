@@ -7,15 +7,15 @@ from playing import RATE, error_db
 
 import gcnsynth
 from gcnsynth import PresetError, Synth, midi
-from gcnsynth.live.ensemble import Ensemble
-from gcnsynth.live.meters import Meters
-from gcnsynth.live.piano import Performer, Rings
-from gcnsynth.live.takes import open_takes
-from gcnsynth.offline.encoding import Encoding
-from gcnsynth.offline.export import Recipe
-from gcnsynth.offline.labels import labels_of
-from gcnsynth.offline.rendering import Span
-from gcnsynth.sound import Sound
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.rendering import Span
+from gcnsynth.files.encoding import Encoding
+from gcnsynth.files.export import Recipe
+from gcnsynth.files.labels import labels_of
+from gcnsynth.live.keyboard.audio_process import Performer, Rings
+from gcnsynth.live.keyboard.preset_switch import Ensemble
+from gcnsynth.live.keyboard.takes import open_takes
+from gcnsynth.live.status import Meters
 
 PERIOD = 4800  # a whole number of blocks and of ticks
 

@@ -5,10 +5,10 @@ import pytest
 from live.music import off, on
 
 from gcnsynth import Synth
-from gcnsynth.live.clock import Clock
-from gcnsynth.live.ensemble import Ensemble
-from gcnsynth.live.meters import Meters
-from gcnsynth.live.piano import Performer, Rings
+from gcnsynth.live.keyboard.audio_process import Performer, Rings
+from gcnsynth.live.keyboard.preset_switch import Ensemble
+from gcnsynth.live.status import Meters
+from gcnsynth.realtime.clock import Clock
 
 RATE, PERIOD = 48000, 128
 

@@ -7,7 +7,7 @@ import pytest
 from gcnsynth import PresetError, preset
 from gcnsynth.cli.main import main
 from gcnsynth.preset.schema import RULES
-from gcnsynth.resources import PRESETS
+from gcnsynth.system.resources import PRESETS
 
 OWN = """format = 1
 description = "Flügel à moi"

@@ -15,10 +15,11 @@ from hypothesis import strategies as st
 from listening import GRAND, changed
 from playing import events_of, run
 
-from gcnsynth import PresetError, action, layout, preset
+from gcnsynth import PresetError, layout, preset
 from gcnsynth.backends.choice import open_engine
-from gcnsynth.backends.engine import Request
+from gcnsynth.backends.interface import Request
 from gcnsynth.fit.render_notes import play
+from gcnsynth.midi import protocol
 from gcnsynth.model import hammer
 from gcnsynth.model.piano import bare_hammers, build
 from gcnsynth.model.soundboard import soundboard
@@ -38,7 +39,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 RATES = st.sampled_from([44100, 48000, 96000, 192000]) | st.integers(44100, 192000)
 KEYS = st.sampled_from([21, 108]) | st.integers(21, 108)
-PEDALS = action.SUSTAIN, action.SOSTENUTO, action.SOFT
+PEDALS = protocol.SUSTAIN, protocol.SOSTENUTO, protocol.SOFT
 FLOOD_S, REST_S = 0.25, 0.5
 
 
@@ -61,10 +62,12 @@ PRESETS = SETTINGS.map(lambda settings: preset.load(GRAND, settings))
 def flood(seed, keys, rate):
     """Each key at its loudest, then 300 random restrikes, releases and pedal moves."""
     dice = np.random.default_rng(seed)
-    messages = [(0, action.NOTE_ON, key, 127) for key in keys]
+    messages = [(0, protocol.NOTE_ON, key, 127) for key in keys]
     for frame in dice.integers(0, FLOOD_S * rate, 300):
-        kind = dice.choice([action.NOTE_ON, action.NOTE_OFF, action.CONTROL], p=[0.6, 0.2, 0.2])
-        number = dice.choice(PEDALS if kind == action.CONTROL else keys)
+        kind = dice.choice(
+            [protocol.NOTE_ON, protocol.NOTE_OFF, protocol.CONTROL_CHANGE], p=[0.6, 0.2, 0.2]
+        )
+        number = dice.choice(PEDALS if kind == protocol.CONTROL_CHANGE else keys)
         value = dice.choice([0, 127, dice.integers(128)], p=[0.1, 0.3, 0.6])
         messages.append((int(frame), int(kind), int(number), int(value)))
     return messages
@@ -93,8 +96,8 @@ def check_tables(tables):
 def check_playing(tables, keys, seed):
     rate, messages = tables.rate, flood(seed, keys, tables.rate)
     end, hush = round(FLOOD_S * rate), round((FLOOD_S + REST_S) * rate)
-    messages += [(end, action.CONTROL, n, 0) for n in (action.ALL_NOTES_OFF, *PEDALS)]
-    messages += [(hush, action.CONTROL, action.ALL_SOUND_OFF, 0)]
+    messages += [(end, protocol.CONTROL_CHANGE, n, 0) for n in (protocol.ALL_NOTES_OFF, *PEDALS)]
+    messages += [(hush, protocol.CONTROL_CHANGE, protocol.ALL_SOUND_OFF, 0)]
     audio = unlimited(tables, messages, FLOOD_S + REST_S + 0.3)
     assert np.isfinite(audio).all()
 
@@ -116,13 +119,13 @@ def test_any_preset_under_any_playing(piano, rate, keys, seed):
 def check_blow(piano, rate, key, seed=0, rebound=1.1):
     """A hammer leaves, hardly faster than it came, and its force stays bounded in a flood."""
     tables = bare_hammers(piano, rate, [voiced(soundboard(piano), key)], 1e-6)
-    force = 1e6 * play(tables, [(0, action.NOTE_ON, key, 127)], rate // 2, "cpu")[:, 0]
+    force = 1e6 * play(tables, [(0, protocol.NOTE_ON, key, 127)], rate // 2, "cpu")[:, 0]
     momentum = hammer.felt(piano, key).mass_kg * hammer.speed_m_s(piano, 127)
     assert 0.99 < force.sum(dtype=float) / rate / momentum < 1 + rebound
     assert not force[-layout.BLOCK :].any()
 
     fastest = int(np.argmax(tables.touch["speed"][2:128])) + 2
-    one = unlimited(tables, [(0, action.NOTE_ON, key, fastest)], FLOOD_S)
+    one = unlimited(tables, [(0, protocol.NOTE_ON, key, fastest)], FLOOD_S)
     many = unlimited(tables, flood(seed, [key], rate), FLOOD_S + REST_S)
     assert many.max() < 100 * one.max()
     assert not many[-layout.BLOCK :].any()

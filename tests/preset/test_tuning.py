@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gcnsynth import PresetError, preset, render
-from gcnsynth.announce import announcing_to
 from gcnsynth.model.tuning import first_partial_hz
 from gcnsynth.preset.scales import TEMPERAMENTS, read_scala, temperament
+from gcnsynth.system.announce import announcing_to
 
 EXACT = {"tuning.stretch": 0, "tuning.error_cents": 0}
 SCALA = "! tri.scl\n!\nTrois degrés\n 3\n!\n 5/4 a third\n 701.955 ! a fifth\n 2\n"

@@ -5,9 +5,9 @@ import pytest
 from listening import level, lines, peak, string_of, take
 from playing import RATE, control, db, on
 
-from gcnsynth.action import SOFT
 from gcnsynth.analysis.partials import nominal_hz
 from gcnsynth.analysis.spectra import centroid
+from gcnsynth.midi.protocol import SOFT
 
 
 def shifted(key, depth, velocity=80):

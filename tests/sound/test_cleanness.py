@@ -6,7 +6,7 @@ from listening import band, changed, level, lines, part, take
 from playing import RATE, control, error_db, off, on
 from scipy import signal
 
-from gcnsynth.action import SOFT, SOSTENUTO, SUSTAIN
+from gcnsynth.midi.protocol import SOFT, SOSTENUTO, SUSTAIN
 
 AT = 0.6
 CLICK_HZ = 8000

@@ -5,7 +5,7 @@ import pytest
 from listening import GRAND, level, take
 from playing import control, off, on
 
-from gcnsynth.action import SOSTENUTO, SUSTAIN
+from gcnsynth.midi.protocol import SOSTENUTO, SUSTAIN
 
 
 def released(key, *others, velocity=0, seconds=1.6):

@@ -9,12 +9,12 @@ from listening import level, part, string_of, take
 from playing import RATE, control, db, off, on
 
 from gcnsynth import preset, render
-from gcnsynth.action import SUSTAIN
 from gcnsynth.analysis.features import measure
 from gcnsynth.analysis.score import compare
 from gcnsynth.fit.render_notes import NoteRenderer
+from gcnsynth.midi.protocol import SUSTAIN
 from gcnsynth.model.piano import ALL_KEYS
-from gcnsynth.resources import DEMO
+from gcnsynth.system.resources import DEMO
 
 GRAND, *OTHERS = preset.names()
 KEYS = 28, 40, 48, 55, 64, 72

@@ -7,8 +7,8 @@ import pytest
 from listening import GRAND, band, changed, level, lines, peak, string_of, take
 from playing import control, db, off, on
 
-from gcnsynth.action import SUSTAIN
 from gcnsynth.analysis.partials import nominal_hz
+from gcnsynth.midi.protocol import SUSTAIN
 from gcnsynth.model.modes import amplitude
 from gcnsynth.model.piano import ALL_KEYS
 

@@ -8,8 +8,8 @@ import pyopencl as cl
 
 from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
-from gcnsynth.backends.engine import Engine, Request, State
 from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_child
+from gcnsynth.backends.interface import Engine, Request, State
 from gcnsynth.backends.opencl.memory import DeviceArena
 from gcnsynth.backends.opencl.program import Shape, build, explained
 from gcnsynth.tables import Audio, Tables

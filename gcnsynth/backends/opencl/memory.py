@@ -7,7 +7,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from gcnsynth.backends.arena import Arena
-from gcnsynth.backends.engine import State
+from gcnsynth.backends.interface import State
 
 
 class DeviceArena:

@@ -12,12 +12,12 @@ import pyopencl as cl
 
 from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
-from gcnsynth.backends.engine import Request, State
+from gcnsynth.backends.card_sharing import Turns
 from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_child
+from gcnsynth.backends.interface import Request, State
 from gcnsynth.backends.mailbox import LIFE_S, ResidentEngine, mailbox_size
 from gcnsynth.backends.opencl.memory import DeviceArena
 from gcnsynth.backends.opencl.program import Shape, build, explained
-from gcnsynth.backends.turns import Turns
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Tables
 

@@ -12,12 +12,13 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pyopencl as cl
 
-from gcnsynth import cache, layout
-from gcnsynth.announce import announce
+from gcnsynth import layout
 from gcnsynth.backends.forks import refuse_forked_child
 from gcnsynth.backends.opencl import pocl
 from gcnsynth.errors import BackendError
-from gcnsynth.resources import KERNELS
+from gcnsynth.system import cache
+from gcnsynth.system.announce import announce
+from gcnsynth.system.resources import KERNELS
 
 _OPTIONS = ["-cl-denorms-are-zero"]
 _lock = threading.Lock()

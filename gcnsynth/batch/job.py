@@ -1,0 +1,120 @@
+"""One file of a batch: what a thread here, or a worker elsewhere, does."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gcnsynth import midi
+from gcnsynth.batch import outputs
+from gcnsynth.batch.manifest import DONE, FAILED, Entry
+from gcnsynth.batch.outputs import AUDIO_DIGEST, LABELS_DIGEST
+from gcnsynth.batch.variation import specimen_tables
+from gcnsynth.errors import GcnsynthError
+from gcnsynth.files import atomic, labels
+from gcnsynth.files.export import Recipe, Watcher, export
+from gcnsynth.tables import Tables
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """What is asked of every file."""
+
+    recipe: Recipe
+    music: midi.LoadOptions
+    labels: bool
+    vary: bool
+    overwrite: bool
+
+    def pinned(self, backend: str) -> "Order":
+        """The same on this back end, holding the preset itself in place of its file's name."""
+        sound = self.recipe.sound
+        sound = replace(sound, preset=sound.instrument, settings=None, seed=None, backend=backend)
+        return replace(self, recipe=replace(self.recipe, sound=sound))
+
+
+@dataclass(frozen=True)
+class Job:
+    """One input, and the output that the manifest holds for it."""
+
+    source: Path
+    folder: Path
+    size: int  # of the input, which stands for the length of the work
+    claim: Entry  # the row that the output is to have, but for the outcome
+    earlier: Entry  # the row that it had, which tells the batch's own files from others
+
+    @property
+    def seed(self) -> int:
+        """Of this file's piano."""
+        return int(self.claim["seed"])
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        """Where the audio and any labels go, by the fields that hold their digests."""
+        return outputs.paths_of(self.folder, self.claim["output"])
+
+
+def perform(job: Job, order: Order, tables: Callable[[], Tables], watcher: Watcher) -> Entry:
+    """Write a job's files as hidden parts, and return the outcome for `outputs.record`."""
+    try:
+        return _perform(job, order, tables, watcher)
+    except Exception as error:  # whatever one file does, the others go on
+        return failure(job, error)
+
+
+def failure(job: Job, error: BaseException) -> Entry:
+    """The outcome of a job that raised."""
+    cause = str(error) if isinstance(error, GcnsynthError) else f"{type(error).__name__}: {error}"
+    name = midi.plain_text(str(job.source))
+    return {"status": FAILED, "error": midi.plain_text(cause).removeprefix(f"{name}: ")}
+
+
+def _perform(job: Job, order: Order, get_tables: Callable[[], Tables], watcher: Watcher) -> Entry:
+    performance = midi.load(job.source, **order.music)
+    files = _files_in_the_way(job, order)
+    recipe, paths = order.recipe, job.paths
+    if performance.tuning:  # the piano that was prepared for this file is not the one
+        sound = recipe.sound.retuned(performance.tuning)
+        tables = specimen_tables(sound, job.seed) if order.vary else sound.tables()
+    else:
+        tables = get_tables()
+    with ExitStack() as stack:
+        part, file = stack.enter_context(atomic.staging(paths[AUDIO_DIGEST]))
+        summary = export(
+            performance, recipe, file, watcher, folder=part.parent, tables=tables, crowd=True
+        )
+        file.close()
+        # The header is the last thing written, so the file is read back, from the page cache.
+        digests, size = {AUDIO_DIGEST: outputs.digest(part)}, part.stat().st_size
+        files[AUDIO_DIGEST]["part"] = part.name
+        if order.labels:
+            part, file = stack.enter_context(atomic.staging(paths[LABELS_DIGEST]))
+            file.write(labels.labels_of(performance, recipe, tables, summary.frames).to_json())
+            file.close()
+            digests[LABELS_DIGEST], files[LABELS_DIGEST]["part"] = outputs.digest(part), part.name
+    return {
+        "status": DONE,
+        outputs.NOTE: files,
+        **digests,
+        "backend": summary.backend,
+        "bytes": size,
+        "frames": summary.frames,
+        "duration": summary.frames / recipe.sound.rate,
+        "peak": summary.peak,
+        "limited_db": summary.limited_db,
+        "warnings": list(performance.warnings),
+        "notices": recipe.span.notices(performance),
+    }
+
+
+def _files_in_the_way(job: Job, order: Order) -> dict[str, Entry]:
+    """Check the files that are to be replaced or removed, and note their present state."""
+    paths = job.paths
+    # Old labels would not match the new audio, so they go even if no new ones are asked for.
+    if not (order.labels or labels.holds_labels(paths[LABELS_DIGEST])):
+        del paths[LABELS_DIGEST]
+    files = {field: {"part": None, "found": outputs.stamp(path)} for field, path in paths.items()}
+    if not order.overwrite:
+        for field, path in paths.items():
+            outputs.refuse_foreign(path, field, job.earlier)
+    return files

@@ -1,0 +1,124 @@
+"""Decides which files of a batch need rendering, and claims their outputs in the manifest."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from gcnsynth import preset
+from gcnsynth.batch import outputs
+from gcnsynth.batch.inputs import Input
+from gcnsynth.batch.job import Job, Order
+from gcnsynth.batch.manifest import DONE, ORPHANED, PENDING, Entry, Manifest
+from gcnsynth.batch.names import output_names
+from gcnsynth.batch.sources import follow_moves, mark_orphans, source_of
+from gcnsynth.batch.variation import specimen_seed
+from gcnsynth.errors import OutputError
+from gcnsynth.files import atomic, labels
+from gcnsynth.version import VERSION
+
+
+def plan(
+    inputs: Sequence[Input],
+    order: Order,
+    manifest: Manifest,
+    *,
+    say: Callable[[str], None],
+    complain: Callable[[str], None],
+) -> tuple[list[Job], int]:
+    """The jobs, longest first, and the number of files that are finished already.
+
+    No output is touched. A job is marked pending only if it has no finished output to keep.
+    """
+    sound, folder = order.recipe.sound, manifest.folder
+    settings, run_seed = _settings(order), sound.instrument.seed
+    follow_moves(inputs, manifest)
+    names = list(output_names(inputs, f".{order.recipe.encoding.type}", folder, manifest.entries))
+    readable = {name for item, name in zip(inputs, names, strict=True) if item.sha256}
+    mark_orphans(inputs, readable, manifest, say)
+    read = [*(item.path for item in inputs), *sound.files]
+    protected = set(map(_identity, read)) - {None}
+    jobs, claims, finished = [], [], 0
+    for item, name in zip(inputs, names, strict=True):
+        seed = specimen_seed(run_seed, item.relative) if order.vary else run_seed
+        claim = {
+            "status": PENDING,
+            "input": item.relative,
+            "output": name,
+            "labels": name + labels.SUFFIX if order.labels else None,
+            "source": source_of(item, folder),
+            "input_sha256": item.sha256,
+            "seed": seed,
+            **settings,
+        }
+        earlier = manifest.entries.get(name, {})
+        job = Job(item.path, folder, item.size, claim, earlier)
+        if not order.overwrite and _is_finished(job):
+            finished += 1
+            continue
+        try:
+            _make_way(job, order, protected)
+        except OutputError as error:
+            complain(f"{item.path}: {error}")
+            continue
+        jobs.append(job)
+        audio = job.paths[outputs.AUDIO_DIGEST]
+        if earlier.get("status") not in (DONE, ORPHANED) or not os.path.lexists(audio):
+            claims.append(claim | outputs.proofs(folder, earlier))
+    manifest.add(claims)
+    return sorted(jobs, key=lambda job: -job.size), finished
+
+
+def _settings(order: Order) -> Entry:
+    """The fields that all entries of a run share."""
+    sound = order.recipe.sound
+    given = sound.preset
+    return {
+        "version": VERSION,
+        "preset": given.description if isinstance(given, preset.Preset) else os.fspath(given),
+        "set": json.loads(json.dumps(dict(sound.settings or {}), default=str)),
+        "preset_sha256": hashlib.sha256(ascii(preset.dump(sound.instrument)).encode()).hexdigest(),
+        "options": {
+            **{name: getattr(sound, name) for name in ("rate", "dry", "gain")},
+            **asdict(order.recipe.encoding),
+            **asdict(order.recipe.span),
+            **order.music,
+            "vary": order.vary,
+        },
+    }
+
+
+def _is_finished(job: Job) -> bool:
+    """The size is enough here, since skipping harms no file. So resuming reads no audio."""
+    earlier, claim, (audio, notes) = job.earlier, job.claim, job.paths.values()
+    deciding = "input_sha256", "seed", "version", "preset_sha256", "options"
+    return (
+        earlier.get("status") == DONE
+        and claim["input_sha256"] is not None
+        and all(earlier.get(field) == claim[field] for field in deciding)
+        and audio.is_file()
+        and audio.stat().st_size == earlier.get("bytes")
+        and (not claim["labels"] or bool(earlier.get("labels") and notes.is_file()))
+    )
+
+
+def _make_way(job: Job, order: Order, protected: set[tuple[int, int] | None]) -> None:
+    """Refuse what can be refused without reading a file, and prepare the job's folder."""
+    audio, notes = job.paths.values()
+    for path in (audio, notes) if order.labels else (audio,):
+        if _identity(path) in protected:
+            raise OutputError(f"{path} is an input, so it will not be replaced")
+        if os.path.lexists(path) and not (job.earlier or order.overwrite):
+            raise OutputError(f"{path} is not in the manifest: add --overwrite to replace it")
+    with atomic.explained(audio.parent):
+        audio.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

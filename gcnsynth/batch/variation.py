@@ -1,0 +1,24 @@
+"""A piano of its own for each file."""
+
+import hashlib
+import unicodedata
+
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.table_cache import build_tables, without_room
+from gcnsynth.preset.variation import vary
+from gcnsynth.tables import Tables
+
+_SEED_BYTES = 6  # every JSON reader holds so many exactly
+
+
+def specimen_seed(run_seed: int, relative_path: str) -> int:
+    """The seed of one file's piano, the same on every system."""
+    text = f"{run_seed}/{unicodedata.normalize('NFC', relative_path)}"
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+    return int.from_bytes(digest[:_SEED_BYTES])
+
+
+def specimen_tables(sound: Sound, seed: int) -> Tables:
+    """The tables of a varied instrument. They are used once, so they bypass the cache."""
+    tables = build_tables(vary(sound.instrument, seed), sound.rate * sound.oversampling)
+    return without_room(tables) if sound.dry else tables

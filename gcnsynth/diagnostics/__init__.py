@@ -1,0 +1,1 @@
+"""Measures and tests a device, for `gcnsynth bench` and `gcnsynth doctor`."""

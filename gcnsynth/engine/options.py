@@ -1,0 +1,97 @@
+"""The options that decide what is heard, and on which device it is computed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypedDict
+
+from gcnsynth import preset as presets
+from gcnsynth.engine.table_cache import tables_for, without_room
+from gcnsynth.errors import OptionError
+from gcnsynth.preset import Preset, PresetSource
+from gcnsynth.preset.files import load_with_files
+from gcnsynth.tables import LOWEST_MODEL_RATE, Tables
+
+LOWEST_RATE, HIGHEST_RATE = 8000, 192000
+MOST_GAIN_DB = 60.0
+
+# The tuner's craft, which goes with any pitch and temperament.
+_TUNERS_SETTINGS = ("stretch", "stretch_cents", "error_cents", "unison_width", "unison_cents")
+
+
+def names_a_tuning(settings: Mapping[str, object] | None) -> bool:
+    """Tell whether the settings choose a pitch or a scale, which then overrules a MIDI file's."""
+    section = (settings or {}).get("tuning")
+    names = [key.removeprefix("tuning.") for key in settings or () if key.startswith("tuning.")]
+    names += section if isinstance(section, Mapping) else ()
+    return any(name not in _TUNERS_SETTINGS for name in names)
+
+
+class SoundOptions(TypedDict, total=False):
+    """The fields of `Sound`, as keyword arguments."""
+
+    preset: PresetSource
+    settings: Mapping[str, object] | None
+    seed: int | None
+    rate: int
+    dry: bool
+    gain: float
+    backend: str
+    gcn_target: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sound:
+    """What `Synth`, `render` and the commands have in common."""
+
+    preset: PresetSource = presets.DEFAULT
+    settings: Mapping[str, object] | None = None
+    seed: int | None = None
+    rate: int = 48000
+    dry: bool = False
+    gain: float = 0.0  # dB, before the limiter
+    backend: str = "auto"
+    gcn_target: str = "gfx900"
+
+    def __post_init__(self) -> None:
+        if self.rate not in range(LOWEST_RATE, HIGHEST_RATE + 1):
+            raise OptionError(
+                f"the rate must be a whole number from {LOWEST_RATE} to {HIGHEST_RATE} Hz, "
+                f"not {self.rate!r}"
+            )
+        if not abs(self.gain) <= MOST_GAIN_DB:
+            raise OptionError(f"the gain must be within {MOST_GAIN_DB:g} dB of 0, not {self.gain}")
+        object.__setattr__(self, "rate", int(self.rate))
+
+    @property
+    def oversampling(self) -> int:
+        """The model runs at this multiple of the rate."""
+        return -(-LOWEST_MODEL_RATE // self.rate)
+
+    @property
+    def instrument(self) -> Preset:
+        """The preset with its settings and seed."""
+        return self._loaded[0]
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the instrument was read from."""
+        return self._loaded[1]
+
+    @cached_property
+    def _loaded(self) -> tuple[Preset, list[Path]]:
+        seed = {} if self.seed is None else {"seed": self.seed}
+        return load_with_files(self.preset, {**(self.settings or {}), **seed})
+
+    def retuned(self, cents: tuple[float, ...]) -> "Sound":
+        """The same with each of the 88 keys moved by so many cents, if any are given."""
+        if not cents:
+            return self
+        preset = replace(self.instrument, retuning_cents=cents)
+        return replace(self, preset=preset, settings=None, seed=None)
+
+    def tables(self) -> Tables:
+        """The instrument's tables."""
+        tables = tables_for(self.instrument, self.rate * self.oversampling)
+        return without_room(tables) if self.dry else tables

@@ -1,0 +1,98 @@
+"""Action, engine and limiter in a row: messages and jobs in, finished audio out."""
+
+import struct
+from bisect import bisect_left
+from collections import deque
+
+from gcnsynth import layout
+from gcnsynth.backends.choice import open_engine
+from gcnsynth.backends.interface import Request
+from gcnsynth.engine import decimator
+from gcnsynth.engine.action import SKIP, Action
+from gcnsynth.engine.fader import Fader
+from gcnsynth.engine.limiter import Limiter
+from gcnsynth.engine.options import Sound
+from gcnsynth.layout import BLOCK, JOB_EVENTS, JOB_SLOTS
+from gcnsynth.midi.keyboard_state import LIVE, Foresight
+from gcnsynth.tables import Audio, Tables
+
+_EVENT_BYTES = layout.EVENT.itemsize
+_JOB_BYTES = JOB_EVENTS * _EVENT_BYTES
+_block_of = struct.Struct("<I").unpack_from
+
+
+class Pipeline:
+    """One thread at a time may use it. Frames and blocks that go in are at the model's rate.
+
+    Give `action` all of a block's messages before the block is submitted.
+    `tables` replaces those of `sound`; `skip` = 0 computes every mode that is not exactly zero.
+    """
+
+    def __init__(
+        self,
+        sound: Sound,
+        *,
+        tables: Tables | None = None,
+        first_block: int = 0,
+        crowd: bool = False,
+        max_blocks: int = Request.max_blocks,
+        skip: float = SKIP,
+        foresight: Foresight = LIVE,
+    ) -> None:
+        self.tables = tables = tables or sound.tables()
+        self.action = Action(tables, skip, foresight)
+        self.limiter = Limiter(sound.rate)
+        self._fader = Fader(tables.rate, 10 ** (sound.gain / 20))
+        self._decimator = (
+            decimator.Decimator(sound.oversampling) if sound.oversampling > 1 else None
+        )
+        self.delay = decimator.DELAY if self._decimator else 0  # output frames
+        self.next_block = first_block
+        self.flying: deque[int] = deque()  # the first block of each job in flight
+        self._unsent = b""
+        request = Request(crowd=crowd, max_blocks=max_blocks, gcn_target=sound.gcn_target)
+        self.engine = open_engine(sound.backend, tables, request)
+
+    def submit(self, end_block: int) -> bool:
+        """Start a job that goes towards `end_block`, if there is a free slot and work to do."""
+        first = self.next_block
+        blocks = min(end_block - first, self.engine.max_blocks)
+        if blocks <= 0 or len(self.flying) == JOB_SLOTS:
+            return False
+        events, self._unsent = self._unsent + self.action.take(first + blocks), b""
+        if events and (self.action.block >= first + blocks or len(events) > _JOB_BYTES):
+            blocks, events, self._unsent = _split(first, blocks, events)
+        self.engine.submit(first, blocks, events)
+        self.flying.append(first)
+        self.next_block += blocks
+        return True
+
+    def collect(self) -> Audio:
+        """The oldest job's audio at the output rate. It is valid until the next `submit`."""
+        first = self.flying.popleft()
+        audio = self.engine.collect()
+        if self.action.gains:
+            self._fader.add(self.action.gains)
+            self.action.gains.clear()
+        self._fader.process(audio, first * BLOCK)
+        if self._decimator:
+            audio = self._decimator.process(audio)
+        self.limiter.process(audio)
+        return audio
+
+    def close(self) -> None:
+        """Free the device."""
+        self.engine.close()
+
+
+def _split(first: int, blocks: int, events: bytes) -> tuple[int, bytes, bytes]:
+    """How many of these blocks one job can take, their events, and the later events."""
+
+    def ahead(index: int) -> int:
+        return int(_block_of(events, index * _EVENT_BYTES)[0] - first) & 0xFFFFFFFF
+
+    count = len(events) // _EVENT_BYTES
+    if count > JOB_EVENTS:
+        blocks = min(blocks, ahead(JOB_EVENTS))
+    cut = _EVENT_BYTES * bisect_left(range(count), blocks, key=ahead)
+    return blocks, events[:cut], events[cut:]

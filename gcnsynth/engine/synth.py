@@ -1,0 +1,156 @@
+"""The piano as a stream: messages in, buffers out."""
+
+import operator
+import sys
+import weakref
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Protocol, Self, Unpack
+
+import numpy as np
+
+from gcnsynth.engine.options import Sound, SoundOptions
+from gcnsynth.engine.pipeline import Pipeline
+from gcnsynth.errors import BackendError, OptionError
+from gcnsynth.layout import BLOCK
+from gcnsynth.midi.keyboard_state import LET_GO, Message
+from gcnsynth.midi.protocol import ACTIVE_SENSING, SENSING_S, SYSTEM_RESET
+from gcnsynth.tables import Audio
+
+_frame = operator.itemgetter(0)
+_PASSED_OVER = 0xF0  # stands for a message that shows only that its sender is still there
+
+
+class MidiMessage(Protocol):
+    """What `Synth.send` needs of a `mido.Message`."""
+
+    def bytes(self) -> Sequence[int]:
+        """The message as it goes over the wire."""
+
+
+class Synth:
+    """A piano that is played a buffer at a time. One thread at a time may use it.
+
+    Options: `preset` (a name, a file or a `Preset`), `settings` (like {"hammer.hardness": 2}),
+    `seed`, `rate`, `dry`, `gain` in dB, `backend` and `gcn_target`.
+
+    `buffer` is the most frames that you mean to `process` at once. With it a piano opens without
+    holding up others that play on the same GPU. Longer buffers still work.
+    """
+
+    def __init__(self, *, buffer: int = sys.maxsize, **options: Unpack[SoundOptions]) -> None:
+        if operator.index(buffer) < 1:
+            raise OptionError(f"the buffer must be at least one frame, not {buffer}")
+        sound = Sound(**options)
+        max_blocks = -(-int(buffer) * sound.oversampling // BLOCK)
+        self._pipeline = pipeline = Pipeline(sound, max_blocks=max_blocks)
+        self._close = weakref.finalize(self, pipeline.close)
+        self._oversampling = sound.oversampling
+        self._waiting: list[Message] = []
+        self._sorted = True
+        self._now = 0  # model frames asked for so far
+        self._sensed_until = 0  # the model frame by which active sensing promises a message
+        # A block can be computed only once all its messages are in, so output starts a block late.
+        self._ready: Audio = np.zeros((-(-BLOCK // sound.oversampling), 2), np.float32)
+        self.rate = sound.rate
+        self.latency = len(self._ready) + pipeline.delay  # frames from a message to its sound
+        self.backend = pipeline.engine.backend
+        self.device = pipeline.engine.device
+
+    @property
+    def limited_db(self) -> float:
+        """The most that the limiter has turned the sound down; 0 while output has been linear."""
+        return self._pipeline.limiter.reduction_db
+
+    def send(self, message: MidiMessage, offset: int = 0) -> None:
+        """Play a `mido.Message` so many frames into the next `process`, or beyond it."""
+        data = message.bytes()
+        if len(data) == 3:
+            self.send_bytes(data[0], data[1], data[2], offset)
+        elif data:
+            self.send_bytes(data[0] if len(data) == 1 else _PASSED_OVER, 0, 0, offset)
+
+    def send_bytes(self, status: int, data1: int, data2: int, offset: int = 0) -> None:
+        """The same for the three bytes of a message. Pad a shorter one with zeros."""
+        if operator.index(offset) < 0:
+            raise OptionError(f"the offset must not be negative, as {offset} is")
+        frame = self._now + int(offset) * self._oversampling
+        if not (0x80 <= status < 0xF0 and 0 <= data1 | data2 < 0x80):
+            if status < 0xF0:  # system and meta messages have other data
+                raise OptionError(f"({status}, {data1}, {data2}) is not a MIDI message")
+            self._sense(frame, asked=status == ACTIVE_SENSING)
+            if status != SYSTEM_RESET or data1 or data2:  # meta messages have its status too
+                return
+        elif self._sensed_until:
+            self._sense(frame, asked=False)
+        if self._waiting and frame < self._waiting[-1][0]:
+            self._sorted = False
+        self._waiting.append((frame, int(status), int(data1), int(data2)))
+
+    def _sense(self, frame: int, *, asked: bool) -> None:
+        """Once active sensing is asked for, each message renews its promise of another."""
+        if 0 < self._sensed_until < frame:
+            self._let_go()
+        if asked or self._sensed_until:
+            patience = round(SENSING_S * self.rate) * self._oversampling
+            self._sensed_until = max(self._sensed_until, frame + patience)
+
+    def _let_go(self) -> None:
+        self._waiting += ((self._sensed_until, *message) for message in LET_GO)
+        self._sorted, self._sensed_until = False, 0
+
+    def process(self, frames: int) -> Audio:
+        """The next frames, as float32 of shape (frames, 2)."""
+        if not self._close.alive:
+            raise BackendError("this Synth is closed")
+        if frames < 0:
+            raise OptionError(f"cannot process {frames} frames")
+        self._now += operator.index(frames) * self._oversampling
+        if 0 < self._sensed_until < self._now:
+            self._let_go()
+        end_block = self._now // BLOCK
+        if end_block > self._pipeline.next_block:
+            if self._waiting:
+                self._play_until(end_block * BLOCK)
+            # The newest block is started but not waited for, unless this buffer needs it.
+            self._pipeline.submit(end_block)
+        audio = self._ready if frames <= len(self._ready) else self._gather(frames, end_block)
+        self._ready = audio[frames:].copy()
+        return audio[:frames]
+
+    def _gather(self, frames: int, end_block: int) -> Audio:
+        """What is ready, and then whole jobs until there are at least so many frames."""
+        pipeline, filled = self._pipeline, len(self._ready)
+        audio = np.empty((frames + self.latency, 2), np.float32)
+        if filled:
+            audio[:filled] = self._ready
+        while filled < frames:
+            while pipeline.next_block < end_block and pipeline.submit(end_block):
+                pass
+            chunk = pipeline.collect()
+            audio[filled : filled + len(chunk)] = chunk
+            filled += len(chunk)
+        return audio[:filled]
+
+    def _play_until(self, frame: int) -> None:
+        waiting = self._waiting
+        if not self._sorted:
+            waiting.sort(key=_frame)
+            self._sorted = True
+        if waiting[-1][0] < frame:
+            self._pipeline.action.play(waiting)
+            waiting.clear()
+        else:
+            due = bisect_left(waiting, frame, key=_frame)
+            self._pipeline.action.play(waiting[:due])
+            del waiting[:due]
+
+    def close(self) -> None:
+        """Stop using the device. Closing twice does no harm."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

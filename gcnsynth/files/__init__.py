@@ -1,0 +1,1 @@
+"""Writes audio, labels and plots."""

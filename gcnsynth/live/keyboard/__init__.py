@@ -1,0 +1,1 @@
+"""`gcnsynth live`: a session, with one process for MIDI and one for audio."""

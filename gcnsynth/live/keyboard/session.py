@@ -1,0 +1,154 @@
+"""Live playing, as the command's own process sees it: all the work that may be late."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Self
+
+from gcnsynth.engine.options import Sound, SoundOptions
+from gcnsynth.errors import GcnsynthError
+from gcnsynth.live.audio import AudioRequest
+from gcnsynth.live.keyboard.audio_process import SWITCHED, Program, Rings, Running, run_piano
+from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, run_keyboards
+from gcnsynth.live.keyboard.takes import Take
+from gcnsynth.live.status import FRAME_S, Scene, shared_meters
+from gcnsynth.midi.protocol import KIND_MASK, PROGRAM_CHANGE
+from gcnsynth.realtime.child import Child, wait_for_news
+from gcnsynth.realtime.scheduling import step_back
+
+
+class Session:
+    """Starts the MIDI and audio processes. Call `step` in a loop, from one thread.
+
+    `presets` are the programs, and the first is the one to start with. Leaving the session
+    finishes the takes, whatever has gone wrong.
+    """
+
+    def __init__(
+        self,
+        options: SoundOptions,
+        presets: Sequence[str],
+        requests: tuple[AudioRequest, MidiRequest],
+        takes: Sequence[Take],
+        say: Callable[[str], None],
+    ) -> None:
+        self._programs = [
+            Program(number, f"program {number + 1}, {name}", options | SoundOptions(preset=name))
+            for number, name in enumerate(presets)
+        ]
+        self._takes, self._say = list(takes), say
+        self._rings = rings = Rings.make()
+        self._wanted = self._playing = self._programs[0]
+        self._running: Running | None = None
+        self._ports: tuple[str, ...] | None = None
+        self._ready = False
+        self.scene = Scene(shared_meters())
+        self.complete = True  # no take has lost anything
+        audio, midi = requests
+        with ExitStack() as stack:
+            shared = rings, self.scene.meters, self._playing.options, audio
+            stack.callback(self._finish)
+            self._piano = stack.enter_context(Child("audio", run_piano, *shared))
+            self._keyboards = stack.enter_context(Child("MIDI", run_keyboards, rings.stamped, midi))
+            self._children = stack.pop_all()
+
+    def step(self) -> None:
+        """Wait a moment, record, and bring `scene` up to date. Raises whatever has gone wrong."""
+        # The sound card's news comes first, so that its absence is the error that is reported.
+        children = [self._piano, self._keyboards] if self._running else [self._piano]
+        wait_for_news(children, FRAME_S)
+        for child in children:
+            for news in child.news():
+                self._hear(news)
+        if (number := self._drain()) is not None:
+            self._change_program(number)
+
+    def _hear(self, news: object) -> None:
+        if isinstance(news, Running):
+            self._running = news
+            self._say(
+                f"playing through {news.card} at {news.rate} Hz, "
+                f"computed on {news.backend} ({news.device})"
+            )
+        elif isinstance(news, Listening):
+            self._ports = news.ports
+            self._say(f"listening to {self._sources}" if news.ports else self._sources)
+            if not self._ready:
+                self._begin()
+        elif isinstance(news, Program):
+            self._playing = news
+            self._say(news.name)
+        else:
+            self._say(str(news))
+        self.scene.title = f"{self._playing.name}; {self._sources}"
+
+    @property
+    def _sources(self) -> str:
+        return ", ".join(self._ports or ()) or "waiting for a MIDI keyboard"
+
+    def _begin(self) -> None:
+        assert self._running
+        self._ready, self.scene.backend = True, self._running.backend
+        self.scene.meters.dropouts = 0  # those so far came from connecting
+        for take in list(self._takes):
+            with self._guarding(take):
+                take.start(self._running.rate)
+                self._say(f"recording to {take.paths[0]}")
+        self._say("ready")
+        step_back()
+
+    def _drain(self) -> int | None:
+        """Record and show what was played. Returns the last program that was asked for."""
+        if not self._ready:
+            return None
+        audio, played = self._rings.audio.read(), self._rings.played.read()
+        # A take has a program change where the piano changed, not where that was asked for.
+        asked = (played[:, 1] & KIND_MASK == PROGRAM_CHANGE) & (played[:, 3] != SWITCHED)
+        for take in list(self._takes):
+            with self._guarding(take):
+                take.write(audio, played[~asked])
+        for _, status, number, value in played.tolist():
+            self.scene.keyboard.follow(status, number, value)
+        return int(played[asked][-1, 2]) if asked.any() else None
+
+    def _change_program(self, number: int) -> None:
+        assert self._running
+        if number >= len(self._programs):
+            self._say(f"there is no program {number + 1}; the last is {len(self._programs)}")
+        elif (program := self._programs[number]) != self._wanted:
+            try:
+                # The audio process then finds the tables in the cache.
+                Sound(**(program.options | SoundOptions(rate=self._running.rate))).tables()
+            except GcnsynthError as error:
+                self._say(f"the program change has failed: {error}")
+            else:
+                self._wanted = program
+                self._piano.send(program)
+
+    @contextmanager
+    def _guarding(self, take: Take) -> Iterator[None]:
+        """A full disk ends that recording, and not the playing."""
+        try:
+            yield
+        except OSError as error:
+            self._say(f"{take.paths[-1]}: {error.strerror}; the recording ends here")
+            self.complete = False
+            self._takes.remove(take)
+            with suppress(OSError):
+                take.close()
+
+    def _finish(self) -> None:
+        self._drain()
+        if self._takes and self.scene.meters.unrecorded:
+            self._say("the recording has a gap, as it could not be written in time")
+            self.complete = False
+        for take in list(self._takes):
+            with self._guarding(take):
+                take.close()
+                for path in take.paths:
+                    self._say(f"saved {path}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._children.close()

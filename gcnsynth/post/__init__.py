@@ -1,1 +1,0 @@
-"""What the host does to every back end's audio. No result depends on how it is cut into chunks."""

@@ -1,0 +1,1 @@
+"""Processes, rings and clocks, for work that must not be late."""

@@ -1,0 +1,114 @@
+"""A job in a process of its own.
+
+There it has its own GIL, and a driver that hangs, aborts or chatters cannot do so to the command.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import NoReturn, Self
+
+from gcnsynth.errors import DeviceError, GcnsynthError
+from gcnsynth.system.announce import Announcement, announce, announcing_to
+from gcnsynth.system.quiet import quiet
+
+ENDING_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+
+_GRACE_S = 2.0
+
+
+class Child:
+    """Runs `job(link, *args)`. The job should return when it receives None.
+
+    An error in any of its threads ends the process, and `news` raises it.
+    """
+
+    def __init__(self, role: str, job: Callable[..., None], *args: object) -> None:
+        self._role = role
+        # A fork saves importing everything again, but neither threads nor OpenCL survive one.
+        alone = threading.active_count() == 1 and "pyopencl" not in sys.modules
+        fork = alone and sys.platform == "linux"
+        context = (
+            multiprocessing.get_context("fork") if fork else multiprocessing.get_context("spawn")
+        )
+        self.link, theirs = context.Pipe()
+        self._process = context.Process(target=_run, args=(job, theirs, *args), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def send(self, order: object) -> None:
+        """If the process has gone, `news` says why."""
+        with suppress(OSError):
+            self.link.send(order)
+
+    def news(self) -> Iterator[object]:
+        """What the job has sent since the last call."""
+        while True:
+            try:
+                if not self.link.poll():
+                    return
+                item = self.link.recv()
+            except (EOFError, OSError):
+                self._process.join(_GRACE_S)
+                code = self._process.exitcode or 0
+                cause = signal.strsignal(-code) if code < 0 else f"status {code}"
+                raise DeviceError(f"the {self._role} process has died ({cause})") from None
+            if isinstance(item, Exception):
+                raise item
+            if isinstance(item, Announcement):
+                announce(item)
+            else:
+                yield item
+
+    def close(self) -> None:
+        """End the process, by force if it is stuck."""
+        try:
+            self.send(None)
+            self._process.join(_GRACE_S)
+        finally:
+            self._process.kill()
+            self._process.join(_GRACE_S)
+            self.link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def wait_for_news(children: list[Child], seconds: float) -> None:
+    """Sleep until one of the children has something to say, or for so long."""
+    wait([child.link for child in children], seconds)
+
+
+def _run(job: Callable[..., None], link: Connection, *args: object) -> NoReturn:
+    def fail(error: BaseException | None) -> NoReturn:
+        if not isinstance(error, GcnsynthError):
+            error = RuntimeError("".join(traceback.format_exception(error)))
+        with suppress(OSError):
+            link.send(error)
+        os._exit(1)
+
+    for number in ENDING_SIGNALS:  # the parent decides the order of leaving
+        signal.signal(number, signal.SIG_IGN)
+    threading.excepthook = lambda hook: fail(hook.exc_value)
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    with quiet(), announcing_to(link.send):
+        try:
+            job(link, *args)
+        except Exception as error:
+            fail(error)
+        os._exit(0)  # PortAudio's exit handler aborts if its server has died
+
+
+def _leave_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

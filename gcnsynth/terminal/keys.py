@@ -1,0 +1,90 @@
+"""Key presses and signals, for a loop that polls."""
+
+import os
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from gcnsynth.realtime.child import ENDING_SIGNALS
+
+LEFT, RIGHT = "\x1b[D", "\x1b[C"
+
+_KEY = re.compile(r"\x1b\[[0-9;]*.|.", re.DOTALL)
+
+
+@contextmanager
+def controls() -> Iterator[Callable[[], list[str]]]:
+    """Yields a function that returns the keys pressed since its last call.
+
+    Ctrl-C, SIGTERM and SIGHUP raise `KeyboardInterrupt` from that function, and so never in the
+    middle of a write. A second signal raises it at once.
+    """
+    signalled = False
+
+    def note(*_: object) -> None:
+        nonlocal signalled
+        if signalled:
+            raise KeyboardInterrupt
+        signalled = True
+
+    def keys() -> list[str]:
+        if signalled:
+            raise KeyboardInterrupt
+        return _KEY.findall(typed().replace("\x1bO", "\x1b["))
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in ENDING_SIGNALS:
+                if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                    stack.callback(signal.signal, number, signal.signal(number, note))
+        typed = stack.enter_context(_typing()) if os.isatty(0) else str
+        yield keys
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    @contextmanager
+    def _typing() -> Iterator[Callable[[], str]]:
+        def typed() -> str:
+            text = ""
+            while msvcrt.kbhit():
+                text += msvcrt.getwch()
+            return text.replace("\xe0K", LEFT).replace("\xe0M", RIGHT)
+
+        yield typed
+
+else:
+    import select
+    import termios
+    import tty
+
+    @contextmanager
+    def _typing() -> Iterator[Callable[[], str]]:
+        saved = None
+
+        def typed() -> str:
+            nonlocal saved
+            with suppress(OSError, termios.error):
+                if _in_foreground():
+                    # The shell puts its own mode back whenever the job is suspended.
+                    if (mode := termios.tcgetattr(0))[tty.LFLAG] & termios.ICANON:
+                        saved = mode
+                        tty.setcbreak(0, termios.TCSANOW)
+                    if select.select([0], [], [], 0)[0]:
+                        return os.read(0, 1024).decode(errors="ignore")
+            return ""
+
+        try:
+            yield typed
+        finally:
+            with suppress(OSError, termios.error):
+                if saved and _in_foreground():
+                    termios.tcsetattr(0, termios.TCSANOW, saved)
+
+    def _in_foreground() -> bool:
+        """A background job that touches its terminal is stopped."""
+        return os.tcgetpgrp(0) == os.getpgrp()

@@ -1,0 +1,128 @@
+"""The OpenCL kernel against the float64 model, in each of its builds."""
+
+import functools
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+from model64 import Model64
+from playing import (
+    blocks_in,
+    control,
+    error_db,
+    events_of,
+    everything,
+    off,
+    on,
+    run,
+    small_tables,
+)
+
+from gcnsynth.backends.choice import open_engine
+from gcnsynth.backends.interface import Request
+from gcnsynth.backends.mailbox import ResidentEngine
+from gcnsynth.backends.opencl.launches import LaunchEngine
+from gcnsynth.backends.opencl.program import Shape, find_devices
+from gcnsynth.engine.options import Sound
+
+AGREEMENT_DB = -70
+BLOCKS = blocks_in(1.5)
+
+
+@functools.cache
+def scene():
+    tables = small_tables()
+    events = events_of(tables, everything(1.5))
+    return tables, events, run(Model64(tables), events, BLOCKS)
+
+
+@functools.cache
+def whole_piano_scene():
+    tables = Sound().tables()
+    messages = [control(0, 64, 127), control(0.05, 67, 90), control(0.15, 64, 50)]
+    for n, key in enumerate(range(21, 109, 2)):
+        messages += [on(n * 0.003, key, 20 + 5 * n % 107), off(0.1 + n * 0.003, key)]
+    events = events_of(tables, messages)
+    return tables, events, run(Model64(tables), events, blocks_in(0.25))
+
+
+def play(backend, tables, events, blocks, request=None, **options):
+    with closing(open_engine(backend, tables, request)) as engine:
+        return run(engine, events, blocks, **options)
+
+
+def test_a_small_piano_agrees_with_the_model(backend):
+    tables, events, reference = scene()
+    assert error_db(play(backend, tables, events, BLOCKS), reference) < AGREEMENT_DB
+
+
+def test_the_whole_piano_agrees_with_the_model(backend):
+    tables, events, reference = whole_piano_scene()
+    assert error_db(play(backend, tables, events, blocks_in(0.25)), reference) < AGREEMENT_DB
+
+
+@pytest.mark.parametrize("rate", [44100, 192000])
+def test_other_rates_agree_with_the_model(backend, rate):
+    tables = small_tables((36, 84), rate)
+    events = events_of(tables, [on(0, 36, 110), on(0.01, 84, 110), off(0.1, 36)])
+    reference = run(Model64(tables), events, 400)
+    assert error_db(play(backend, tables, events, 400), reference) < AGREEMENT_DB
+
+
+@pytest.mark.parametrize("shape", [Shape(8, 6), Shape(16, 8)], ids=["avx2", "avx512"])
+def test_each_vector_width_agrees_with_the_model(shape):
+    if not (devices := find_devices("cpu")):
+        pytest.skip("no OpenCL CPU")
+    tables, events, reference = scene()
+    with closing(LaunchEngine(devices[0], shape, tables, Request())) as engine:
+        assert error_db(run(engine, events, BLOCKS), reference) < AGREEMENT_DB
+
+
+def test_the_build_for_other_gpus_agrees_with_the_model(gpu):
+    tables, events, reference = scene()
+    with closing(LaunchEngine(gpu, Shape(32, 8, gpu=True), tables, Request())) as engine:
+        assert error_db(run(engine, events, BLOCKS), reference) < AGREEMENT_DB
+
+
+@pytest.mark.parametrize("job", [1, 7, 65, 700])
+def test_output_does_not_depend_on_the_length_of_jobs(backend, job):
+    tables, events, _ = scene()
+    whole = play(backend, tables, events, BLOCKS)
+    assert np.array_equal(play(backend, tables, events, BLOCKS, job=job), whole)
+
+
+def test_an_engine_in_a_crowd_sounds_the_same(backend):
+    tables, events, _ = whole_piano_scene()
+    alone = play(backend, tables, events, BLOCKS)
+    assert np.array_equal(play(backend, tables, events, BLOCKS, Request(crowd=True)), alone)
+
+
+def test_a_captured_state_carries_on_exactly(backend):
+    tables, events, _ = scene()
+    with closing(open_engine(backend, tables)) as engine:
+        run(engine, events, 452)
+        state = engine.capture()
+        rest = run(engine, events, 300, first=452)
+    assert np.array_equal(play(backend, tables, events, 300, Request(state), first=452), rest)
+
+
+def test_the_block_counter_may_wrap(backend):
+    tables, events, _ = scene()
+    late = events.copy()
+    late["block"] -= np.uint32(1024)  # whole periods of the noise and the room's rings
+    wrapped = play(backend, tables, late, BLOCKS, first=2**32 - 1024)
+    assert np.array_equal(wrapped, play(backend, tables, events, BLOCKS))
+
+
+def test_a_resident_kernel_leaves_when_the_host_falls_silent(gpu):
+    tables, events, _ = scene()
+    with closing(open_engine("gpu", tables)) as engine:
+        if not isinstance(engine, ResidentEngine):
+            pytest.skip("this GPU gets plain launches")
+        run(engine, events, 10)
+        deadline = time.monotonic() + 30
+        while engine._running():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        assert run(engine, events, 10, first=10).any()
