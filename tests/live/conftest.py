@@ -1,12 +1,9 @@
 """Each test gets a JACK server of its own."""
 
 import contextlib
-import ctypes.util
-import shutil
-import sys
 
 import pytest
-from live.rig import Command, Keyboard, Recorder, Server
+from live.rig import Command, Keyboard, Recorder, Server, missing
 
 
 @pytest.fixture
@@ -17,10 +14,8 @@ def stack():
 
 @pytest.fixture
 def server(request, stack):
-    if sys.platform != "linux" or not shutil.which("jackd"):
-        pytest.skip("needs jackd on Linux (Debian: jackd2)")
-    if not ctypes.util.find_library("portaudio"):
-        pytest.skip("needs PortAudio (Debian: libportaudio2)")
+    if reason := missing():
+        pytest.skip(reason)
     return stack.enter_context(Server(**getattr(request, "param", {})))
 
 

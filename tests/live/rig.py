@@ -1,6 +1,7 @@
 """A real JACK server, with a recorder and keyboards in this process and gcnsynth in another."""
 
 import contextlib
+import ctypes.util
 import os
 import pty
 import shutil
@@ -19,6 +20,15 @@ from gcnsynth.system.quiet import quiet
 
 PATIENCE_S = 90
 JACK_FOLDER = Path("/dev/shm")
+
+
+def missing():
+    """Why this machine cannot run the rig, or None."""
+    if sys.platform != "linux" or not shutil.which("jackd"):
+        return "needs jackd on Linux (Debian: jackd2)"
+    if not ctypes.util.find_library("portaudio"):
+        return "needs PortAudio (Debian: libportaudio2)"
+    return None
 
 
 def until(condition, what="the condition"):
