@@ -23,7 +23,7 @@ def _opencl(kind: str, tables: Tables, request: Request, *, cards_only: bool = F
             continue
         shape = program.shape_for(device)
         # Plain launches serve a card that refuses the resident kernel. `Engine.device` says which.
-        resident = [nvidia.NvidiaEngine] if shape.nvidia and not request.crowd else []
+        resident = [nvidia.NvidiaEngine] if shape.nvidia and not request.throughput else []
         for engine in *resident, launches.LaunchEngine:
             try:
                 return engine(device, shape, tables, request)
@@ -48,8 +48,8 @@ def _gcn_emulator(tables: Tables, request: Request) -> Engine:
 
 
 def _auto(tables: Tables, request: Request) -> Engine:
-    # Cooperative kernels take turns on a card, so a crowd of them would be slow.
-    if not request.crowd and selftest_results.any_stored():
+    # Cooperative kernels take turns on a card, so many at once would be slow.
+    if not request.throughput and selftest_results.any_stored():
         with suppress(BackendError):
             return _gcn(tables, request, tested_only=True)
     with suppress(BackendError):

@@ -17,7 +17,7 @@ class Request:
     """What the caller wants of an engine, beyond the tables."""
 
     state: State | None = None  # from any engine's `capture`, with the same tables
-    crowd: bool = False  # many engines will share the device, so throughput beats latency
+    throughput: bool = False  # many engines will share the device, so throughput beats latency
     max_blocks: int = sys.maxsize  # that a job will need; few save memory, and time in opening
     gcn_target: str = "gfx900"  # for the emulator
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth import layout
-from gcnsynth.backends.card_sharing import Turns
+from gcnsynth.backends.card_sharing import CardSharing
 from gcnsynth.backends.interface import Engine
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Audio
@@ -53,11 +53,11 @@ class ResidentEngine(Engine):
     """
 
     queued_launches = 2  # how many there are after each top-up
-    patience_s = 10.0  # for one job, before the kernel counts as dead
+    timeout_s = 10.0  # for one job, before the kernel counts as dead
 
-    def __init__(self, memory: NDArray[np.uint8], turns: Turns) -> None:
+    def __init__(self, memory: NDArray[np.uint8], card_sharing: CardSharing) -> None:
         """`memory` is `mailbox_size` bytes that the running kernel and the host both see."""
-        self._turns, self._sharing = turns, False
+        self._card_sharing, self._sharing = card_sharing, False
         self._staying = False  # whether launches that wait long for a job may be queued
         head = layout.MAILBOX.itemsize
         memory[:head] = 0
@@ -79,8 +79,8 @@ class ResidentEngine(Engine):
         """Whether any launch has yet to end. Raises `BackendError` if the device has failed."""
 
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
-        self._sharing = self._turns.take(self)
-        if self._words[_STOP]:  # by `make_way`
+        self._sharing = self._card_sharing.take(self)
+        if self._words[_STOP]:  # by `release_card`
             self.stop()
         slot = self._submitted % layout.JOB_SLOTS
         if events:
@@ -114,14 +114,14 @@ class ResidentEngine(Engine):
         self._staying = False
         self._words[_STOP] = 0
 
-    def make_way(self) -> None:
+    def release_card(self) -> None:
         """Have the kernel leave after its jobs, without waiting. Any thread may call this."""
         if self._staying:
             self._words[_STOP] = 1
 
     def _retire(self) -> None:
         """Stop, and let go of the mailbox, which another engine may get."""
-        self._turns.leave(self)
+        self._card_sharing.leave(self)
         self.stop()
         self._head = memoryview(bytearray(len(self._head)))
         self._words, self._events, self._audio = self._head.cast("I"), [], []
@@ -145,7 +145,7 @@ class ResidentEngine(Engine):
         # The time is checked against a fresh look at the device, since this process may be the
         # one that was held up.
         answered = self._words[_COMPLETED] != self._collected & _WRAP and not self._words[_STOP]
-        if self._running() and waited > self.patience_s and not answered:
+        if self._running() and waited > self.timeout_s and not answered:
             self._words[_FAULT] = 1
         if self._words[_FAULT]:
             raise BackendError(f"the kernel on {self.device} has stopped answering")

@@ -9,9 +9,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gcnsynth.batch.job import Job, Order, failure, perform
+from gcnsynth.batch.job import BatchSpec, Job, failure, run_job
 from gcnsynth.batch.manifest import Entry
-from gcnsynth.batch.variation import specimen_tables
+from gcnsynth.batch.variation import varied_tables
 from gcnsynth.errors import BackendError, OptionError
 from gcnsynth.files.export import Watcher
 from gcnsynth.version import VERSION
@@ -27,17 +27,17 @@ _dask: Any = distributed  # its interface is only partly typed
 
 
 def run_on_cluster(
-    jobs: Sequence[Job], order: Order, address: str, say: Callable[[str], None]
+    jobs: Sequence[Job], batch: BatchSpec, address: str, say: Callable[[str], None]
 ) -> Generator[tuple[Job, Entry], None, None]:
     """Yield each job with its outcome. The scheduler gives a dead worker's jobs to the others."""
-    order = order.pinned(order.recipe.sound.backend)  # "auto" is for each worker to settle
+    batch = batch.pinned(batch.file.sound.backend)  # "auto" is for each worker to settle
     with _connected(address) as client:
         workers = len(client.nthreads())
         say(f"rendering on the cluster at {address}, which has {workers or 'as yet no'} workers")
         run, release = uuid.uuid4().hex, VERSION
         started = {
             client.submit(
-                partial(_work, _with_whole_paths(job), order, release),
+                partial(_work, _with_whole_paths(job), batch, release),
                 key=f"gcnsynth-{run}-{index}",
                 priority=-index,
             ): job
@@ -68,12 +68,12 @@ def _with_whole_paths(job: Job) -> Job:
     return replace(job, source=job.source.absolute(), folder=job.folder.absolute())
 
 
-def _work(job: Job, order: Order, release: str) -> Entry:
+def _work(job: Job, batch: BatchSpec, release: str) -> Entry:
     if release != VERSION:
         raise BackendError(f"a worker has gcnsynth {VERSION}, not {release}")
-    sound = order.recipe.sound
-    tables = partial(specimen_tables, sound, job.seed) if order.vary else sound.tables
-    return perform(job, order, tables, _UntilCancelled())
+    sound = batch.file.sound
+    tables = partial(varied_tables, sound, job.seed) if batch.vary else sound.tables
+    return run_job(job, batch, tables, _UntilCancelled())
 
 
 class _UntilCancelled(Watcher):

@@ -9,28 +9,28 @@ from gcnsynth import midi
 from gcnsynth.batch import outputs
 from gcnsynth.batch.manifest import DONE, FAILED, Entry
 from gcnsynth.batch.outputs import AUDIO_DIGEST, LABELS_DIGEST
-from gcnsynth.batch.variation import specimen_tables
+from gcnsynth.batch.variation import varied_tables
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.files import atomic, labels
-from gcnsynth.files.export import Recipe, Watcher, export
+from gcnsynth.files.export import FileSpec, Watcher, export
 from gcnsynth.tables import Tables
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class BatchSpec:
     """What is asked of every file."""
 
-    recipe: Recipe
+    file: FileSpec
     music: midi.LoadOptions
     labels: bool
     vary: bool
     overwrite: bool
 
-    def pinned(self, backend: str) -> "Order":
+    def pinned(self, backend: str) -> "BatchSpec":
         """The same on this back end, holding the preset itself in place of its file's name."""
-        sound = self.recipe.sound
+        sound = self.file.sound
         sound = replace(sound, preset=sound.instrument, settings=None, seed=None, backend=backend)
-        return replace(self, recipe=replace(self.recipe, sound=sound))
+        return replace(self, file=replace(self.file, sound=sound))
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ class Job:
         return outputs.paths_of(self.folder, self.claim["output"])
 
 
-def perform(job: Job, order: Order, tables: Callable[[], Tables], watcher: Watcher) -> Entry:
+def run_job(job: Job, batch: BatchSpec, tables: Callable[[], Tables], watcher: Watcher) -> Entry:
     """Write a job's files as hidden parts, and return the outcome for `outputs.record`."""
     try:
-        return _perform(job, order, tables, watcher)
+        return _run_job(job, batch, tables, watcher)
     except Exception as error:  # whatever one file does, the others go on
         return failure(job, error)
 
@@ -69,27 +69,29 @@ def failure(job: Job, error: BaseException) -> Entry:
     return {"status": FAILED, "error": midi.plain_text(cause).removeprefix(f"{name}: ")}
 
 
-def _perform(job: Job, order: Order, get_tables: Callable[[], Tables], watcher: Watcher) -> Entry:
-    performance = midi.load(job.source, **order.music)
-    files = _files_in_the_way(job, order)
-    recipe, paths = order.recipe, job.paths
+def _run_job(
+    job: Job, batch: BatchSpec, get_tables: Callable[[], Tables], watcher: Watcher
+) -> Entry:
+    performance = midi.load(job.source, **batch.music)
+    files = _files_in_the_way(job, batch)
+    spec, paths = batch.file, job.paths
     if performance.tuning:  # the piano that was prepared for this file is not the one
-        sound = recipe.sound.retuned(performance.tuning)
-        tables = specimen_tables(sound, job.seed) if order.vary else sound.tables()
+        sound = spec.sound.retuned(performance.tuning)
+        tables = varied_tables(sound, job.seed) if batch.vary else sound.tables()
     else:
         tables = get_tables()
     with ExitStack() as stack:
         part, file = stack.enter_context(atomic.staging(paths[AUDIO_DIGEST]))
         summary = export(
-            performance, recipe, file, watcher, folder=part.parent, tables=tables, crowd=True
+            performance, spec, file, watcher, folder=part.parent, tables=tables, throughput=True
         )
         file.close()
         # The header is the last thing written, so the file is read back, from the page cache.
         digests, size = {AUDIO_DIGEST: outputs.digest(part)}, part.stat().st_size
         files[AUDIO_DIGEST]["part"] = part.name
-        if order.labels:
+        if batch.labels:
             part, file = stack.enter_context(atomic.staging(paths[LABELS_DIGEST]))
-            file.write(labels.labels_of(performance, recipe, tables, summary.frames).to_json())
+            file.write(labels.labels_of(performance, spec, tables, summary.frames).to_json())
             file.close()
             digests[LABELS_DIGEST], files[LABELS_DIGEST]["part"] = outputs.digest(part), part.name
     return {
@@ -99,22 +101,22 @@ def _perform(job: Job, order: Order, get_tables: Callable[[], Tables], watcher: 
         "backend": summary.backend,
         "bytes": size,
         "frames": summary.frames,
-        "duration": summary.frames / recipe.sound.rate,
+        "duration": summary.frames / spec.sound.rate,
         "peak": summary.peak,
         "limited_db": summary.limited_db,
         "warnings": list(performance.warnings),
-        "notices": recipe.span.notices(performance),
+        "notices": spec.span.notices(performance),
     }
 
 
-def _files_in_the_way(job: Job, order: Order) -> dict[str, Entry]:
+def _files_in_the_way(job: Job, batch: BatchSpec) -> dict[str, Entry]:
     """Check the files that are to be replaced or removed, and note their present state."""
     paths = job.paths
     # Old labels would not match the new audio, so they go even if no new ones are asked for.
-    if not (order.labels or labels.holds_labels(paths[LABELS_DIGEST])):
+    if not (batch.labels or labels.holds_labels(paths[LABELS_DIGEST])):
         del paths[LABELS_DIGEST]
     files = {field: {"part": None, "found": outputs.stamp(path)} for field, path in paths.items()}
-    if not order.overwrite:
+    if not batch.overwrite:
         for field, path in paths.items():
             outputs.refuse_foreign(path, field, job.earlier)
     return files

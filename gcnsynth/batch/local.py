@@ -1,23 +1,39 @@
 """Runs a batch on this machine: a thread for each file under way, all sharing one device."""
 
+import multiprocessing
 import os
+import signal
 import threading
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 
-from gcnsynth.batch.builders import builders
-from gcnsynth.batch.job import Job, Order, perform
+from gcnsynth.batch.job import BatchSpec, Job, run_job
 from gcnsynth.batch.manifest import Entry
-from gcnsynth.batch.variation import specimen_tables
+from gcnsynth.batch.variation import varied_tables
 from gcnsynth.engine.pipeline import Pipeline
+from gcnsynth.errors import BackendError
 from gcnsynth.files.export import Watcher
+from gcnsynth.system.process import environment, exit_with_parent
 
 # A GPU needs several files' kernels to fill it, and a core for each file's host work. A CPU is
 # filled by one file, and a second covers the pauses of the first.
 GPU_THREADS, CPU_THREADS = 12, 2
 MOST_BUILDERS = 8
+
+_ONE_THREAD = dict.fromkeys(
+    ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 
 
 class _Stopper(Watcher):
@@ -33,7 +49,7 @@ class _Stopper(Watcher):
 
 
 def run_locally(
-    jobs: Sequence[Job], order: Order, threads: int | None, say: Callable[[str], None]
+    jobs: Sequence[Job], batch: BatchSpec, threads: int | None, say: Callable[[str], None]
 ) -> Generator[tuple[Job, Entry], None, None]:
     """Yield each job with its outcome. Closing the generator abandons the files under way."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -42,10 +58,10 @@ def run_locally(
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "16")
     with ExitStack() as stack:
         ahead = min(MOST_BUILDERS, max(cores // 2, 1), len(jobs))
-        building = stack.enter_context(builders(ahead)) if order.vary else None
-        backend, device = _find_device(order)
-        order = order.pinned(backend)
-        sound = order.recipe.sound
+        building = stack.enter_context(builders(ahead)) if batch.vary else None
+        backend, device = _find_device(batch)
+        batch = batch.pinned(backend)
+        sound = batch.file.sound
         threads = threads or (CPU_THREADS if backend == "cpu" else min(GPU_THREADS, cores))
         threads = min(threads, len(jobs))
         say(f"rendering on {backend} ({device}), {threads} at a time")
@@ -57,9 +73,9 @@ def run_locally(
             stack.callback(building.shutdown, wait=False, cancel_futures=True)
 
         def start(job: Job) -> Future[Entry]:
-            built = building.submit(specimen_tables, sound, job.seed) if building else None
+            built = building.submit(varied_tables, sound, job.seed) if building else None
             return pool.submit(
-                perform, job, order, built.result if built else lambda: shared, stopper
+                run_job, job, batch, built.result if built else lambda: shared, stopper
             )
 
         # Only so many are started that pianos are ready in time, without piling up in memory.
@@ -70,8 +86,40 @@ def run_locally(
                 yield started.pop(future), future.result()
 
 
-def _find_device(order: Order) -> tuple[str, str]:
+def _find_device(batch: BatchSpec) -> tuple[str, str]:
     """The back end and the device that an engine gets, so that "auto" is settled once."""
-    pipeline = Pipeline(order.recipe.sound, crowd=True)
+    pipeline = Pipeline(batch.file.sound, crowd=True)
     pipeline.close()
     return pipeline.engine.backend, pipeline.engine.device
+
+
+@contextmanager
+def builders(count: int) -> Iterator[Executor]:
+    """Processes that build varied pianos, which in threads would fight over the GIL.
+
+    They all start at once, and never outlive this one.
+    """
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(count, context, initializer=exit_with_parent)
+    try:
+        with _child_settings():
+            for _ in range(count):  # a process is started for each task that finds none idle
+                pool.submit(int)
+        yield pool
+    except BrokenExecutor as error:
+        raise BackendError(
+            "a process that builds pianos was killed; run again to resume"
+        ) from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _child_settings() -> Iterator[None]:
+    """What a process needs from its first moment: BLAS in one thread, and Ctrl-C blocked."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        with environment(**_ONE_THREAD):
+            yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

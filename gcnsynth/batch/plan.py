@@ -1,20 +1,21 @@
 """Decides which files of a batch need rendering, and claims their outputs in the manifest."""
 
 import hashlib
+import itertools
 import json
 import os
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from gcnsynth import preset
 from gcnsynth.batch import outputs
 from gcnsynth.batch.inputs import Input
-from gcnsynth.batch.job import Job, Order
+from gcnsynth.batch.job import BatchSpec, Job
 from gcnsynth.batch.manifest import DONE, ORPHANED, PENDING, Entry, Manifest
-from gcnsynth.batch.names import output_names
 from gcnsynth.batch.sources import follow_moves, mark_orphans, source_of
-from gcnsynth.batch.variation import specimen_seed
+from gcnsynth.batch.variation import variation_seed
 from gcnsynth.errors import OutputError
 from gcnsynth.files import atomic, labels
 from gcnsynth.version import VERSION
@@ -22,7 +23,7 @@ from gcnsynth.version import VERSION
 
 def plan(
     inputs: Sequence[Input],
-    order: Order,
+    batch: BatchSpec,
     manifest: Manifest,
     *,
     say: Callable[[str], None],
@@ -32,22 +33,22 @@ def plan(
 
     No output is touched. A job is marked pending only if it has no finished output to keep.
     """
-    sound, folder = order.recipe.sound, manifest.folder
-    settings, run_seed = _settings(order), sound.instrument.seed
+    sound, folder = batch.file.sound, manifest.folder
+    settings, run_seed = _settings(batch), sound.instrument.seed
     follow_moves(inputs, manifest)
-    names = list(output_names(inputs, f".{order.recipe.encoding.type}", folder, manifest.entries))
+    names = list(output_names(inputs, f".{batch.file.encoding.type}", folder, manifest.entries))
     readable = {name for item, name in zip(inputs, names, strict=True) if item.sha256}
     mark_orphans(inputs, readable, manifest, say)
     read = [*(item.path for item in inputs), *sound.files]
     protected = set(map(_identity, read)) - {None}
     jobs, claims, finished = [], [], 0
     for item, name in zip(inputs, names, strict=True):
-        seed = specimen_seed(run_seed, item.relative) if order.vary else run_seed
+        seed = variation_seed(run_seed, item.relative) if batch.vary else run_seed
         claim = {
             "status": PENDING,
             "input": item.relative,
             "output": name,
-            "labels": name + labels.SUFFIX if order.labels else None,
+            "labels": name + labels.SUFFIX if batch.labels else None,
             "source": source_of(item, folder),
             "input_sha256": item.sha256,
             "seed": seed,
@@ -55,11 +56,11 @@ def plan(
         }
         earlier = manifest.entries.get(name, {})
         job = Job(item.path, folder, item.size, claim, earlier)
-        if not order.overwrite and _is_finished(job):
+        if not batch.overwrite and _is_finished(job):
             finished += 1
             continue
         try:
-            _make_way(job, order, protected)
+            _prepare_output(job, batch, protected)
         except OutputError as error:
             complain(f"{item.path}: {error}")
             continue
@@ -71,9 +72,9 @@ def plan(
     return sorted(jobs, key=lambda job: -job.size), finished
 
 
-def _settings(order: Order) -> Entry:
+def _settings(batch: BatchSpec) -> Entry:
     """The fields that all entries of a run share."""
-    sound = order.recipe.sound
+    sound = batch.file.sound
     given = sound.preset
     return {
         "version": VERSION,
@@ -82,10 +83,10 @@ def _settings(order: Order) -> Entry:
         "preset_sha256": hashlib.sha256(ascii(preset.dump(sound.instrument)).encode()).hexdigest(),
         "options": {
             **{name: getattr(sound, name) for name in ("rate", "dry", "gain")},
-            **asdict(order.recipe.encoding),
-            **asdict(order.recipe.span),
-            **order.music,
-            "vary": order.vary,
+            **asdict(batch.file.encoding),
+            **asdict(batch.file.span),
+            **batch.music,
+            "vary": batch.vary,
         },
     }
 
@@ -104,13 +105,13 @@ def _is_finished(job: Job) -> bool:
     )
 
 
-def _make_way(job: Job, order: Order, protected: set[tuple[int, int] | None]) -> None:
+def _prepare_output(job: Job, batch: BatchSpec, protected: set[tuple[int, int] | None]) -> None:
     """Refuse what can be refused without reading a file, and prepare the job's folder."""
     audio, notes = job.paths.values()
-    for path in (audio, notes) if order.labels else (audio,):
+    for path in (audio, notes) if batch.labels else (audio,):
         if _identity(path) in protected:
             raise OutputError(f"{path} is an input, so it will not be replaced")
-        if os.path.lexists(path) and not (job.earlier or order.overwrite):
+        if os.path.lexists(path) and not (job.earlier or batch.overwrite):
             raise OutputError(f"{path} is not in the manifest: add --overwrite to replace it")
     with atomic.explained(audio.parent):
         audio.parent.mkdir(parents=True, exist_ok=True)
@@ -122,3 +123,35 @@ def _identity(path: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_dev, status.st_ino
+
+
+def output_names(
+    inputs: Sequence[Input], suffix: str, folder: Path, entries: Mapping[str, Entry]
+) -> Iterator[str]:
+    """A name in `folder` for each input, which stays its own from run to run."""
+    earlier = {_folded(name): entry for name, entry in entries.items()}
+    paths = [*entries, *(item.relative for item in inputs)]
+    taken = {_folded(str(above)) for path in paths for above in PurePosixPath(path).parents}
+    for item in inputs:
+        for name in _candidates(PurePosixPath(item.relative), suffix):
+            entry = earlier.get(_folded(name))
+            if _folded(name) not in taken and (not entry or _belongs(entry, item, folder)):
+                taken.add(_folded(name))
+                yield name
+                break
+
+
+def _candidates(path: PurePosixPath, suffix: str) -> Iterator[str]:
+    yield str(path.with_suffix(suffix))
+    yield f"{path}{suffix}"
+    yield from (f"{path}-{number}{suffix}" for number in itertools.count(2))
+
+
+def _folded(name: str) -> str:
+    """Names that only differ in case or in the coding of accents are one file on many disks."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _belongs(entry: Entry, item: Input, folder: Path) -> bool:
+    moved = (entry.get("input"), entry.get("input_sha256")) == (item.relative, item.sha256)
+    return moved or entry.get("source") == source_of(item, folder)

@@ -11,14 +11,14 @@ from gcnsynth.tables import Tables
 _SEED_BYTES = 6  # every JSON reader holds so many exactly
 
 
-def specimen_seed(run_seed: int, relative_path: str) -> int:
+def variation_seed(run_seed: int, relative_path: str) -> int:
     """The seed of one file's piano, the same on every system."""
     text = f"{run_seed}/{unicodedata.normalize('NFC', relative_path)}"
     digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
     return int.from_bytes(digest[:_SEED_BYTES])
 
 
-def specimen_tables(sound: Sound, seed: int) -> Tables:
+def varied_tables(sound: Sound, seed: int) -> Tables:
     """The tables of a varied instrument. They are used once, so they bypass the cache."""
     tables = build_tables(vary(sound.instrument, seed), sound.rate * sound.oversampling)
     return without_room(tables) if sound.dry else tables

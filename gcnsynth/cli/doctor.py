@@ -28,11 +28,11 @@ from gcnsynth.live.ports import midi_inputs
 from gcnsynth.midi import plain_text
 from gcnsynth.midi.protocol import NOTE_ON
 from gcnsynth.model.piano import build
-from gcnsynth.realtime.child import Child, wait_for_news
+from gcnsynth.realtime.child import Child, wait_for_messages
 from gcnsynth.tables import Audio
 from gcnsynth.version import VERSION
 
-PATIENCE_S = 120.0  # for one check; a first OpenCL build can take most of a minute
+TIMEOUT_S = 120.0  # for one check; a first OpenCL build can take most of a minute
 
 _KEY, _KEY_HZ = 69, 440.0
 _SHORT_BLOCKS = 40  # about 50 ms, which the emulator plays in a second or two
@@ -71,21 +71,21 @@ def run(args: argparse.Namespace) -> int:
     return int(failed or not any((name, Verdict.OK) in seen for name in _PLAYERS))
 
 
-def isolated(name: str, check: Check, patience_s: float = PATIENCE_S) -> Findings:
+def isolated(name: str, check: Check, timeout_s: float = TIMEOUT_S) -> Findings:
     """A check's findings, and then whatever has cut it short."""
-    deadline = time.monotonic() + patience_s
+    deadline = time.monotonic() + timeout_s
     with Child(name, _send_findings, check) as child:
         try:
             while (left := deadline - time.monotonic()) > 0:
-                wait_for_news([child], left)
-                for finding in child.news():
+                wait_for_messages([child], left)
+                for finding in child.receive():
                     if not isinstance(finding, tuple):
                         return
                     yield finding
         except (GcnsynthError, RuntimeError) as error:  # the second holds a traceback
             yield Verdict.FAILED, str(error).strip().splitlines()[-1]
         else:
-            yield Verdict.FAILED, f"no answer in {patience_s:g} s: the driver may have hung"
+            yield Verdict.FAILED, f"no answer in {timeout_s:g} s: the driver may have hung"
 
 
 def _send_findings(link: Connection, check: Check) -> None:
@@ -113,7 +113,7 @@ def _play(pipeline: Pipeline, blocks: int) -> Audio:
     with closing(pipeline):
         pipeline.action.play([(0, NOTE_ON, _KEY, 90)])
         jobs = []
-        while pipeline.submit(blocks) or pipeline.flying:
+        while pipeline.submit(blocks) or pipeline.in_flight:
             jobs.append(pipeline.collect().copy())
         return np.concatenate(jobs)
 

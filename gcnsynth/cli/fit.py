@@ -18,7 +18,7 @@ from gcnsynth.errors import OptionError
 from gcnsynth.files import atomic
 from gcnsynth.fit import plot
 from gcnsynth.midi import plain_text
-from gcnsynth.system.signals import unwinding_on_termination
+from gcnsynth.system.process import unwinding_on_termination
 
 if TYPE_CHECKING:
     from gcnsynth.analysis.note_table import Report

@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         ) as session,
     ):
         try:
-            with showing(session.scene, _HINT, say) as draw:
+            with showing(session.status, _HINT, say) as draw:
                 while "q" not in keys():
                     session.step()
                     draw()
@@ -61,5 +61,5 @@ def run(args: argparse.Namespace) -> int:
             say(str(error))
             return NO_SOUND_DEVICE
         finally:
-            say_limited(session.scene.meters.limited_db)
+            say_limited(session.status.meters.limited_db)
     return 0 if session.complete else 1

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 
 from gcnsynth import midi, preset
 from gcnsynth.backends.choice import BACKENDS
@@ -10,20 +11,19 @@ from gcnsynth.engine.options import Sound, SoundOptions, names_a_tuning
 from gcnsynth.engine.rendering import Span
 
 
-def add_set_option(parser: argparse._ActionsContainer) -> None:
+def add_set_option(add_argument: Callable[..., object]) -> None:
     """`--set`, which `settings` reads."""
-    parser.add_argument(
+    add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting"
     )
 
 
 def add_preset_options(parser: argparse.ArgumentParser) -> None:
     """Which instrument."""
-    group = parser.add_argument_group("instrument")
-    add = group.add_argument
+    add = parser.add_argument_group("instrument").add_argument
     add("--preset", default=preset.DEFAULT, metavar="NAME|FILE", help="see `gcnsynth presets`")
-    add_set_option(group)
-    add("--seed", type=int, metavar="N", help="another specimen of the same instrument")
+    add_set_option(add)
+    add("--seed", type=int, metavar="N", help="another piano of the same make")
 
 
 def add_sound_options(parser: argparse.ArgumentParser) -> None:

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     files, index, status = list(args.files), 0, 0
     with Player(sound, audio_request(args), say) as player:
         try:
-            with controls() as keys, showing(player.scene, _HINT, say) as draw:
+            with controls() as keys, showing(player.status, _HINT, say) as draw:
                 while index < len(files):
                     try:
                         performance = options.read_performance(files[index], args)
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
             )
             return NO_SOUND_DEVICE
         finally:
-            say_limited(player.scene.meters.limited_db)
+            say_limited(player.status.meters.limited_db)
     return status
 
 
@@ -67,7 +67,7 @@ def _play(player: Player, keys: Callable[[], list[str]], draw: Callable[[], None
             if key == " ":
                 player.toggle_pause()
             elif key in _SEEK_S:
-                player.seek((player.scene.position_s or 0) + _SEEK_S[key])
+                player.seek((player.status.position_s or 0) + _SEEK_S[key])
             elif key in ("n", "p"):
                 return 1 if key == "n" else -1
             elif key == "q":

@@ -10,7 +10,7 @@ from gcnsynth.cli import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     parser.add_argument("name", nargs="?", metavar="NAME|FILE", help="print this one, in full")
-    options.add_set_option(parser)
+    options.add_set_option(parser.add_argument)
 
 
 def run(args: argparse.Namespace) -> int:

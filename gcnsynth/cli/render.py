@@ -9,9 +9,8 @@ from gcnsynth.engine.options import Sound
 from gcnsynth.errors import OptionError
 from gcnsynth.files import atomic
 from gcnsynth.files.encoding import SAMPLE_BYTES, TYPES, Encoding, type_of
-from gcnsynth.files.export import Recipe
-from gcnsynth.files.normalize import PEAK_DB
-from gcnsynth.system.signals import unwinding_on_termination
+from gcnsynth.files.export import PEAK_DB, FileSpec
+from gcnsynth.system.process import unwinding_on_termination
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,19 +55,19 @@ def run(args: argparse.Namespace) -> int:
 
             if args.cluster and args.jobs:
                 raise OptionError("--jobs does not go with --cluster: set the workers' --nthreads")
-            return render_batch(args, _recipe(args, args.type or "wav"))
+            return render_batch(args, _file_spec(args, args.type or "wav"))
         from gcnsynth.cli.render_one import render_one
 
-        return render_one(args, _recipe(args, _type(output, args.type)))
+        return render_one(args, _file_spec(args, _type(output, args.type)))
 
 
-def _recipe(args: argparse.Namespace, file_type: str) -> Recipe:
+def _file_spec(args: argparse.Namespace, file_type: str) -> FileSpec:
     sound = options.sound_options(args)
     sound["rate"] = args.rate
     encoding = Encoding(
         type=file_type, format=args.format, mono=args.mono, normalize=args.normalize
     )
-    return Recipe(Sound(**sound), options.span(args), encoding)
+    return FileSpec(Sound(**sound), options.span(args), encoding)
 
 
 def _type(output: str, asked: str | None) -> str:

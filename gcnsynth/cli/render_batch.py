@@ -8,16 +8,15 @@ from pathlib import Path
 from gcnsynth import midi
 from gcnsynth.batch import outputs
 from gcnsynth.batch.inputs import find_inputs
-from gcnsynth.batch.job import Job, Order
+from gcnsynth.batch.job import BatchSpec, Job
 from gcnsynth.batch.manifest import DONE, Entry, Manifest, open_manifest
 from gcnsynth.batch.plan import plan
 from gcnsynth.cli import options
-from gcnsynth.cli.messages import say, say_limited
-from gcnsynth.cli.progress import ProgressBar
+from gcnsynth.cli.messages import ProgressBar, say, say_limited
 from gcnsynth.errors import OptionError
 from gcnsynth.files import atomic
 from gcnsynth.files.encoding import type_of
-from gcnsynth.files.export import Recipe
+from gcnsynth.files.export import FileSpec
 
 
 class _Tally:
@@ -50,15 +49,15 @@ class _Tally:
         )
 
 
-def render_batch(args: argparse.Namespace, recipe: Recipe) -> int:
+def render_batch(args: argparse.Namespace, spec: FileSpec) -> int:
     """Render every input into the output folder, and return the exit status."""
     folder = _output_folder(args)
     music = options.music_options(args)
     # A wrong option or preset is one error, before anything is written.
     midi.load([], **(music | {"tracks": None}))  # whether a track is there depends on the file
-    _ = recipe.sound.instrument
-    order = Order(
-        recipe=recipe, labels=args.labels, vary=args.vary, overwrite=args.overwrite, music=music
+    _ = spec.sound.instrument
+    batch = BatchSpec(
+        file=spec, labels=args.labels, vary=args.vary, overwrite=args.overwrite, music=music
     )
     tally = _Tally()
     inputs = find_inputs([Path(name) for name in args.inputs], tally.complain)
@@ -68,9 +67,9 @@ def render_batch(args: argparse.Namespace, recipe: Recipe) -> int:
         folder.mkdir(parents=True, exist_ok=True)
     with open_manifest(folder) as manifest:
         outputs.recover(manifest)
-        jobs, tally.skipped = plan(inputs, order, manifest, say=say, complain=tally.complain)
+        jobs, tally.skipped = plan(inputs, batch, manifest, say=say, complain=tally.complain)
         if jobs:
-            _follow(_outcomes(jobs, order, args), jobs, manifest, tally)
+            _follow(_outcomes(jobs, batch, args), jobs, manifest, tally)
     tally.sum_up()
     return 1 if tally.failed else 0
 
@@ -91,15 +90,15 @@ def _output_folder(args: argparse.Namespace) -> Path:
 
 
 def _outcomes(
-    jobs: Sequence[Job], order: Order, args: argparse.Namespace
+    jobs: Sequence[Job], batch: BatchSpec, args: argparse.Namespace
 ) -> Generator[tuple[Job, Entry], None, None]:
     if args.cluster:
         from gcnsynth.batch.cluster import run_on_cluster
 
-        return run_on_cluster(jobs, order, args.cluster, say)
+        return run_on_cluster(jobs, batch, args.cluster, say)
     from gcnsynth.batch.local import run_locally
 
-    return run_locally(jobs, order, args.jobs, say)
+    return run_locally(jobs, batch, args.jobs, say)
 
 
 def _follow(

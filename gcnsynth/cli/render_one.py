@@ -6,25 +6,26 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from gcnsynth.cli import options
-from gcnsynth.cli.messages import say, say_limited
-from gcnsynth.cli.progress import ProgressBar
+from gcnsynth.cli.messages import ProgressBar, say, say_limited
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.rendering import Rendering
 from gcnsynth.errors import OptionError, OutputError
 from gcnsynth.files import atomic, labels
-from gcnsynth.files.export import Recipe, Summary, Watcher, export
-from gcnsynth.files.spectrogram import Spectrogram
+from gcnsynth.files.export import FileSpec, Summary, Watcher, export
 from gcnsynth.midi import Performance
 from gcnsynth.tables import Audio, Tables
+
+if TYPE_CHECKING:
+    from gcnsynth.files.plot import Spectrogram
 
 _STANDARD_INPUT = 0
 
 
 class _Reporter(Watcher):
-    def __init__(self, bar: ProgressBar, spectrogram: Spectrogram | None) -> None:
+    def __init__(self, bar: ProgressBar, spectrogram: "Spectrogram | None") -> None:
         self._bar, self._spectrogram = bar, spectrogram
 
     def opened(self, rendering: Rendering) -> None:
@@ -40,10 +41,10 @@ class _Reporter(Watcher):
             self._spectrogram.add(audio)
 
 
-def render_one(args: argparse.Namespace, recipe: Recipe) -> int:
+def render_one(args: argparse.Namespace, spec: FileSpec) -> int:
     """Render the only input, and return the exit status."""
     name = args.inputs[0]
-    audio = _audio_path(name, args, recipe.encoding.type)
+    audio = _audio_path(name, args, spec.encoding.type)
     folder = audio.parent if audio and not atomic.is_device(audio) else None
     if args.labels and not folder:
         raise OptionError("--labels go beside the audio file, so they need -o FILE")
@@ -52,13 +53,13 @@ def render_one(args: argparse.Namespace, recipe: Recipe) -> int:
     if args.plot and audio and os.path.realpath(args.plot) == os.path.realpath(audio):
         raise OptionError(f"{args.plot}: the plot and the audio need a file each")
     notes = Path(f"{audio}{labels.SUFFIX}") if folder else None
-    inputs = [_STANDARD_INPUT if name == "-" else Path(name), *recipe.sound.files]
+    inputs = [_STANDARD_INPUT if name == "-" else Path(name), *spec.sound.files]
     for path in filter(None, (audio, notes, args.plot)):
         atomic.refuse_inputs(path, inputs)
     _refuse_unnamed(args, audio, notes)
     performance = options.read_performance(name, args)
     try:
-        summary = _write(performance, recipe, args, audio, folder, notes)
+        summary = _write(performance, spec, args, audio, folder, notes)
     except BrokenPipeError:  # The reader has had enough.
         return 0
     say_limited(summary.limited_db)
@@ -69,19 +70,19 @@ def render_one(args: argparse.Namespace, recipe: Recipe) -> int:
 
 def _write(
     performance: Performance,
-    recipe: Recipe,
+    spec: FileSpec,
     args: argparse.Namespace,
     audio: Path | None,
     folder: Path | None,
     notes: Path | None,
 ) -> Summary:
-    rate, spectrogram = recipe.sound.rate, None
+    rate, spectrogram = spec.sound.rate, None
     if args.plot:
-        from gcnsynth.files.plot import draw
+        from gcnsynth.files.plot import Spectrogram, draw
 
         spectrogram = Spectrogram(rate)
 
-    def make_way() -> None:
+    def prepare() -> None:
         _refuse_unnamed(args, audio, notes)  # one may have appeared during the work
         if notes and labels.holds_labels(notes):  # first, so that no kill leaves them by new audio
             with atomic.explained(notes):
@@ -91,16 +92,16 @@ def _write(
     paths = [path for path in (audio, args.plot, new_notes) if path]
     with ExitStack() as stack:
         # Every output is opened before the work, and none is put in place until all are whole.
-        opened = stack.enter_context(atomic.replacing_all(paths, make_way))
+        opened = stack.enter_context(atomic.replacing_all(paths, prepare))
         files = dict(zip(paths, opened, strict=True))
         file = files[audio] if audio else stack.enter_context(_standard_output())
         plot_file, notes_file = files.get(args.plot), files.get(new_notes)
-        tables = _tables(recipe.sound.retuned(performance.tuning), args)
+        tables = _tables(spec.sound.retuned(performance.tuning), args)
         with atomic.explained(audio or "standard output"), ProgressBar(performance.name) as bar:
             reporter = _Reporter(bar, spectrogram)
-            summary = export(performance, recipe, file, reporter, folder=folder, tables=tables)
+            summary = export(performance, spec, file, reporter, folder=folder, tables=tables)
         if plot_file or notes_file:
-            heard = labels.labels_of(performance, recipe, tables, summary.frames)
+            heard = labels.labels_of(performance, spec, tables, summary.frames)
         if plot_file and spectrogram:
             with atomic.explained(args.plot):
                 title = performance.title or Path(performance.name).name
@@ -115,10 +116,10 @@ def _tables(sound: Sound, args: argparse.Namespace) -> Tables:
     if not args.vary:
         return sound.tables()
     from gcnsynth.batch.manifest import stored
-    from gcnsynth.batch.variation import specimen_seed, specimen_tables
+    from gcnsynth.batch.variation import variation_seed, varied_tables
 
     name = stored(Path(args.inputs[0]).name)
-    return specimen_tables(sound, specimen_seed(sound.instrument.seed, name))
+    return varied_tables(sound, variation_seed(sound.instrument.seed, name))
 
 
 def _audio_path(name: str, args: argparse.Namespace, file_type: str) -> Path | None:

@@ -60,9 +60,9 @@ def throughput(sound: Sound, seconds: int) -> Throughput:
         for second in range(seconds):
             pipeline.action.play(storm(second, rate))
         start = time.perf_counter()
-        while pipeline.submit(seconds * rate // BLOCK) or pipeline.flying:
+        while pipeline.submit(seconds * rate // BLOCK) or pipeline.in_flight:
             if not pipeline.submit(seconds * rate // BLOCK):
-                pipeline.flying.popleft()
+                pipeline.in_flight.popleft()
                 engine.collect()
         speed = seconds / (time.perf_counter() - start)
         modes = awake_modes(pipeline.tables, engine.capture())

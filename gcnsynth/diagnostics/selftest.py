@@ -40,34 +40,34 @@ def self_test(
 ) -> Iterator[str]:
     """Yield a line for each step that passes, and raise `BackendError` at the first that fails.
 
-    Each step plays at most `blocks` blocks, and each wait ends with the runtime's patience.
+    Each step plays at most `blocks` blocks, and each wait ends with the runtime's time-out.
     """
     with (
         closing(open_reference()) as reference,
         closing(GcnEngine(open_runtime(), tables, Request(), waves=1)) as engine,
     ):
-        yield _Duet(engine, reference, tables).play("one wave", jobs=1, blocks=2)
+        yield _EnginePair(engine, reference, tables).play("one wave", jobs=1, blocks=2)
 
     runtime = open_runtime()
     with (
         closing(GcnEngine(runtime, tables, Request())) as engine,
         closing(open_reference()) as reference,
     ):
-        duet, long = _Duet(engine, reference, tables), min(blocks, engine.max_blocks)
-        yield duet.play(f"{engine.waves} waves", jobs=1, blocks=long)
-        yield duet.play("live jobs", jobs=blocks, blocks=1)
+        pair, long = _EnginePair(engine, reference, tables), min(blocks, engine.max_blocks)
+        yield pair.play(f"{engine.waves} waves", jobs=1, blocks=long)
+        yield pair.play("live jobs", jobs=blocks, blocks=1)
         engine.stop()
-        yield duet.play("after a stop", jobs=1, blocks=long)
-        deadline = time.perf_counter() + runtime.patience_s
+        yield pair.play("after a stop", jobs=1, blocks=long)
+        deadline = time.perf_counter() + runtime.timeout_s
         while runtime.running():
             if time.perf_counter() > deadline:
                 raise BackendError("the kernel does not leave when the host falls silent")
             time.sleep(IDLE_S / 100)
-        yield duet.play("after a time-out", jobs=1, blocks=long)
+        yield pair.play("after a time-out", jobs=1, blocks=long)
 
 
-class _Duet:
-    """Two engines under the same hands."""
+class _EnginePair:
+    """Two engines that are given the same events."""
 
     def __init__(self, engine: Engine, reference: Engine, tables: Tables) -> None:
         self._engine, self._reference = engine, reference

@@ -26,6 +26,7 @@ class Pipeline:
 
     Give `action` all of a block's messages before the block is submitted.
     `tables` replaces those of `sound`; `skip` = 0 computes every mode that is not exactly zero.
+    `crowd` is `Request.throughput`.
     """
 
     def __init__(
@@ -48,28 +49,28 @@ class Pipeline:
         )
         self.delay = decimator.DELAY if self._decimator else 0  # output frames
         self.next_block = first_block
-        self.flying: deque[int] = deque()  # the first block of each job in flight
+        self.in_flight: deque[int] = deque()  # the first block of each job in flight
         self._unsent = b""
-        request = Request(crowd=crowd, max_blocks=max_blocks, gcn_target=sound.gcn_target)
+        request = Request(throughput=crowd, max_blocks=max_blocks, gcn_target=sound.gcn_target)
         self.engine = open_engine(sound.backend, tables, request)
 
     def submit(self, end_block: int) -> bool:
         """Start a job that goes towards `end_block`, if there is a free slot and work to do."""
         first = self.next_block
         blocks = min(end_block - first, self.engine.max_blocks)
-        if blocks <= 0 or len(self.flying) == JOB_SLOTS:
+        if blocks <= 0 or len(self.in_flight) == JOB_SLOTS:
             return False
         events, self._unsent = self._unsent + self.action.take(first + blocks), b""
         if events and (self.action.block >= first + blocks or len(events) > _JOB_BYTES):
             blocks, events, self._unsent = _split(first, blocks, events)
         self.engine.submit(first, blocks, events)
-        self.flying.append(first)
+        self.in_flight.append(first)
         self.next_block += blocks
         return True
 
     def collect(self) -> Audio:
         """The oldest job's audio at the output rate. It is valid until the next `submit`."""
-        first = self.flying.popleft()
+        first = self.in_flight.popleft()
         audio = self.engine.collect()
         if self.action.gains:
             self._fader.add(self.action.gains)

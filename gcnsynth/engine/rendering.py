@@ -65,7 +65,7 @@ class Span:
 class Rendering:
     """Iterate over it once for the audio. Each chunk is valid until the next is asked for.
 
-    The keyword arguments are those of `Pipeline`.
+    `tables` and `skip` are those of `Pipeline`, and `throughput` is that of `Request`.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class Rendering:
         span: Span = Span(),
         *,
         tables: Tables | None = None,
-        crowd: bool = False,
+        throughput: bool = False,
         skip: float = action.SKIP,
     ) -> None:
         end_s = span.end(performance)
@@ -94,13 +94,13 @@ class Rendering:
         self.frames = round((end_s + (span.tail or 0)) * sound.rate) - self._start
         self._begin = int(unheard_s * sound.rate) // BLOCK * BLOCK
         first_block = self._begin * sound.oversampling // BLOCK
-        self._times, self._messages = cue(performance, tables.rate, first_block * BLOCK, end_s)
+        self._times, self._messages = schedule(performance, tables.rate, first_block * BLOCK, end_s)
         self._played = 0
         self.pipeline = Pipeline(
             sound,
             tables=tables,
             first_block=first_block,
-            crowd=crowd,
+            crowd=throughput,
             skip=skip,
             foresight=performance.foresight,
         )
@@ -160,7 +160,7 @@ class Rendering:
                 self._play_until(min(end_block, pipeline.next_block + pipeline.engine.max_blocks))
                 if not pipeline.submit(end_block):
                     break
-            if pipeline.flying:
+            if pipeline.in_flight:
                 yield pipeline.collect()
             else:
                 goal += round(_TAIL_STEP_S * rate)
@@ -173,12 +173,12 @@ class Rendering:
 
     def _until_dead(self, chunk: Audio, chunks: Iterator[Audio]) -> Iterator[Audio]:
         rate = self._sound.rate
-        threshold, patience = DEAD * 10 ** (self._sound.gain / 20), round(_DEAD_FOR_S * rate)
+        threshold, timeout = DEAD * 10 ** (self._sound.gain / 20), round(_DEAD_FOR_S * rate)
         quiet = chunk[:0]
         while True:
             audio = np.concatenate([quiet, chunk])
             ends = np.append(0, np.flatnonzero(np.abs(audio) > threshold) // 2 + 1)
-            gaps = np.flatnonzero(np.diff(ends, append=len(audio)) > patience)
+            gaps = np.flatnonzero(np.diff(ends, append=len(audio)) > timeout)
             end = ends[gaps[0] if len(gaps) else -1]
             if end:
                 yield audio[:end]
@@ -223,7 +223,7 @@ class _Ringing:
         return at
 
 
-def cue(
+def schedule(
     performance: Performance, rate: int, first_frame: int, end_s: float
 ) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
     """The frames and bytes of the messages to play."""
@@ -238,7 +238,7 @@ def cue(
         hushes = (kinds == protocol.CONTROL_CHANGE) & (messages[:, 1] == protocol.ALL_SOUND_OFF)
         messages[hushes, 1] = protocol.ALL_NOTES_OFF
     frames = np.maximum(frames, first_frame)
-    if cut_short:  # The player lifts hands and feet, in the first block that is wholly tail.
+    if cut_short:  # Keys and pedals are released in the first block that is wholly tail.
         messages = np.concatenate([messages, np.array(LET_GO, np.uint8)])
         frames = np.append(frames, [math.ceil(end_s * rate / BLOCK) * BLOCK] * len(LET_GO))
     return frames, messages

@@ -92,8 +92,8 @@ class Synth:
         if 0 < self._sensed_until < frame:
             self._let_go()
         if asked or self._sensed_until:
-            patience = round(SENSING_S * self.rate) * self._oversampling
-            self._sensed_until = max(self._sensed_until, frame + patience)
+            timeout = round(SENSING_S * self.rate) * self._oversampling
+            self._sensed_until = max(self._sensed_until, frame + timeout)
 
     def _let_go(self) -> None:
         self._waiting += ((self._sensed_until, *message) for message in LET_GO)

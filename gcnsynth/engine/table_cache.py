@@ -32,7 +32,7 @@ def tables_for(preset: Preset, rate: int) -> Tables:
     """The tables at a rate of 44.1 kHz or more. A cache that cannot be used is passed over."""
     if preset.keyboard_map and (silent := preset.keyboard_map.silent_keys()):
         announce(f"the keyboard map leaves {len(silent)} keys unmapped, and so silent")
-    key = repr((preset, rate)).encode() + _recipe()
+    key = repr((preset, rate)).encode() + _source_digest()
     if stored := cache.read("tables", key):
         file = io.BytesIO(stored)
         _, rows, *arrays = (np.load(file) for _ in fields(Tables))
@@ -46,7 +46,7 @@ def tables_for(preset: Preset, rate: int) -> Tables:
 
 
 @functools.cache
-def _recipe() -> bytes:
+def _source_digest() -> bytes:
     """A digest of all code that has a say in the tables."""
     package = Path(__file__).parents[1]
     sources = [package / "layout.py", package / "tables.py", Path(__file__)]

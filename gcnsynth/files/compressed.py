@@ -8,8 +8,7 @@ from typing import BinaryIO
 
 import soundfile
 
-from gcnsynth.files.encoding import Encoding
-from gcnsynth.files.pcm import Quantizer
+from gcnsynth.files.encoding import Encoding, Quantizer
 from gcnsynth.tables import Audio
 
 _FLAC_SUBTYPES = {2: "PCM_16", 3: "PCM_24"}

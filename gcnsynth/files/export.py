@@ -1,6 +1,6 @@
 """A performance to an audio file or a pipe, in constant memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,16 +12,19 @@ from gcnsynth.engine.options import MOST_GAIN_DB, Sound
 from gcnsynth.engine.rendering import MOST_TAIL_S, Rendering, Span
 from gcnsynth.errors import OptionError
 from gcnsynth.files.encoding import Encoding
-from gcnsynth.files.normalize import normalized, peak_of
 from gcnsynth.files.wav import WavWriter
 from gcnsynth.midi import Performance
 from gcnsynth.tables import Audio, Tables
 
 _PIECE_FRAMES = 1 << 20  # bounds the converters' memory, in few enough calls to share the GIL
 
+PEAK_DB = -1.0  # leaves room for the overshoot of resamplers and lossy codecs
+
+_CHUNK_FRAMES = 1 << 18
+
 
 @dataclass(frozen=True)
-class Recipe:
+class FileSpec:
     """Everything that decides a file's contents, given a performance."""
 
     sound: Sound
@@ -59,29 +62,31 @@ class Watcher:
 
 def export(
     performance: Performance,
-    recipe: Recipe,
+    spec: FileSpec,
     file: BinaryIO,
     watcher: Watcher,
     *,
     folder: Path | None,
     tables: Tables | None = None,
-    crowd: bool = False,
+    throughput: bool = False,
 ) -> Summary:
     """Render into `file`, which is a new file in `folder`, or a WAV stream if there is no folder.
 
-    `tables` and `crowd` are those of `Pipeline`.
+    `tables` and `throughput` are those of `Rendering`.
     """
-    sound, encoding = recipe.sound, recipe.encoding
+    sound, encoding = spec.sound, spec.encoding
     tables = tables or sound.retuned(performance.tuning).tables()
     if encoding.normalize:  # Floats lose nothing down there, and the limiter is out of reach.
         sound = replace(sound, gain=-MOST_GAIN_DB)
     frames, peak = 0, 0.0
-    with Rendering(performance, sound, recipe.span, tables=tables, crowd=crowd) as rendering:
+    with Rendering(
+        performance, sound, spec.span, tables=tables, throughput=throughput
+    ) as rendering:
         watcher.opened(rendering)
         pieces = _pieces(rendering, encoding.mono, watcher)
         if encoding.normalize:
             pieces = normalized(pieces, encoding.channels, folder)
-        with _writer(file, recipe, performance.title, rendering.frames, folder is None) as write:
+        with _writer(file, spec, performance.title, rendering.frames, folder is None) as write:
             for piece in pieces:
                 write(piece)
                 watcher.wrote(piece)
@@ -102,9 +107,9 @@ def _pieces(rendering: Rendering, mono: bool, watcher: Watcher) -> Iterator[Audi
 
 @contextmanager
 def _writer(
-    file: BinaryIO, recipe: Recipe, title: str, frames: int, stream: bool
+    file: BinaryIO, spec: FileSpec, title: str, frames: int, stream: bool
 ) -> Iterator[Callable[[Audio], None]]:
-    rate, encoding = recipe.sound.rate, recipe.encoding
+    rate, encoding = spec.sound.rate, spec.encoding
     if encoding.type != "wav":
         from gcnsynth.files.compressed import compressed_file
 
@@ -114,7 +119,30 @@ def _writer(
     if stream:
         wav = WavWriter(file, encoding, rate)
     else:
-        open_tail = round(MOST_TAIL_S * rate) if recipe.span.tail is None else 0
+        open_tail = round(MOST_TAIL_S * rate) if spec.span.tail is None else 0
         wav = WavWriter(file, encoding, rate, title, frames + open_tail)
     yield wav.write
     wav.finish()
+
+
+def peak_of(audio: Audio) -> float:
+    """The largest magnitude."""
+    return float(max(audio.max(initial=0), -audio.min(initial=0)))
+
+
+def normalized(chunks: Iterable[Audio], channels: int, folder: Path | None) -> Iterator[Audio]:
+    """The same audio with its peak at `PEAK_DB`. It waits in a nameless file in `folder`."""
+    import tempfile
+
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        peak = 0.0
+        for chunk in chunks:
+            peak = max(peak, peak_of(chunk))
+            spool.write(chunk.data)
+        spool.seek(0)
+        gain = np.float32(10 ** (PEAK_DB / 20) / peak if peak else 1)
+        buffer = np.empty((_CHUNK_FRAMES, channels), np.float32)
+        while size := spool.readinto(buffer.data):
+            chunk = buffer[: size // buffer[0].nbytes]
+            chunk *= gain
+            yield chunk

@@ -13,8 +13,8 @@ import numpy as np
 
 from gcnsynth.engine.action import Action
 from gcnsynth.engine.program_changes import parts
-from gcnsynth.engine.rendering import cue
-from gcnsynth.files.export import Recipe
+from gcnsynth.engine.rendering import schedule
+from gcnsynth.files.export import FileSpec
 from gcnsynth.layout import (
     BLOCK,
     CHANNEL_HUSH,
@@ -79,13 +79,13 @@ def _stored(number: float) -> float | None:
     return round(number, _DIGITS) if math.isfinite(number) else None
 
 
-def labels_of(performance: Performance, recipe: Recipe, tables: Tables, frames: int) -> Labels:
+def labels_of(performance: Performance, spec: FileSpec, tables: Tables, frames: int) -> Labels:
     """What is heard in an export of so many frames."""
-    rate, end = recipe.sound.rate, recipe.span.end(performance)
-    start = round(recipe.span.start * rate) / rate
+    rate, end = spec.sound.rate, spec.span.end(performance)
+    start = round(spec.span.start * rate) / rate
     notes: list[SoundedNote] = []
-    for part in parts(performance, recipe.sound):
-        own = tables if part.sound is recipe.sound else part.sound.tables()
+    for part in parts(performance, spec.sound):
+        own = tables if part.sound is spec.sound else part.sound.tables()
         score = _Score(part.performance, own.rate, start, end)
         earliest = -float(own.touch["ring_s"])
         heard = score.heard(own, part.sound.instrument.dampers.highest_key)
@@ -97,14 +97,14 @@ def labels_of(performance: Performance, recipe: Recipe, tables: Tables, frames: 
 
 
 class _Score(Listener):
-    """What hands and feet do in a performance, with times in seconds from `start`."""
+    """What keys and pedals do in a performance, with times in seconds from `start`."""
 
     def __init__(self, performance: Performance, rate: int, start: float, end: float) -> None:
         self.pedals: dict[int, dict[float, int]] = {number: {} for number in PEDALS}
         self._rate, self._start, self._foresight = rate, start, performance.foresight
         self._loudest: dict[tuple[int, int], SoundedNote] = {}  # by frame and key
         self._held: list[list[SoundedNote]] = [[] for _ in range(KEYS)]
-        frames, messages = cue(performance, rate, 0, end)
+        frames, messages = schedule(performance, rate, 0, end)
         self._messages = list(zip(frames.tolist(), *messages.T.tolist(), strict=True))
         KeyboardState(self._foresight).play(self._messages, self)
 

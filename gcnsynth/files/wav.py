@@ -6,8 +6,7 @@ libsndfile refuses pipes, converts to 24 bits slowly, and stamps float files wit
 import struct
 from typing import BinaryIO
 
-from gcnsynth.files.encoding import Encoding
-from gcnsynth.files.pcm import Quantizer
+from gcnsynth.files.encoding import Encoding, Quantizer
 from gcnsynth.tables import Audio
 
 MOST_BYTES = 2**32 - 2**16  # of samples in a plain WAV file, whose sizes have 32 bits

@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from gcnsynth.errors import DeviceError
-from gcnsynth.live.fade import Fade
-from gcnsynth.live.names import matching
+from gcnsynth.live import matching
 from gcnsynth.live.status import Meters
 from gcnsynth.realtime.clock import Clock
 from gcnsynth.realtime.scheduling import keep_responsive
@@ -18,7 +17,7 @@ from gcnsynth.tables import Audio
 
 LIVE_BUFFER = 256  # frames, where no server sets the period
 TICK_S = 0.1
-PATIENCE_TICKS = 30  # counted in ticks, so that a pause of this very process is not a failure
+TIMEOUT_TICKS = 30  # counted in ticks, so that a pause of this very process is not a failure
 
 _INVALID_RATE = -9997  # paInvalidSampleRate
 _LEAST_SLACK_S = 0.05  # a callback later than this is a dropout, reported or not
@@ -26,6 +25,28 @@ _JACK = "JACK"
 
 Fill = Callable[[Audio, float], bool]
 """Writes into a silent buffer that was due at that time. Returns False if its audio is late."""
+
+_FADE_S = 0.01
+
+
+class Fade:
+    """A gain that ramps between 0 and 1. It starts at 1, where samples pass untouched."""
+
+    def __init__(self, rate: int) -> None:
+        self._length = self._step = round(_FADE_S * rate)
+
+    @property
+    def frames_to_silence(self) -> int:
+        """How long fading out would take from here."""
+        return self._step
+
+    def apply(self, audio: Audio, *, on: bool) -> None:
+        """Scale in place, towards full level or silence."""
+        if len(audio) and not (on and self._step == self._length):
+            ramp = np.arange(1, len(audio) + 1)
+            steps = np.clip(self._step + (ramp if on else -ramp), 0, self._length)
+            audio *= (steps / self._length).astype(np.float32)[:, None]
+            self._step = int(steps[-1])
 
 
 class NoSoundDeviceError(DeviceError):
@@ -91,6 +112,15 @@ def _sounddevice() -> Any:
     return sounddevice
 
 
+def _terminate_portaudio() -> None:
+    """Leave the sound server: a JACK client that just vanishes holds up all the others.
+
+    sounddevice does this only in an exit handler, which a child process does not run, and it has
+    no public call for it. Should a release drop the private one, only that hiccup comes back.
+    """
+    getattr(_sounddevice(), "_terminate", lambda: None)()
+
+
 def _candidates(part: str | None) -> list[AudioDevice]:
     devices = audio_devices()
     if part is None:
@@ -110,13 +140,10 @@ class Output:
         self.rate: int
         self._callbacks = 0
         self._dropping = self._closing = self._lost = False
-        library = _sounddevice()
-        # A JACK client that just vanishes holds up the whole server, and a child has no `atexit`.
-        self._terminate = getattr(library, "_terminate", lambda: None)
         try:
             self._stream = self._open_first(request, live)
         except DeviceError:
-            self._terminate()
+            _terminate_portaudio()
             raise
         # For a JACK port without latency, PortAudio's unsigned subtraction wraps round to a day.
         self.latency_s = float(self._stream.latency) if self._stream.latency < 60 else 0.0
@@ -187,24 +214,24 @@ class Output:
         meters.dropouts += dropping and not self._dropping
         self._dropping = dropping
 
-    def orders(self, link: Connection) -> Iterator[object]:
-        """Yield each order from the parent, and None at each tick, until told to stop.
+    def commands(self, link: Connection) -> Iterator[object]:
+        """Yield each command from the parent, and None at each tick, until told to stop.
 
         When its server dies PortAudio reports nothing: the callbacks just cease.
         """
         seen = idle = 0
         while True:
-            order = None
-            if link.poll(TICK_S) and (order := link.recv()) is None:
+            command = None
+            if link.poll(TICK_S) and (command := link.recv()) is None:
                 return
             seen, idle = self._callbacks, idle + 1 if self._callbacks == seen else 0
-            if idle >= PATIENCE_TICKS:
+            if idle >= TIMEOUT_TICKS:
                 self._lost = True
                 raise DeviceError(
                     f"the sound device {self.device.name} has stopped: "
                     "it was unplugged, or its server has died"
                 )
-            yield order
+            yield command
 
     def __enter__(self) -> Self:
         return self
@@ -220,4 +247,4 @@ class Output:
             time.sleep(0.005)
         self._stream.stop()
         self._stream.close()
-        self._terminate()
+        _terminate_portaudio()

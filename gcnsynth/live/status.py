@@ -31,7 +31,7 @@ def shared_meters() -> Meters:
 
 
 @dataclass
-class Scene:
+class Status:
     """Everything that is shown. Only a file has a position."""
 
     meters: Meters

@@ -57,7 +57,7 @@ class Recording(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Performance:
-    """Everything that a pianist's hands and feet do in one piece. Any thread may read it."""
+    """The timed key and pedal messages of one piece. Any thread may read it."""
 
     times: NDArray[np.float64]
     """Seconds, sorted. Simultaneous messages keep their order in the file."""

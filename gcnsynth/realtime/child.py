@@ -1,6 +1,6 @@
 """A job in a process of its own.
 
-There it has its own GIL, and a driver that hangs, aborts or chatters cannot do so to the command.
+There it has its own GIL, and a driver that hangs, aborts or prints cannot do so to the command.
 """
 
 import multiprocessing
@@ -16,9 +16,7 @@ from typing import NoReturn, Self
 
 from gcnsynth.errors import DeviceError, GcnsynthError
 from gcnsynth.system.announce import Announcement, announce, announcing_to
-from gcnsynth.system.quiet import quiet
-
-ENDING_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+from gcnsynth.system.process import TERMINATION_SIGNALS, exit_with_parent, quiet
 
 _GRACE_S = 2.0
 
@@ -26,7 +24,7 @@ _GRACE_S = 2.0
 class Child:
     """Runs `job(link, *args)`. The job should return when it receives None.
 
-    An error in any of its threads ends the process, and `news` raises it.
+    An error in any of its threads ends the process, and `receive` raises it.
     """
 
     def __init__(self, role: str, job: Callable[..., None], *args: object) -> None:
@@ -42,12 +40,12 @@ class Child:
         self._process.start()
         theirs.close()
 
-    def send(self, order: object) -> None:
-        """If the process has gone, `news` says why."""
+    def send(self, command: object) -> None:
+        """If the process has gone, `receive` says why."""
         with suppress(OSError):
-            self.link.send(order)
+            self.link.send(command)
 
-    def news(self) -> Iterator[object]:
+    def receive(self) -> Iterator[object]:
         """What the job has sent since the last call."""
         while True:
             try:
@@ -83,8 +81,8 @@ class Child:
         self.close()
 
 
-def wait_for_news(children: list[Child], seconds: float) -> None:
-    """Sleep until one of the children has something to say, or for so long."""
+def wait_for_messages(children: list[Child], seconds: float) -> None:
+    """Sleep until one of the children has sent something, or for so long."""
     wait([child.link for child in children], seconds)
 
 
@@ -96,19 +94,14 @@ def _run(job: Callable[..., None], link: Connection, *args: object) -> NoReturn:
             link.send(error)
         os._exit(1)
 
-    for number in ENDING_SIGNALS:  # the parent decides the order of leaving
+    # The parent decides which process ends first.
+    for number in signal.SIGINT, *TERMINATION_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     threading.excepthook = lambda hook: fail(hook.exc_value)
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    exit_with_parent()
     with quiet(), announcing_to(link.send):
         try:
             job(link, *args)
         except Exception as error:
             fail(error)
         os._exit(0)  # PortAudio's exit handler aborts if its server has died
-
-
-def _leave_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -65,7 +65,11 @@ class Ring(Generic[Scalar]):
 
 
 def _fence() -> None:
-    """A release and then an acquire keep rows and counts in order, also on Arm."""
+    """Keep rows and counts in order for the other process, also on Arm.
+
+    Python has no call for a memory fence, and a shared lock could make the audio callback wait.
+    Releasing and then acquiring a lock of our own orders memory, and never waits.
+    """
     lock = threading.Lock()
     lock.acquire()
     lock.release()

@@ -10,8 +10,8 @@ from pathlib import Path
 
 _SWITCH_S = 1e-4
 _PRIORITY = 5  # of JACK's clients, at that server's default settings
-_GAP = 0.25  # of a period
-_NAP_S = 5e-4
+_WINDOW = 0.25  # of a period
+_POLL_S = 5e-4
 _M_MMAP_THRESHOLD, _LARGE_BYTES = -3, 1 << 17  # of glibc's mallopt
 
 
@@ -19,10 +19,10 @@ def keep_responsive() -> None:
     """Spare this process long garbage collections, and long waits for the GIL or a core."""
     gc.freeze()
     sys.setswitchinterval(_SWITCH_S)
-    _hasten_threads()
+    _raise_thread_priorities()
 
 
-def _hasten_threads() -> None:
+def _raise_thread_priorities() -> None:
     """Give real-time priority, where that is allowed, to every thread of this process.
 
     A callback waits for the OpenCL driver's threads, and for any thread that holds the GIL.
@@ -42,28 +42,33 @@ def return_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
 
 
-def step_back() -> None:
+def lower_priority() -> None:
     """Let the processes that this one has started go first."""
     if sys.platform != "win32":
         with suppress(OSError):
             os.nice(5)
 
 
-class Gaps:
-    """Lets a thread run Python only just after a buffer was delivered, when the GIL is free."""
+class Throttle:
+    """Lets a thread run Python only just after a buffer was delivered, when the GIL is free.
+
+    Python has no priorities for the GIL. A thread that opens a piano would hold it while a buffer
+    is due, mostly inside NumPy and pyopencl, where we cannot put pauses of our own. The profiler's
+    hook is the only way to pause a thread at every call.
+    """
 
     def __init__(self) -> None:
         self._until = 0.0
 
     def open(self, period_s: float) -> None:
         """The audio callback calls this when it is done."""
-        self._until = time.perf_counter() + _GAP * period_s
+        self._until = time.perf_counter() + _WINDOW * period_s
 
-    def confine_this_thread(self) -> None:
-        """From now on the thread waits for a gap at each function call and return."""
+    def apply_to_this_thread(self) -> None:
+        """From now on the thread waits for its next window at each function call and return."""
 
         def wait(*_: object) -> None:
             while time.perf_counter() > self._until:
-                time.sleep(_NAP_S)
+                time.sleep(_POLL_S)
 
         sys.setprofile(wait)

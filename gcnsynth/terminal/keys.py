@@ -2,13 +2,11 @@
 
 import os
 import re
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from gcnsynth.realtime.child import ENDING_SIGNALS
+from gcnsynth.system.process import on_termination
 
 LEFT, RIGHT = "\x1b[D", "\x1b[C"
 
@@ -24,7 +22,7 @@ def controls() -> Iterator[Callable[[], list[str]]]:
     """
     signalled = False
 
-    def note(*_: object) -> None:
+    def note(_number: int) -> None:
         nonlocal signalled
         if signalled:
             raise KeyboardInterrupt
@@ -36,10 +34,7 @@ def controls() -> Iterator[Callable[[], list[str]]]:
         return _KEY.findall(typed().replace("\x1bO", "\x1b["))
 
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in ENDING_SIGNALS:
-                if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                    stack.callback(signal.signal, number, signal.signal(number, note))
+        stack.enter_context(on_termination(note, ctrl_c=True))
         typed = stack.enter_context(_typing()) if os.isatty(0) else str
         yield keys
 

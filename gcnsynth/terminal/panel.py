@@ -1,4 +1,4 @@
-"""Draws a scene in a terminal."""
+"""Draws the keyboard, pedals and meters in a terminal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -8,7 +8,7 @@ from rich.live import Live
 from rich.text import Text
 
 from gcnsynth.layout import KEYS, LOWEST_KEY
-from gcnsynth.live.status import Scene
+from gcnsynth.live.status import Status
 from gcnsynth.midi import plain_text
 from gcnsynth.midi.protocol import SOFT, SOSTENUTO, SUSTAIN
 
@@ -20,7 +20,7 @@ _ASCII = str.maketrans("█▀▄━─", "#'.=-")
 
 
 @contextmanager
-def panel(scene: Scene, hint: str) -> Iterator[Callable[[], None]]:
+def panel(status: Status, hint: str) -> Iterator[Callable[[], None]]:
     """Yields the function that redraws. Lines printed meanwhile appear above the panel."""
     console = Console(stderr=True)
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
@@ -28,8 +28,8 @@ def panel(scene: Scene, hint: str) -> Iterator[Callable[[], None]]:
 
     def draw() -> None:
         nonlocal shown
-        scene.read_level()
-        text = picture(scene, hint, console.width)
+        status.read_level()
+        text = picture(status, hint, console.width)
         if console.options.ascii_only:
             text.plain = text.plain.translate(_ASCII)
         if text != shown:
@@ -43,21 +43,21 @@ def panel(scene: Scene, hint: str) -> Iterator[Callable[[], None]]:
             live.stop()
 
 
-def picture(scene: Scene, hint: str, width: int) -> Text:
+def picture(status: Status, hint: str, width: int) -> Text:
     """The whole panel."""
-    heading = Text(plain_text(scene.title), "bold")
-    if scene.position_s is not None:
-        done = scene.position_s / scene.length_s if scene.length_s else 1
-        heading = Text.assemble(_bar(done, 20), f" {scene.progress()}  ", heading)
+    heading = Text(plain_text(status.title), "bold")
+    if status.position_s is not None:
+        done = status.position_s / status.length_s if status.length_s else 1
+        heading = Text.assemble(_bar(done, 20), f" {status.progress()}  ", heading)
     pedals = Text("  ").join(
-        Text.assemble(f"{name} ", _bar(scene.keyboard.depth(pedal) / 127, 6))
+        Text.assemble(f"{name} ", _bar(status.keyboard.depth(pedal) / 127, 6))
         for name, pedal in _PEDALS.items()
     )
-    level = Text.assemble("level ", _bar(1 - scene.level_db / _FLOOR_DB, 36))
-    if scene.level_db > _FLOOR_DB:
-        level.append(f" {scene.level_db:3.0f} dB")
-    figures = Text(scene.figures(), "yellow" if scene.meters.dropouts else "")
-    keys = _keyboard(scene.keyboard.keys, width)
+    level = Text.assemble("level ", _bar(1 - status.level_db / _FLOOR_DB, 36))
+    if status.level_db > _FLOOR_DB:
+        level.append(f" {status.level_db:3.0f} dB")
+    figures = Text(status.figures(), "yellow" if status.meters.dropouts else "")
+    keys = _keyboard(status.keyboard.keys, width)
     lines = heading, *keys, pedals, level, figures, Text(hint, "dim")
     return Text("\n", no_wrap=True, overflow="crop").join(lines)
 

@@ -92,10 +92,10 @@ def test_output_does_not_depend_on_the_length_of_jobs(backend, job):
     assert np.array_equal(play(backend, tables, events, BLOCKS, job=job), whole)
 
 
-def test_an_engine_in_a_crowd_sounds_the_same(backend):
+def test_an_engine_set_for_throughput_sounds_the_same(backend):
     tables, events, _ = whole_piano_scene()
     alone = play(backend, tables, events, BLOCKS)
-    assert np.array_equal(play(backend, tables, events, BLOCKS, Request(crowd=True)), alone)
+    assert np.array_equal(play(backend, tables, events, BLOCKS, Request(throughput=True)), alone)
 
 
 def test_a_captured_state_carries_on_exactly(backend):

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 from gcnsynth import BackendError, layout
-from gcnsynth.backends.card_sharing import Turns
+from gcnsynth.backends.card_sharing import CardSharing
 from gcnsynth.backends.mailbox import IDLE_S, SHARED_IDLE_S, ResidentEngine, mailbox_size
 
 
 class Hung(ResidentEngine):
     backend = device = "a hung card"
-    max_blocks, patience_s = 1, 0.02
+    max_blocks, timeout_s = 1, 0.02
 
-    def __init__(self, turns=None):
+    def __init__(self, sharing=None):
         memory = np.empty(mailbox_size(self.max_blocks), np.uint8)
         self.mailbox = memory[: layout.MAILBOX.itemsize].view(layout.MAILBOX)
         self.launches, self.idles = [], []
-        super().__init__(memory, turns or Turns())
+        super().__init__(memory, sharing or CardSharing())
 
     def _launch(self, number, idle_s):
         self.launches.append(number)
@@ -66,8 +66,8 @@ def clock(monkeypatch):
 
 
 def test_engines_that_play_on_one_card_give_it_up_after_each_job_until_one_is_alone(clock):
-    turns = Turns()
-    first, second = Obedient(turns), Obedient(turns)
+    sharing = CardSharing()
+    first, second = Obedient(sharing), Obedient(sharing)
     first.submit(0, 1, b"")
     second.submit(0, 1, b"")
     assert not first._running()
@@ -79,8 +79,8 @@ def test_engines_that_play_on_one_card_give_it_up_after_each_job_until_one_is_al
 
 
 def test_two_engines_go_on_sharing_when_a_third_retires(clock):
-    turns = Turns()
-    first, second, third = (Obedient(turns) for _ in range(3))
+    sharing = CardSharing()
+    first, second, third = (Obedient(sharing) for _ in range(3))
     for engine in first, second, third:
         engine.submit(0, 1, b"")
     third._retire()
@@ -107,7 +107,7 @@ def test_a_kernel_that_never_answers_is_an_error_not_a_hang():
 
 def test_a_fault_in_the_kernel_is_reported_at_once():
     engine = Hung()
-    engine.patience_s = float("inf")
+    engine.timeout_s = float("inf")
     engine.submit(0, 1, b"")
     engine.mailbox["fault"] = 1
     with pytest.raises(BackendError, match="stopped answering"):

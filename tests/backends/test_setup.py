@@ -88,3 +88,10 @@ def test_the_gpu_build_agrees_with_the_model_and_stays_in_bounds_on_a_simulator(
     assert done.stderr == ""
     assert done.stdout.startswith("Oclgrind")
     assert float(done.stdout.split()[-1]) < -70
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="there is no NVIDIA driver")
+def test_the_loader_that_pyopencl_uses_can_be_asked_for_extensions():
+    from gcnsynth.backends.opencl.nvidia import opencl_loader
+
+    assert hasattr(opencl_loader(), "clGetExtensionFunctionAddressForPlatform")

@@ -29,8 +29,8 @@ from pieces import (
 from playing import error_db
 
 from gcnsynth import BackendError, preset
-from gcnsynth.batch.builders import builders
-from gcnsynth.batch.variation import specimen_seed
+from gcnsynth.batch.local import builders
+from gcnsynth.batch.variation import variation_seed
 from gcnsynth.preset.schema import RULES
 from gcnsynth.preset.variation import vary
 
@@ -210,7 +210,7 @@ def test_each_file_gets_its_own_piano_from_the_seed_and_its_path(batch, command)
     assert dict(os.environ) == environment
     assert error_db(read("out/a.wav"), read("out/sub/a.wav")) > -10
     seed = manifest(OUT)["sub/a.wav"]["seed"]
-    assert seed == specimen_seed(7, "sub/a.mid") != specimen_seed(8, "sub/a.mid")
+    assert seed == variation_seed(7, "sub/a.mid") != variation_seed(8, "sub/a.mid")
     assert (
         error_db(read("out/sub/a.wav"), render(BLIP, preset=vary(preset.load(), seed), tail=0.3))
         < -90
@@ -222,8 +222,8 @@ def test_each_file_gets_its_own_piano_from_the_seed_and_its_path(batch, command)
 
 
 def test_seeds_are_the_same_on_every_system():
-    assert specimen_seed(0, "a/b.mid") == 87288776192796
-    assert len({specimen_seed(0, unicodedata.normalize(f, "é.mid")) for f in ("NFC", "NFD")}) == 1
+    assert variation_seed(0, "a/b.mid") == 87288776192796
+    assert len({variation_seed(0, unicodedata.normalize(f, "é.mid")) for f in ("NFC", "NFD")}) == 1
 
 
 def test_variation_changes_every_part_and_stays_in_range():

@@ -31,7 +31,7 @@ def test_it_reports_on_every_back_end_and_on_sound_and_midi():
 
 
 @pytest.mark.parametrize(
-    ("check", "patience_s", "cause"),
+    ("check", "timeout_s", "cause"),
     [
         (partial(time.sleep, 60), 0.2, "no answer in 0.2 s"),
         (partial(os._exit, 7), 60, r"died \(status 7\)"),
@@ -39,8 +39,8 @@ def test_it_reports_on_every_back_end_and_on_sound_and_midi():
     ],
     ids=["hang", "crash", "bug"],
 )
-def test_a_check_that_goes_wrong_is_a_finding(check, patience_s, cause):
-    ((verdict, text),) = doctor.isolated("gpu", check, patience_s)
+def test_a_check_that_goes_wrong_is_a_finding(check, timeout_s, cause):
+    ((verdict, text),) = doctor.isolated("gpu", check, timeout_s)
     assert verdict == Verdict.FAILED and re.search(cause, text)
 
 

@@ -9,7 +9,7 @@ from gcnsynth import Synth, midi
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.rendering import Span
 from gcnsynth.files.encoding import Encoding
-from gcnsynth.files.export import Recipe
+from gcnsynth.files.export import FileSpec
 from gcnsynth.files.labels import labels_of
 
 HARMONY = [event for key in (36, 48, 55, 64) for event in note(key, 0, 0.4, 90)]
@@ -33,8 +33,8 @@ def late_db(*parts, **options):
 
 def labelled(*parts):
     sound = Sound(backend="cpu")
-    recipe = Recipe(sound, Span(), Encoding())
-    return labels_of(midi.load(piece(*parts, end=3)), recipe, sound.tables(), 3 * RATE).notes
+    spec = FileSpec(sound, Span(), Encoding())
+    return labels_of(midi.load(piece(*parts, end=3)), spec, sound.tables(), 3 * RATE).notes
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,8 @@ from pieces import ENDLESS, RATE, TUNE, names_in, note, pedal, piece, read, rend
 from playing import db, error_db
 
 from gcnsynth.files import wav
-from gcnsynth.files.encoding import Encoding
-from gcnsynth.files.pcm import Quantizer
-from gcnsynth.files.spectrogram import Spectrogram
+from gcnsynth.files.encoding import Encoding, Quantizer
+from gcnsynth.files.plot import Spectrogram
 
 STEP_24, STEP_16 = 2.0**-23, 2.0**-15
 

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gcnsynth.system.quiet import quiet
+from gcnsynth.system.process import quiet
 
-PATIENCE_S = 90
+TIMEOUT_S = 90
 JACK_FOLDER = Path("/dev/shm")
 
 
@@ -33,7 +33,7 @@ def missing():
 
 def until(condition, what="the condition"):
     """Wait for a true value, and return it."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up on {what() if callable(what) else what}"
         time.sleep(0.01)
@@ -106,7 +106,7 @@ class Server:
     def _terminate(self):
         if self.process:
             self.process.terminate()
-            self.process.wait(PATIENCE_S)
+            self.process.wait(TIMEOUT_S)
 
     def _stop(self):
         self.close_clients()
@@ -269,8 +269,8 @@ class Command:
 
     def finish(self):
         """The exit status, once every process of the command has let go of its output."""
-        status = self.process.wait(PATIENCE_S)
-        self._reader.join(PATIENCE_S)
+        status = self.process.wait(TIMEOUT_S)
+        self._reader.join(TIMEOUT_S)
         assert not self._reader.is_alive(), "a child process lives on"
         assert "Traceback" not in self.said, self.said
         return status

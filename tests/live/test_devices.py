@@ -3,8 +3,8 @@
 import pytest
 from live.rig import Command, Keyboard, environment
 
+from gcnsynth.live import matching
 from gcnsynth.live.keyboard.midi_process import MidiRequest
-from gcnsynth.live.names import matching
 
 NO_LIBRARIES = """
 import ctypes.util, sys
@@ -63,3 +63,27 @@ def test_a_loop_back_is_opened_only_by_name():
     assert MidiRequest().choose(names) == names[1:]
     assert MidiRequest("through").choose(names) == names[:1]
     assert MidiRequest(virtual=True).choose(names) == []
+
+
+CLOSED_OUTPUT = """
+import os
+from gcnsynth.live.audio import AudioRequest, Output
+from gcnsynth.live.status import Meters
+import jack
+client = jack.Client("observer", no_start_server=True)
+with Output(AudioRequest("recorder"), Meters(), live=True):
+    assert client.get_uuid_for_client_name("PortAudio")
+try:
+    client.get_uuid_for_client_name("PortAudio")
+except jack.JackError:
+    print("it has left", flush=True)
+client.close()
+os._exit(0)
+"""
+
+
+def test_a_closed_output_leaves_the_server_without_an_exit_handler(run, recorder):
+    """This rests on sounddevice's private `_terminate`."""
+    command = run(prelude=CLOSED_OUTPUT)
+    assert command.finish() == 0, command.said
+    assert "it has left" in command.said

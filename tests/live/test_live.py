@@ -27,7 +27,7 @@ RTMIDI_ON_JACK = """
 import ctypes, ctypes.util
 from gcnsynth.live import ports
 ctypes.CDLL(ctypes.util.find_library("jack"), ctypes.RTLD_GLOBAL)
-ports.SYSTEMS["jack"] = ports.MidiSystem("jack", "gcnsynth.live.ports.rtmidi/UNIX_JACK", "")
+ports.SYSTEMS["jack"] = ports.MidiSystem("jack", "rtmidi", "UNIX_JACK", "")
 """
 
 

@@ -1,6 +1,7 @@
-"""The ring, the takes, the speaker and the panel, each by itself."""
+"""The ring, the takes, the reader and the panel, each by itself."""
 
 import wave
+from unittest.mock import Mock
 
 import mido
 import numpy as np
@@ -10,9 +11,9 @@ from live.music import PEDAL_DOWN, PEDAL_UP, messages_in, off, on
 
 from gcnsynth import OptionError
 from gcnsynth.live.keyboard import takes
-from gcnsynth.live.keyboard.midi_process import Outbox
-from gcnsynth.live.playback.processes import Speaker, Transport
-from gcnsynth.live.status import Meters, Scene
+from gcnsynth.live.keyboard.midi_process import Keyboards, MidiRequest, RingWriter
+from gcnsynth.live.playback.processes import RingReader, Transport
+from gcnsynth.live.status import Meters, Status
 from gcnsynth.realtime.ring import Ring
 from gcnsynth.terminal.panel import picture
 
@@ -25,23 +26,23 @@ def noise(frames):
 
 def test_a_full_ring_loses_no_message():
     ring, read = Ring(7, 4, np.int64), []
-    outbox = Outbox(ring)
+    writer = RingWriter(ring)
     for key in range(100):
-        outbox.post(key, off(key))
+        writer.post(key, off(key))
     while len(ring):
         read += ring.read(5).tolist()
-        outbox.flush()
+        writer.flush()
     assert read == [[key * 10**9, *off(key)] for key in range(100)]
 
 
-def test_the_speaker_reports_a_dry_ring_once_and_loses_nothing():
+def test_the_reader_reports_a_dry_ring_once_and_loses_nothing():
     ring, audio = Ring(2000, 2, np.float32), noise(1900)
     transport = Transport(wanted=1, loaded=1)
-    speaker = Speaker(ring, transport, 48000)
+    reader = RingReader(ring, transport, 48000)
 
     def pull(count):
         out = np.zeros((count, 300, 2), np.float32)
-        return [speaker.fill(buffer, 0) for buffer in out], out.reshape(-1, 2)
+        return [reader.fill(buffer, 0) for buffer in out], out.reshape(-1, 2)
 
     ring.write(audio[:500])
     assert not pull(1)[1].any()  # it waits for its head start
@@ -91,10 +92,22 @@ def test_a_take_refuses_a_name_that_promises_another_format(tmp_path):
 
 @pytest.mark.parametrize(("width", "columns"), [(100, [1, 39, 87]), (60, [0, 23, 51])])
 def test_the_panel_shows_keys_and_pedals(width, columns):
-    scene = Scene(Meters(dropouts=2, load=0.25, latency_s=0.004), backend="cpu")
+    status = Status(Meters(dropouts=2, load=0.25, latency_s=0.004), backend="cpu")
     for message in on(22), on(60), on(108), on(70, channel=1), (0xB1, 123, 0), (0xB5, 64, 64):
-        scene.keyboard.follow(*message)
-    _, blacks, whites, pedals, _, figures, _ = picture(scene, "hint", width).plain.split("\n")
+        status.keyboard.follow(*message)
+    _, blacks, whites, pedals, _, figures, _ = picture(status, "hint", width).plain.split("\n")
     assert [at for row in (blacks, whites) for at, c in enumerate(row) if c == "█"] == columns
     assert pedals == "soft ──────  sostenuto ──────  sustain ━━━───"
     assert figures == "cpu, load 25%, latency 4.0 ms, dropouts 2"
+
+
+def test_only_whole_piano_messages_pass_from_a_port_to_the_ring():
+    ring, system = Ring(16, 4, np.int64), Mock()
+    Keyboards(system, MidiRequest(virtual=True), RingWriter(ring), print)
+    _, receive = system.open.call_args.args
+    malformed = [], [0x90, 60], [0x90, 60, 80, 0], [0x90, 200, 1], [0xC0], [60, 80], [0xFF, 0x2F, 0]
+    unwanted = [0xF8], [0xFE], [0xE0, 0, 64], [0xF0, 1, 0xF7], [0xF4]
+    for message in *malformed, *unwanted, [0x93, 60, 80], [0xC1, 5], [0xFF]:
+        receive(2.0, bytes(message))
+    wanted = [0x93, 60, 80], [0xC1, 5, 0], [0xFF, 0, 0]
+    assert ring.read().tolist() == [[2 * 10**9, *message] for message in wanted]

@@ -128,7 +128,7 @@ def test_a_failed_engine_plays_nothing(run, recorder, short, tmp_path, fault):
     code, message = ENGINE_FAULTS[fault]
     (tmp_path / "break").touch()
     hurry = (
-        "from gcnsynth.live.playback import player; player.PATIENCE_S = 1"
+        "from gcnsynth.live.playback import player; player.TIMEOUT_S = 1"
         if fault == "stall"
         else ""
     )

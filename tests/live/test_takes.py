@@ -10,10 +10,10 @@ from gcnsynth import PresetError, Synth, midi
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.rendering import Span
 from gcnsynth.files.encoding import Encoding
-from gcnsynth.files.export import Recipe
+from gcnsynth.files.export import FileSpec
 from gcnsynth.files.labels import labels_of
-from gcnsynth.live.keyboard.audio_process import Performer, Rings
-from gcnsynth.live.keyboard.preset_switch import Ensemble
+from gcnsynth.live.keyboard.audio_process import EventScheduler, Rings
+from gcnsynth.live.keyboard.preset_switch import PresetSwitch
 from gcnsynth.live.keyboard.takes import open_takes
 from gcnsynth.live.status import Meters
 
@@ -23,16 +23,16 @@ PERIOD = 4800  # a whole number of blocks and of ticks
 def record(path, periods, presets=(), **options):
     """Each period has messages, or a program's number. Returns what was heard."""
     rings, pianos = Rings.make(), [Synth(backend="cpu", **options)]
-    ensemble = Ensemble(pianos[0], Synth.close)
-    performer = Performer(ensemble, pianos[0], rings, Meters())
+    switch = PresetSwitch(pianos[0], Synth.close)
+    scheduler = EventScheduler(switch, pianos[0], rings, Meters())
     for index, period in enumerate(periods):
         if isinstance(period, int):
             name = ["concert-grand", *presets][period]
             pianos.append(Synth(backend="cpu", preset=name, **options))
-            ensemble.offer(pianos[-1], period)
+            switch.offer(pianos[-1], period)
         elif period:
             rings.stamped.write(np.array([[index * 10**8, *message] for message in period]))
-        performer.compute(PERIOD, (index + 1) / 10)
+        scheduler.compute(PERIOD, (index + 1) / 10)
     # Without the latency, every message is on a tick, and the audio can agree sample by sample.
     audio, played = rings.audio.read()[pianos[0].latency :], rings.played.read()
     played[:, 0] -= pianos[0].latency
@@ -82,7 +82,7 @@ def test_program_changes_switch_the_piano_and_its_labels(tmp_path, monkeypatch):
     assert error_db(excerpt, whole[14400:26400]) < -100
 
     sound = Sound(backend="cpu")
-    labels = labels_of(midi.load(path), Recipe(sound, Span(), Encoding()), sound.tables(), RATE)
+    labels = labels_of(midi.load(path), FileSpec(sound, Span(), Encoding()), sound.tables(), RATE)
     assert [(note.key, round(note.damper, 1)) for note in labels.notes] == [
         (48, 0.6),
         (60, 0.6),

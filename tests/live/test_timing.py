@@ -5,8 +5,8 @@ import pytest
 from live.music import off, on
 
 from gcnsynth import Synth
-from gcnsynth.live.keyboard.audio_process import Performer, Rings
-from gcnsynth.live.keyboard.preset_switch import Ensemble
+from gcnsynth.live.keyboard.audio_process import EventScheduler, Rings
+from gcnsynth.live.keyboard.preset_switch import PresetSwitch
 from gcnsynth.live.status import Meters
 from gcnsynth.realtime.clock import Clock
 
@@ -17,14 +17,14 @@ def perform(stamped, burst=1, periods=120):
     """Messages arrive at their frames; callbacks come `burst` at a time, and most of them late."""
     rings, clock, chunks, waiting = Rings.make(), Clock(RATE), [], list(stamped)
     with Synth(backend="cpu") as synth:
-        performer = Performer(Ensemble(synth, Synth.close), synth, rings, Meters())
+        scheduler = EventScheduler(PresetSwitch(synth, Synth.close), synth, rings, Meters())
         for index in range(periods):
             wake = index // burst
             now = wake * burst * PERIOD + wake % 3 * 40
             while waiting and waiting[0][0] <= now:
                 frame, message = waiting.pop(0)
                 rings.stamped.write(np.array([[round(frame / RATE * 1e9), *message]]))
-            chunks.append(performer.compute(PERIOD, clock.tick(now / RATE, PERIOD)))
+            chunks.append(scheduler.compute(PERIOD, clock.tick(now / RATE, PERIOD)))
     return np.concatenate(chunks), rings
 
 

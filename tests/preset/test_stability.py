@@ -74,7 +74,7 @@ def flood(seed, keys, rate):
 
 
 def unlimited(tables, messages, seconds):
-    with closing(open_engine("cpu", tables, Request(crowd=True))) as engine:
+    with closing(open_engine("cpu", tables, Request(throughput=True))) as engine:
         blocks = round(seconds * tables.rate / layout.BLOCK)
         return np.abs(run(engine, events_of(tables, messages), blocks)).max(axis=1)
 

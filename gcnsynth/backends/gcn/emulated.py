@@ -5,7 +5,7 @@ from gcnsynth.backends.gcn.codeobject import read_code_object
 from gcnsynth.backends.gcn.emulator import Machine
 from gcnsynth.backends.gcn.runtime import Bytes, Card, Runtime
 
-_STEP = 4096  # instructions between two looks of the host
+_STEP = 4096  # instructions between two polls by the host
 _LDS_BYTES = 65536  # of a compute unit
 
 
@@ -13,7 +13,7 @@ class EmulatedRuntime(Runtime):
     """The card runs only inside `running`, so its clock stands still while the host is away."""
 
     backend = "gcn-emulator"
-    patience_s = 3600.0
+    timeout_s = 3600.0
     autonomous = False
 
     def __init__(self, target: str, seed: int = 0, compute_units: int = 2) -> None:

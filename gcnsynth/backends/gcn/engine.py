@@ -6,7 +6,7 @@ import numpy as np
 
 from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
-from gcnsynth.backends.card_sharing import Turns
+from gcnsynth.backends.card_sharing import CardSharing
 from gcnsynth.backends.gcn import contract
 from gcnsynth.backends.gcn.runtime import Runtime
 from gcnsynth.backends.interface import Request, State
@@ -17,7 +17,9 @@ from gcnsynth.tables import Tables
 _BLOCKS_PER_UNIT = 128  # in a job, so that one takes as long on a small card as on a large one
 _MOST_WAVES_PER_UNIT = 8  # an HD 7770 was reported to crash in GWS with more
 
-_turns: defaultdict[int, Turns] = defaultdict(Turns)  # for real cards; each emulator is its own
+_card_sharing: defaultdict[int, CardSharing] = defaultdict(
+    CardSharing
+)  # for real cards; each emulator is its own
 
 
 class GcnEngine(ResidentEngine):
@@ -39,7 +41,7 @@ class GcnEngine(ResidentEngine):
         assert 0 < segment <= contract.SEGMENT
         card = runtime.card
         self._runtime, self._closed = runtime, False
-        self.backend, self.patience_s = runtime.backend, runtime.patience_s
+        self.backend, self.timeout_s = runtime.backend, runtime.timeout_s
         self.device = f"{card.name} ({card.target})"
         self.max_blocks = min(_BLOCKS_PER_UNIT * card.compute_units, request.max_blocks)
         arena, size = lay_out(tables, segment, request.state), mailbox_size(self.max_blocks)
@@ -64,7 +66,9 @@ class GcnEngine(ResidentEngine):
         launch["waves"], launch["arena_bytes"] = self.waves, arena.size
         launch["slot_bytes"] = (size - layout.MAILBOX.itemsize) // layout.JOB_SLOTS
         launch["life_ticks"] = LIFE_S * card.clock_hz
-        super().__init__(mailbox, _turns[card.index] if runtime.autonomous else Turns())
+        super().__init__(
+            mailbox, _card_sharing[card.index] if runtime.autonomous else CardSharing()
+        )
 
     def _launch(self, number: int, idle_s: float) -> None:
         launch = self._arguments["launch"]

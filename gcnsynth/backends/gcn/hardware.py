@@ -18,7 +18,7 @@ class HipRuntime(Runtime):
     """HIP runs all cooperative launches on a card in one queue, so several of these take turns."""
 
     backend = "gcn"
-    patience_s = 10.0
+    timeout_s = 10.0
     autonomous = True
 
     def __init__(self, card: Card) -> None:

@@ -27,7 +27,7 @@ class Runtime(ABC):
 
     backend: str
     card: Card
-    patience_s: float  # for one job
+    timeout_s: float  # for one job
     autonomous: bool  # whether the kernel runs on while the host does not look
 
     @abstractmethod

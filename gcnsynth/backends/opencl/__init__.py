@@ -1,7 +1,7 @@
 """The back ends that run kernels/piano.cl. This is the only home of pyopencl."""
 
 from gcnsynth.errors import BackendError
-from gcnsynth.system.environment import environment
+from gcnsynth.system.process import environment
 
 try:
     # pyopencl and pytools fail on a cache that is damaged or full. `program.py` keeps our own.

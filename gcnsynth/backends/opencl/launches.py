@@ -17,10 +17,10 @@ from gcnsynth.tables import Audio, Tables
 # On a CPU, one core finishes a job this short before a second one has woken for each round.
 _SOLO_BLOCKS = 8
 # Blocks in a segment and in a job. A CPU wants its buses in cache, and a GPU wants few launches.
-# In a crowd all of them pass through one interpreter, so a card with memory to spare gets fewer.
-_CPU_SIZES, _GPU_SIZES, _CROWD_SIZES = (64, 4096), (128, 16384), (512, 32768)
+# A batch's launches all come from one interpreter, so a card with memory to spare gets fewer.
+_CPU_SIZES, _GPU_SIZES, _THROUGHPUT_SIZES = (64, 4096), (128, 16384), (512, 32768)
 _GROUPS_PER_CORE = 4
-_CROWD_BYTES = 20 << 30
+_THROUGHPUT_BYTES = 20 << 30
 
 
 class _Workspace(DeviceArena):
@@ -41,7 +41,7 @@ class _Workspace(DeviceArena):
         leak_in_children(self)
 
 
-# A GPU's driver holds up all threads while it allocates or frees, so a crowd reuses workspaces.
+# A GPU's driver holds up all threads while it allocates or frees, so a batch reuses workspaces.
 _spare: defaultdict[object, list[_Workspace]] = defaultdict(list)
 
 
@@ -51,8 +51,8 @@ class LaunchEngine(Engine):
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
         self.backend = "gpu" if shape.gpu else "cpu"
         self.device = device.name.strip()
-        roomy = request.crowd and device.global_mem_size >= _CROWD_BYTES
-        gpu_sizes = _CROWD_SIZES if roomy else _GPU_SIZES
+        roomy = request.throughput and device.global_mem_size >= _THROUGHPUT_BYTES
+        gpu_sizes = _THROUGHPUT_SIZES if roomy else _GPU_SIZES
         segment, blocks = gpu_sizes if shape.gpu else _CPU_SIZES
         self.max_blocks = min(blocks, request.max_blocks)
         self._arena = lay_out(tables, segment, request.state)
@@ -63,12 +63,12 @@ class LaunchEngine(Engine):
         cpu_groups = _GROUPS_PER_CORE * device.max_compute_units
         self._groups = self._arena.tasks if shape.gpu else min(cpu_groups, self._arena.tasks)
         self._jobs = 0
-        self._flying: deque[tuple[Audio, list[cl.Event]]] = deque()
+        self._in_flight: deque[tuple[Audio, list[cl.Event]]] = deque()
         leak_in_children(self)
-        # Specimens of one preset differ a little in size, and are to share workspaces.
+        # Variations of one preset differ a little in size, and are to share workspaces.
         grain = 1 << self._arena.size.bit_length() - 4
         size = -(-self._arena.size // grain) * grain
-        self._spare = _spare[device, shape, size, self.max_blocks] if request.crowd else []
+        self._spare = _spare[device, shape, size, self.max_blocks] if request.throughput else []
         with explained(self.device):
             try:
                 self._memory = self._spare.pop()
@@ -97,11 +97,11 @@ class LaunchEngine(Engine):
                 cl.enqueue_nd_range_kernel(queue, kernel, (groups * threads,), (threads,))
             copies.append(cl.enqueue_copy(queue, result, self._memory.audio, is_blocking=False))
             queue.flush()
-        self._flying.append((result, copies))
+        self._in_flight.append((result, copies))
 
     def collect(self) -> Audio:
         refuse_forked_child()
-        result, copies = self._flying.popleft()
+        result, copies = self._in_flight.popleft()
         with explained(self.device):
             copies[-1].wait()
         return result
@@ -114,6 +114,6 @@ class LaunchEngine(Engine):
             return
         with explained(self.device):
             self._memory.queue.finish()
-        self._flying.clear()
+        self._in_flight.clear()
         self._spare.append(self._memory)
         del self._memory, self._arena, self._spare

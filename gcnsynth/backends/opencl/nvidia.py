@@ -1,6 +1,7 @@
 """The engine for NVIDIA GPUs: a resident kernel, fed through host memory."""
 
 import ctypes
+import inspect
 import sys
 import time
 from collections import defaultdict
@@ -12,7 +13,7 @@ import pyopencl as cl
 
 from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
-from gcnsynth.backends.card_sharing import Turns
+from gcnsynth.backends.card_sharing import CardSharing
 from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_child
 from gcnsynth.backends.interface import Request, State
 from gcnsynth.backends.mailbox import LIFE_S, ResidentEngine, mailbox_size
@@ -28,12 +29,15 @@ _TIMED_BARRIERS = 200_000
 _MEM_LOCATION_HOST_NV = 1
 
 
+def opencl_loader() -> ctypes.CDLL:
+    """The OpenCL library that pyopencl uses. On Linux its compiled module leads to it."""
+    return ctypes.CDLL("OpenCL" if sys.platform == "win32" else inspect.getfile(cl.Context))
+
+
 def _host_buffer(context: cl.Context, size: int) -> cl.Buffer:
     """Host memory that a running kernel sees. No standard OpenCL buffer is, on this driver."""
     pointer, u64 = ctypes.c_void_p, ctypes.c_uint64
-    # On Linux the loader to ask is the one that pyopencl's own library is linked to.
-    loader = ctypes.CDLL("OpenCL" if sys.platform == "win32" else cl._cl.__file__)
-    find = loader.clGetExtensionFunctionAddressForPlatform
+    find = opencl_loader().clGetExtensionFunctionAddressForPlatform
     find.argtypes, find.restype = [pointer, ctypes.c_char_p], pointer
     signature = ctypes.CFUNCTYPE(pointer, pointer, u64, u64, ctypes.c_size_t, pointer, pointer)
     create = signature(find(context.devices[0].platform.int_ptr, b"clCreateBufferNV"))
@@ -61,7 +65,7 @@ class _Workspace(DeviceArena):
 # To free a buffer the driver waits for every kernel to leave, and pyopencl keeps the GIL meanwhile:
 # any other piano would be silent for over a second. So workspaces are reused, and never freed.
 _spare: defaultdict[object, list[_Workspace]] = defaultdict(list)
-_turns: defaultdict[cl.Device, Turns] = defaultdict(Turns)
+_card_sharing: defaultdict[cl.Device, CardSharing] = defaultdict(CardSharing)
 
 
 class NvidiaEngine(ResidentEngine):
@@ -88,7 +92,7 @@ class NvidiaEngine(ResidentEngine):
                 program = build(device, replace(shape, resident=True))
                 self._memory = _Workspace(program, size, self.max_blocks)
             self._memory.load(arena)
-        super().__init__(self._memory.mailbox, _turns[device])
+        super().__init__(self._memory.mailbox, _card_sharing[device])
 
     def _enqueue(self, kernel: cl.Kernel) -> cl.Event:
         queue, threads = self._memory.queue, self._threads

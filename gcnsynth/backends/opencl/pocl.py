@@ -14,7 +14,7 @@ import pyopencl as cl
 
 from gcnsynth.errors import BackendError
 from gcnsynth.system.cache import scratch_folder
-from gcnsynth.system.environment import environment
+from gcnsynth.system.process import environment
 
 _PIPS_VERSION = "3.0-rc2"  # pocl-binary-distribution 3.0
 _DEVICE_WORDS = 128  # that version's device record is longer, and has its CPU name within these

@@ -14,7 +14,7 @@ from gcnsynth.engine.options import SoundOptions
 from gcnsynth.engine.synth import Synth
 from gcnsynth.errors import BackendError, GcnsynthError
 from gcnsynth.live.audio import AudioRequest, Output
-from gcnsynth.live.keyboard.preset_switch import Ensemble
+from gcnsynth.live.keyboard.preset_switch import PresetSwitch
 from gcnsynth.live.keyboard.worker import LEAD, Worker
 from gcnsynth.live.status import Meters
 from gcnsynth.midi.protocol import PROGRAM_CHANGE, is_press
@@ -56,40 +56,40 @@ class Running:
 
 @dataclass(frozen=True)
 class Program:
-    """An order to change to another piano, and the answer when that is done."""
+    """A command to change to another piano, and the answer when that is done."""
 
     number: int  # from 0
     name: str
     options: SoundOptions
 
 
-class Performer:
+class EventScheduler:
     """Turns stamps into frames, so that latency does not depend on when in a period they fall."""
 
-    def __init__(self, ensemble: Ensemble, synth: Synth, rings: Rings, meters: Meters) -> None:
-        self._ensemble, self._rings, self._meters = ensemble, rings, meters
+    def __init__(self, pianos: PresetSwitch, synth: Synth, rings: Rings, meters: Meters) -> None:
+        self._pianos, self._rings, self._meters = pianos, rings, meters
         self._rate, self._delay = synth.rate, synth.latency
         self._frame = 0
         self.card_latency_s = 0.0
 
     def compute(self, frames: int, moment: float) -> Audio:
         """The buffer for what was played in the period up to that moment."""
-        rings, rate, ensemble = self._rings, self._rate, self._ensemble
+        rings, rate, pianos = self._rings, self._rate, self._pianos
         if len(rings.stamped):
             played = []
             for stamp, status, number, value in rings.stamped.read().tolist():
                 age_s = moment - stamp * 1e-9
                 if not (age_s > _STALE_S and is_press(status, value)):
                     offset = max(0, frames - round(age_s * rate))
-                    ensemble.send(status, number, value, offset)
+                    pianos.send(status, number, value, offset)
                     played.append((self._frame + self._delay + offset, status, number, value))
             self._report(played)
-        program, audio = ensemble.program, ensemble.process(frames)
+        program, audio = pianos.program, pianos.process(frames)
         self._frame += frames
-        if ensemble.program != program:
-            self._report([(self._frame + self._delay, PROGRAM_CHANGE, ensemble.program, SWITCHED)])
+        if pianos.program != program:
+            self._report([(self._frame + self._delay, PROGRAM_CHANGE, pianos.program, SWITCHED)])
         self._meters.unrecorded += frames - rings.audio.write(audio)
-        self._meters.limited_db = ensemble.limited_db
+        self._meters.limited_db = pianos.limited_db
         self._meters.latency_s = self.card_latency_s + (frames * (1 + LEAD) + self._delay) / rate
         return audio
 
@@ -98,7 +98,7 @@ class Performer:
         self._meters.unrecorded += len(rows) - self._rings.played.write(rows)
 
 
-def run_piano(
+def run_audio_process(
     link: Connection, rings: Rings, meters: Meters, options: SoundOptions, request: AudioRequest
 ) -> None:
     """Play until told to stop."""
@@ -106,30 +106,30 @@ def run_piano(
     threading.Thread(target=_load_opencl, daemon=True).start()  # while the sound card opens
     with Output(request, meters, live=True) as output:
         synth = _warm_synth(options, output.rate)
-        chores: queue.SimpleQueue[Program | Synth] = queue.SimpleQueue()
-        ensemble = Ensemble(synth, chores.put)
-        performer = Performer(ensemble, synth, rings, meters)
-        performer.card_latency_s = output.latency_s
-        worker = Worker(performer.compute, output.rate, meters)
+        slow_work: queue.SimpleQueue[Program | Synth] = queue.SimpleQueue()
+        pianos = PresetSwitch(synth, slow_work.put)
+        scheduler = EventScheduler(pianos, synth, rings, meters)
+        scheduler.card_latency_s = output.latency_s
+        worker = Worker(scheduler.compute, output.rate, meters)
         running = Running(output.device.name, output.rate, synth.backend, synth.device)
         del synth  # a program change frees it
 
-        def do_chores() -> None:
-            worker.gaps.confine_this_thread()
+        def open_and_close_pianos() -> None:
+            worker.throttle.apply_to_this_thread()
             while True:
-                _do(chores.get(), ensemble, output.rate, link)
+                _open_or_close(slow_work.get(), pianos, output.rate, link)
                 gc.collect()  # quick, as most objects are frozen; a cycle may hold a whole piano
 
         output.start(worker.fill)
-        threading.Thread(target=do_chores, daemon=True).start()
+        threading.Thread(target=open_and_close_pianos, daemon=True).start()
         link.send(running)
-        for order in output.orders(link):
+        for command in output.commands(link):
             try:
                 worker.check()
             except BackendError as error:
                 raise BackendError(f"{error}; the sound is off") from error
-            if isinstance(order, Program):
-                chores.put(order)
+            if isinstance(command, Program):
+                slow_work.put(command)
 
 
 def _load_opencl() -> None:
@@ -144,12 +144,14 @@ def _warm_synth(options: SoundOptions, rate: int) -> Synth:
     return synth
 
 
-def _do(chore: Program | Synth, ensemble: Ensemble, rate: int, link: Connection) -> None:
+def _open_or_close(
+    item: Program | Synth, pianos: PresetSwitch, rate: int, link: Connection
+) -> None:
     try:
-        if isinstance(chore, Synth):
-            chore.close()
+        if isinstance(item, Synth):
+            item.close()
         else:
-            ensemble.offer(_warm_synth(chore.options, rate), chore.number)
-            link.send(chore)
+            pianos.offer(_warm_synth(item.options, rate), item.number)
+            link.send(item)
     except GcnsynthError as error:
         link.send(f"the program change has failed: {error}")

@@ -5,17 +5,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import Any
 
 import numpy as np
 
 from gcnsynth.errors import DeviceError
-from gcnsynth.live.names import matching
+from gcnsynth.live import matching
 from gcnsynth.live.ports import SYSTEMS, MidiSystem, midi_inputs
 from gcnsynth.midi.keyboard_state import Bytes, KeyboardState
 from gcnsynth.midi.protocol import (
     ACTIVE_SENSING,
     CONTROL_CHANGE,
+    DATA_MAX,
+    KIND_MASK,
     NOTE_OFF,
     NOTE_ON,
     PROGRAM_CHANGE,
@@ -28,9 +29,10 @@ from gcnsynth.realtime.scheduling import keep_responsive
 
 VIRTUAL_PORT = "gcnsynth"
 
-_LOOK_S = 0.1
+_POLL_S = 0.1
 _LOOP_BACKS = "midi through", "midi-through"
-_WANTED = NOTE_OFF, NOTE_ON, CONTROL_CHANGE, PROGRAM_CHANGE
+# The kinds of message that a piano follows. Any other, or a malformed one, is dropped.
+_DATA_BYTES = {NOTE_OFF: 2, NOTE_ON: 2, CONTROL_CHANGE: 2, PROGRAM_CHANGE: 1, SYSTEM_RESET: 0}
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,16 @@ class Listening:
     ports: tuple[str, ...]
 
 
-def run_keyboards(link: Connection, ring: Ring[np.int64], request: MidiRequest) -> None:
+def run_midi_process(link: Connection, ring: Ring[np.int64], request: MidiRequest) -> None:
     """Write rows of nanoseconds and three bytes into the ring, until told to stop."""
     system, told = _pick_system(request), None
     with system.listening():
-        keyboards = Keyboards(system, request, Outbox(ring), link.send)
+        keyboards = Keyboards(system, request, RingWriter(ring), link.send)
         keep_responsive()
         while True:
-            if (ports := keyboards.look()) != told:
+            if (ports := keyboards.poll()) != told:
                 link.send(Listening(told := ports))
-            if link.poll(_LOOK_S):
+            if link.poll(_POLL_S):
                 return keyboards.close()
 
 
@@ -80,7 +82,7 @@ def _pick_system(request: MidiRequest) -> MidiSystem:
     return SYSTEMS[(having or list(found))[0]]
 
 
-class Outbox:
+class RingWriter:
     """The ring's one writer, for any thread. What does not fit is kept, so nothing is lost."""
 
     def __init__(self, ring: Ring[np.int64]) -> None:
@@ -104,38 +106,41 @@ class _Keyboard:
     """An open port, and what is held down through it."""
 
     def __init__(
-        self, system: MidiSystem, name: str, outbox: Outbox, *, virtual: bool, invert: bool
+        self, system: MidiSystem, name: str, writer: RingWriter, *, virtual: bool, invert: bool
     ) -> None:
-        self._outbox, self._invert = outbox, invert
+        self._writer, self._invert = writer, invert
         self._state = KeyboardState()
         self._sensing = False
-        self._silent_looks = 0
+        self._silent_polls = 0
         self._lock = threading.Lock()
-        self.port = system.open(name, self._hear, virtual=virtual)
+        self.port = system.open(name, self._receive, virtual=virtual)
 
-    def _hear(self, message: Any) -> None:
-        status, *data = message.bytes()
-        self._silent_looks = 0
+    def _receive(self, seconds: float, message: bytes) -> None:
+        self._silent_polls = 0
+        if not message:
+            return
+        status, *data = message
+        kind = status if status == SYSTEM_RESET else status & KIND_MASK
         if status == ACTIVE_SENSING:
             self._sensing = True
-        elif status & 0xF0 in _WANTED or status == SYSTEM_RESET:
+        elif len(data) == _DATA_BYTES.get(kind) and max(data, default=0) <= DATA_MAX:
             number, value = (*data, 0, 0)[:2]
-            if self._invert and status & 0xF0 == CONTROL_CHANGE and number == SUSTAIN:
-                value = 127 - value
+            if self._invert and kind == CONTROL_CHANGE and number == SUSTAIN:
+                value = DATA_MAX - value
             with self._lock:
-                self._post(message.time, (status, number, value))
+                self._post(seconds, (status, number, value))
 
     def _post(self, seconds: float, message: Bytes) -> None:
         self._state.follow(*message)
-        self._outbox.post(seconds, message)
+        self._writer.post(seconds, message)
 
     def fell_silent(self) -> bool:
-        """Call this at each look. It tells, once, that active sensing has stopped.
+        """Call this at each poll. It tells, once, that active sensing has stopped.
 
-        Looks are counted, not seconds, so that a stall of this process is not blamed on the sender.
+        Polls are counted, not seconds, so that a stall of this process is not blamed on the sender.
         """
-        self._silent_looks += 1
-        stopped = self._sensing and self._silent_looks > round(SENSING_S / _LOOK_S)
+        self._silent_polls += 1
+        stopped = self._sensing and self._silent_polls > round(SENSING_S / _POLL_S)
         if stopped:
             self._sensing = False
         return stopped
@@ -151,18 +156,22 @@ class Keyboards:
     """The open ports. One that is unplugged raises nothing, so the list has to be watched."""
 
     def __init__(
-        self, system: MidiSystem, request: MidiRequest, outbox: Outbox, say: Callable[[str], None]
+        self,
+        system: MidiSystem,
+        request: MidiRequest,
+        writer: RingWriter,
+        say: Callable[[str], None],
     ) -> None:
-        self._system, self._request, self._outbox, self._say = system, request, outbox, say
+        self._system, self._request, self._writer, self._say = system, request, writer, say
         self._open: dict[str, _Keyboard] = {}
         self._refused: set[str] = set()
         self._virtual = self._connect(VIRTUAL_PORT, virtual=True) if request.virtual else None
 
     def _connect(self, name: str, *, virtual: bool = False) -> _Keyboard:
         invert = self._request.invert_sustain
-        return _Keyboard(self._system, name, self._outbox, virtual=virtual, invert=invert)
+        return _Keyboard(self._system, name, self._writer, virtual=virtual, invert=invert)
 
-    def look(self) -> tuple[str, ...]:
+    def poll(self) -> tuple[str, ...]:
         """Drop the ports that have gone and open the new ones. Returns the names of all."""
         wanted = self._request.choose(self._system.inputs())
         for name, keyboard in list(self._open.items()):
@@ -185,7 +194,7 @@ class Keyboards:
             if each and each.fell_silent():
                 each.let_go()
                 self._say(f"{name} has fallen silent; its keys and pedals are released")
-        self._outbox.flush()
+        self._writer.flush()
         own = [f"the virtual port {VIRTUAL_PORT}"] if self._virtual else []
         return tuple(f"{name} ({self._system.name})" for name in (*own, *self._open))
 

@@ -24,7 +24,7 @@ class _Ringing:
     quiet_frames: int = 0
 
 
-class Ensemble:
+class PresetSwitch:
     """Used like a `Synth`, by one thread; any thread may `offer`.
 
     `retire` is given each piano that has fallen silent, to close it off the audio path.

@@ -7,13 +7,19 @@ from typing import Self
 from gcnsynth.engine.options import Sound, SoundOptions
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.live.audio import AudioRequest
-from gcnsynth.live.keyboard.audio_process import SWITCHED, Program, Rings, Running, run_piano
-from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, run_keyboards
+from gcnsynth.live.keyboard.audio_process import (
+    SWITCHED,
+    Program,
+    Rings,
+    Running,
+    run_audio_process,
+)
+from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, run_midi_process
 from gcnsynth.live.keyboard.takes import Take
-from gcnsynth.live.status import FRAME_S, Scene, shared_meters
+from gcnsynth.live.status import FRAME_S, Status, shared_meters
 from gcnsynth.midi.protocol import KIND_MASK, PROGRAM_CHANGE
-from gcnsynth.realtime.child import Child, wait_for_news
-from gcnsynth.realtime.scheduling import step_back
+from gcnsynth.realtime.child import Child, wait_for_messages
+from gcnsynth.realtime.scheduling import lower_priority
 
 
 class Session:
@@ -41,45 +47,47 @@ class Session:
         self._running: Running | None = None
         self._ports: tuple[str, ...] | None = None
         self._ready = False
-        self.scene = Scene(shared_meters())
+        self.status = Status(shared_meters())
         self.complete = True  # no take has lost anything
         audio, midi = requests
         with ExitStack() as stack:
-            shared = rings, self.scene.meters, self._playing.options, audio
+            shared = rings, self.status.meters, self._playing.options, audio
             stack.callback(self._finish)
-            self._piano = stack.enter_context(Child("audio", run_piano, *shared))
-            self._keyboards = stack.enter_context(Child("MIDI", run_keyboards, rings.stamped, midi))
+            self._piano = stack.enter_context(Child("audio", run_audio_process, *shared))
+            self._keyboards = stack.enter_context(
+                Child("MIDI", run_midi_process, rings.stamped, midi)
+            )
             self._children = stack.pop_all()
 
     def step(self) -> None:
-        """Wait a moment, record, and bring `scene` up to date. Raises whatever has gone wrong."""
-        # The sound card's news comes first, so that its absence is the error that is reported.
+        """Wait a moment, record, and bring `status` up to date. Raises whatever has gone wrong."""
+        # The audio process is heard first, so that its absence is the error that is reported.
         children = [self._piano, self._keyboards] if self._running else [self._piano]
-        wait_for_news(children, FRAME_S)
+        wait_for_messages(children, FRAME_S)
         for child in children:
-            for news in child.news():
-                self._hear(news)
+            for message in child.receive():
+                self._handle(message)
         if (number := self._drain()) is not None:
             self._change_program(number)
 
-    def _hear(self, news: object) -> None:
-        if isinstance(news, Running):
-            self._running = news
+    def _handle(self, message: object) -> None:
+        if isinstance(message, Running):
+            self._running = message
             self._say(
-                f"playing through {news.card} at {news.rate} Hz, "
-                f"computed on {news.backend} ({news.device})"
+                f"playing through {message.card} at {message.rate} Hz, "
+                f"computed on {message.backend} ({message.device})"
             )
-        elif isinstance(news, Listening):
-            self._ports = news.ports
-            self._say(f"listening to {self._sources}" if news.ports else self._sources)
+        elif isinstance(message, Listening):
+            self._ports = message.ports
+            self._say(f"listening to {self._sources}" if message.ports else self._sources)
             if not self._ready:
                 self._begin()
-        elif isinstance(news, Program):
-            self._playing = news
-            self._say(news.name)
+        elif isinstance(message, Program):
+            self._playing = message
+            self._say(message.name)
         else:
-            self._say(str(news))
-        self.scene.title = f"{self._playing.name}; {self._sources}"
+            self._say(str(message))
+        self.status.title = f"{self._playing.name}; {self._sources}"
 
     @property
     def _sources(self) -> str:
@@ -87,14 +95,14 @@ class Session:
 
     def _begin(self) -> None:
         assert self._running
-        self._ready, self.scene.backend = True, self._running.backend
-        self.scene.meters.dropouts = 0  # those so far came from connecting
+        self._ready, self.status.backend = True, self._running.backend
+        self.status.meters.dropouts = 0  # those so far came from connecting
         for take in list(self._takes):
             with self._guarding(take):
                 take.start(self._running.rate)
                 self._say(f"recording to {take.paths[0]}")
         self._say("ready")
-        step_back()
+        lower_priority()
 
     def _drain(self) -> int | None:
         """Record and show what was played. Returns the last program that was asked for."""
@@ -107,7 +115,7 @@ class Session:
             with self._guarding(take):
                 take.write(audio, played[~asked])
         for _, status, number, value in played.tolist():
-            self.scene.keyboard.follow(status, number, value)
+            self.status.keyboard.follow(status, number, value)
         return int(played[asked][-1, 2]) if asked.any() else None
 
     def _change_program(self, number: int) -> None:
@@ -138,7 +146,7 @@ class Session:
 
     def _finish(self) -> None:
         self._drain()
-        if self._takes and self.scene.meters.unrecorded:
+        if self._takes and self.status.meters.unrecorded:
             self._say("the recording has a gap, as it could not be written in time")
             self.complete = False
         for take in list(self._takes):

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable
 
 from gcnsynth.errors import BackendError
-from gcnsynth.live.audio import PATIENCE_TICKS
+from gcnsynth.live.audio import TIMEOUT_TICKS
 from gcnsynth.live.status import Meters
-from gcnsynth.realtime.scheduling import Gaps
+from gcnsynth.realtime.scheduling import Throttle
 from gcnsynth.tables import Audio
 
 LEAD = 0.5  # of a period: it adds that much latency, and that much time to absorb a hiccup
@@ -29,10 +29,10 @@ class Worker:
         self._jobs: queue.SimpleQueue[tuple[int, float]] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[Audio] = queue.SimpleQueue()
         self._needed = threading.Event()  # the callback has come early
-        self._ordered = self._overdue = False
+        self._requested = self._overdue = False
         self._overdue_ticks = 0
         self._failure: Exception | None = None
-        self.gaps = Gaps()
+        self.throttle = Throttle()
         threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
@@ -51,7 +51,7 @@ class Worker:
     def fill(self, out: Audio, due: float) -> bool:
         """For the audio callback. It leaves `out` silent if the engine is late or has failed."""
         period_s = len(out) / self._rate
-        if self._ordered:
+        if self._requested:
             self._needed.set()
             wait_s = 0 if self._overdue else max(_WAIT_PERIODS * period_s, _LEAST_WAIT_S)
             try:
@@ -63,9 +63,9 @@ class Worker:
             if len(audio) == len(out):  # JACK's period can change
                 out[:] = audio
         self._needed.clear()
-        self._ordered = True
+        self._requested = True
         self._jobs.put((len(out), due + (1 - LEAD) * period_s))
-        self.gaps.open(period_s)
+        self.throttle.open(period_s)
         return True
 
     def check(self) -> None:
@@ -73,5 +73,5 @@ class Worker:
         if self._failure:
             raise self._failure
         self._overdue_ticks += self._overdue
-        if self._overdue_ticks > PATIENCE_TICKS:
+        if self._overdue_ticks > TIMEOUT_TICKS:
             raise BackendError("the engine has stopped answering")

@@ -4,12 +4,23 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from importlib import import_module
+from types import ModuleType
+from typing import Protocol
 
 from gcnsynth.errors import DeviceError
-from gcnsynth.system.quiet import quiet
+from gcnsynth.system.process import quiet
 
-_RTMIDI = "gcnsynth.live.ports.rtmidi"
+
+class Port(Protocol):
+    """An open input."""
+
+    @property
+    def connected(self) -> bool:
+        """Whether anything sends to it, as far as its system can tell."""
+
+    def close(self) -> None:
+        """Stop the callbacks."""
 
 
 @dataclass(frozen=True)
@@ -17,55 +28,59 @@ class MidiSystem:
     """One MIDI API. Its libraries load at first use, and every failure is a `DeviceError`."""
 
     name: str
-    backend: str  # for mido
+    driver: str  # a module in this folder, with `inputs`, `listen`, `hang_up` and `Input`
+    api: str  # RtMidi's name for the system
     fix: str
 
     @contextmanager
-    def _mido(self) -> Iterator[Any]:
-        import mido
-
+    def _driver(self) -> Iterator[ModuleType]:
         try:
             with quiet():
-                yield mido.Backend(self.backend, use_environ=False)
+                yield import_module(f"{__name__}.{self.driver}")
         except (ImportError, OSError) as error:
             cause = str(error).rstrip(".")
             raise DeviceError(f"{self.name} MIDI is not available ({cause}): {self.fix}") from error
 
     def inputs(self) -> list[str]:
         """The names of the ports that send."""
-        with self._mido() as backend:
-            return list(backend.get_input_names())
+        with self._driver() as driver:
+            return list(driver.inputs(self.api))
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Within this, ports may be opened and `inputs` called often. It is for one use."""
-        with self._mido() as backend:
-            backend.module.listen()
+        with self._driver() as driver:
+            driver.listen()
         try:
             yield
         finally:
-            backend.module.hang_up()
+            driver.hang_up()
 
-    def open(self, name: str, callback: Callable[[Any], None], *, virtual: bool) -> Any:
-        """A mido input that also says whether it is `connected`."""
-        with self._mido() as backend:
+    def open(self, name: str, callback: Callable[[float, bytes], None], *, virtual: bool) -> Port:
+        """The driver's thread calls back with each message's `time.perf_counter` and its bytes.
+
+        They are passed on unchecked, and need not be a whole message.
+        """
+        with self._driver() as driver:
             try:
-                return backend.open_input(name, virtual=virtual, callback=callback)
+                port: Port = driver.Input(self.api, name, callback, virtual=virtual)
             except OSError as error:
                 raise DeviceError(f"the MIDI port {name} cannot be opened: {error}") from error
+        return port
 
 
 if sys.platform == "darwin":
-    _NATIVE = MidiSystem("coremidi", f"{_RTMIDI}/MACOSX_CORE", "see Audio MIDI Setup")
+    _NATIVE = MidiSystem("coremidi", "rtmidi", "MACOSX_CORE", "see Audio MIDI Setup")
 elif sys.platform == "win32":
-    _NATIVE = MidiSystem("winmm", f"{_RTMIDI}/WINDOWS_MM", "install the keyboard's driver")
+    _NATIVE = MidiSystem("winmm", "rtmidi", "WINDOWS_MM", "install the keyboard's driver")
 else:
     _NATIVE = MidiSystem(
         "alsa",
-        f"{_RTMIDI}/LINUX_ALSA",
+        "rtmidi",
+        "LINUX_ALSA",
         "it needs libasound2 and /dev/snd/seq (modprobe snd-seq; in a container, pass /dev/snd)",
     )
-_JACK = MidiSystem("jack", "gcnsynth.live.ports.jack", "start jackd, or use PipeWire's pw-jack")
+_JACK = MidiSystem("jack", "jack", "", "start jackd, or use PipeWire's pw-jack")
 
 SYSTEMS = {system.name: system for system in (_NATIVE, _JACK)}
 

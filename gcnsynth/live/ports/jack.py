@@ -1,8 +1,7 @@
-"""A mido backend for JACK inputs, over JACK-Client.
+"""JACK's MIDI inputs, over JACK-Client.
 
 The RtMidi wheels carry a libjack of their own, which neither PipeWire nor Debian's jackd answers,
-and RtMidi drops each event's frame. Here a message's `time` is that of its frame, by
-`time.perf_counter`.
+and RtMidi drops each event's frame. Here a message's time is that of its frame.
 """
 
 import functools
@@ -13,11 +12,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import jack
-import mido
 
-from gcnsynth.midi.protocol import ALL_NOTES_OFF
+from gcnsynth.midi.protocol import ALL_NOTES_OFF, CHANNEL_COUNT, CONTROL_CHANGE
 
-_DEAF_S = 0.05  # missing cycles for this long, we assume that a note-off was in them
+_MISSED_S = 0.05  # missing cycles for this long, we assume that a note-off was in them
 
 
 @contextmanager
@@ -52,17 +50,17 @@ class _Listener:
         client, rate = self.client, self.client.samplerate
         begun = time.perf_counter() - client.frames_since_cycle_start / rate
         first = client.last_frame_time
-        deaf = self._expected is not None and (first - self._expected) % 2**32 >= _DEAF_S * rate
+        missed = self._expected is not None and (first - self._expected) % 2**32 >= _MISSED_S * rate
         self._expected = first + frames
         with self.lock:
             for each in self.inputs:
-                each.deliver(begun, rate, deaf=deaf)
+                each.deliver(begun, rate, missed=missed)
 
 
 _listener = functools.cache(_Listener)
 
 
-def get_devices(**_: object) -> list[dict[str, object]]:
+def inputs(_api: str) -> list[str]:
     """The ports that send MIDI. Raises `OSError` without a server."""
     with _as_os_error():
         if not _listener.cache_info().currsize:
@@ -76,11 +74,11 @@ def get_devices(**_: object) -> list[dict[str, object]]:
         return _senders(_listener().client)
 
 
-def _senders(client: jack.Client) -> list[dict[str, object]]:
+def _senders(client: jack.Client) -> list[str]:
     while True:
         with suppress(jack.JackError):  # a port has left between the listing and its look-up
             ports = client.get_ports(is_midi=True, is_output=True)
-            return [{"name": port.name, "is_input": True, "is_output": False} for port in ports]
+            return [port.name for port in ports]
 
 
 def listen() -> None:
@@ -95,24 +93,24 @@ def hang_up() -> None:
         _listener().client.close()
 
 
-class Input(mido.ports.BaseInput):  # type: ignore[misc]
+class Input:
     """Calls `callback` with each message, in JACK's thread."""
 
-    def _open(
-        self, *, virtual: bool, callback: Callable[[mido.Message], None], **_: object
+    def __init__(
+        self, _api: str, name: str, callback: Callable[[float, bytes], None], *, virtual: bool
     ) -> None:
-        self.callback = callback
+        self._callback = callback
         with _as_os_error():
             listener = _listener()
-            name = self.name if virtual else f"in_{next(listener.numbers)}"
-            self._port = listener.client.midi_inports.register(name)
+            own = name if virtual else f"in_{next(listener.numbers)}"
+            self._port = listener.client.midi_inports.register(own)
             with listener.lock:
                 listener.inputs.append(self)
             try:
                 if not virtual:
-                    listener.client.connect(self.name, self._port)
+                    listener.client.connect(name, self._port)
             except jack.JackError:
-                self._close()
+                self.close()
                 raise
 
     @property
@@ -120,20 +118,16 @@ class Input(mido.ports.BaseInput):  # type: ignore[misc]
         """Whether anything sends to this port."""
         return bool(self._port.number_of_connections)
 
-    def deliver(self, begun: float, rate: int, *, deaf: bool) -> None:
+    def deliver(self, begun: float, rate: int, *, missed: bool) -> None:
         """Pass on the events of the cycle that has `begun`."""
-        if deaf and self.connected:  # JACK keeps no events for a client that was late
-            for channel in range(16):
-                self.callback(
-                    mido.Message(
-                        "control_change", channel=channel, control=ALL_NOTES_OFF, time=begun
-                    )
-                )
+        if missed and self.connected:  # JACK keeps no events for a client that was late
+            for channel in range(CHANNEL_COUNT):
+                self._callback(begun, bytes((CONTROL_CHANGE | channel, ALL_NOTES_OFF, 0)))
         for frame, data in self._port.incoming_midi_events():
-            with suppress(ValueError, LookupError):  # not a whole message
-                self.callback(mido.Message.from_bytes(bytes(data), begun + frame / rate))
+            self._callback(begun + frame / rate, bytes(data))
 
-    def _close(self) -> None:
+    def close(self) -> None:
+        """Remove the port."""
         listener = _listener()
         with listener.lock:
             listener.inputs.remove(self)

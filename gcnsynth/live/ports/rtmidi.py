@@ -1,6 +1,6 @@
-"""A mido backend for ALSA, CoreMIDI and Windows inputs, over supriya-midi's wheels of RtMidi.
+"""The MIDI inputs of ALSA, CoreMIDI and Windows, over supriya-midi's wheels of RtMidi.
 
-A message's `time` is that of its arrival, by `time.perf_counter`.
+A message's time is that of its arrival.
 """
 
 import functools
@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-import mido
 from supriya_midi import MidiIn, RtMidiAPI, RtMidiError
 
 
@@ -27,11 +26,10 @@ def _client(api: str) -> MidiIn:
 _lister = functools.cache(_client)
 
 
-def get_devices(api: str, **_: object) -> list[dict[str, object]]:
+def inputs(api: str) -> list[str]:
     """The ports that send MIDI. Raises `OSError` if the system is not there."""
     with _as_os_error():
-        lister = _lister(api)
-        return [{"name": name, "is_input": True, "is_output": False} for name in _names(lister)]
+        return _names(_lister(api))
 
 
 def _names(client: MidiIn) -> list[str]:
@@ -51,33 +49,32 @@ def hang_up() -> None:
     _lister.cache_clear()
 
 
-class Input(mido.ports.BaseInput):  # type: ignore[misc]
+class Input:
     """Calls `callback` with each message, in RtMidi's thread."""
 
     connected = True  # RtMidi cannot tell
 
-    def _open(
-        self, *, api: str, virtual: bool, callback: Callable[[mido.Message], None], **_: object
+    def __init__(
+        self, api: str, name: str, callback: Callable[[float, bytes], None], *, virtual: bool
     ) -> None:
-        self.callback = callback
+        self._callback = callback
         with _as_os_error():
             self._client = client = _client(api)
             # A keyboard that sends a clock need not send active sensing too.
             client.ignore_types(timing=False, active_sense=False)
             client.set_callback(self._arrive)
             if virtual:
-                client.open_virtual_port(self.name)
-            elif self.name in (names := _names(client)):
-                client.open_port(names.index(self.name), "in")
+                client.open_virtual_port(name)
+            elif name in (names := _names(client)):
+                client.open_port(names.index(name), "in")
             else:
                 raise OSError("it has gone")
 
     def _arrive(self, data: Iterable[int], _delta: float, _extra: object) -> None:
-        now = time.perf_counter()
-        with suppress(ValueError, LookupError):  # not a whole message
-            self.callback(mido.Message.from_bytes(data, now))
+        self._callback(time.perf_counter(), bytes(data))
 
-    def _close(self) -> None:
+    def close(self) -> None:
+        """Close the port."""
         # Closing waits for RtMidi's thread while it holds the GIL, so that thread must first be
         # out of the callback.
         self._client.cancel_callback()

@@ -230,7 +230,7 @@ def test_a_forked_child_is_refused(mock, monkeypatch):
 
 
 def test_a_hung_kernel_is_given_up_and_its_memory_is_left_alone(mock, monkeypatch):
-    monkeypatch.setattr(HipRuntime, "patience_s", 0.05)
+    monkeypatch.setattr(HipRuntime, "timeout_s", 0.05)
     engine, mock.hung = open_engine("gcn", small_tables(KEYS)), True
     engine.submit(0, 1, b"")
     for call in engine.collect, engine.close:
@@ -244,7 +244,7 @@ def test_auto_takes_only_a_card_and_driver_that_have_passed(mock):
     assert not mock.calls
     selftest_results.store(cards.find_cards()[0])
     assert backend_of("auto") == "gcn"
-    assert backend_of("auto", crowd=True) != "gcn"
+    assert backend_of("auto", throughput=True) != "gcn"
     mock.failing = "hipMalloc"
     assert backend_of("auto") != "gcn"
     mock.failing, mock.version = None, mock.version + 1

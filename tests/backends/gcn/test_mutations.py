@@ -46,7 +46,7 @@ def error_of(target, code_object):
     tables, events, reference = scene()
     runtime = EmulatedRuntime(target, seed=1, compute_units=4)
     engine = GcnEngine(runtime, tables, Request(), segment=1, code_object=code_object)
-    engine.patience_s = 60
+    engine.timeout_s = 60
     return error_db(run(engine, events, BLOCKS, job=JOB), reference)
 
 

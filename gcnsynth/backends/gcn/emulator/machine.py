@@ -95,7 +95,7 @@ class Machine:
     def run(self, max_instructions: int) -> bool:
         """Run for about that many instructions, and return whether a kernel is still running.
 
-        The count may be passed by one stretch of straight-line code. After a `KernelFault`, every
+        The count may be passed by one run of straight-line code. After a `KernelFault`, every
         call raises it again.
         """
         if self._fault:

@@ -1,0 +1,74 @@
+"""This process's environment, standard error and signals, and its end."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+
+TERMINATION_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+
+_STDERR = 2
+
+
+@contextmanager
+def environment(**values: str) -> Iterator[None]:
+    """Set a library's variables for a while, so that the user's programs do not inherit them."""
+    earlier = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(earlier)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Discard whatever this process writes to standard error meanwhile.
+
+    ALSA, JACK and RtMidi print their own complaints, also about what is merely absent.
+    """
+    with Path(os.devnull).open("wb") as null:
+        saved = os.dup(_STDERR)
+        os.dup2(null.fileno(), _STDERR)
+    try:
+        yield
+    finally:
+        os.dup2(saved, _STDERR)
+        os.close(saved)
+
+
+@contextmanager
+def on_termination(handler: Callable[[int], None], *, ctrl_c: bool = False) -> Iterator[None]:
+    """Meanwhile SIGTERM and SIGHUP call `handler`, unless they are ignored, as under nohup.
+
+    With `ctrl_c` so does SIGINT. Off the main thread this does nothing.
+    """
+    numbers = [each for each in TERMINATION_SIGNALS if signal.getsignal(each) == signal.SIG_DFL]
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in [*numbers, signal.SIGINT] if ctrl_c else numbers:
+                earlier = signal.signal(number, lambda received, _: handler(received))
+                stack.callback(signal.signal, number, earlier)
+        yield
+
+
+def unwinding_on_termination() -> AbstractContextManager[None]:
+    """Meanwhile SIGTERM and SIGHUP raise `SystemExit`, so that a command can tidy up."""
+    return on_termination(lambda number: sys.exit(128 + number))
+
+
+def exit_with_parent() -> None:
+    """Call this in a child of `multiprocessing`, so that it ends even if its parent is killed."""
+    import multiprocessing
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
