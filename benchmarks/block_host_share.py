@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 
 from gcnsynth import Synth, layout
-from gcnsynth.backends.card_sharing import Turns
+from gcnsynth.backends.card_sharing import CardSharing
 from gcnsynth.backends.mailbox import ResidentEngine, mailbox_size
 from gcnsynth.diagnostics import benchmark
 from gcnsynth.engine import pipeline
@@ -29,7 +29,7 @@ def storm_blocks(seconds=8, kept=4):
         for second in range(seconds):
             piano.action.play(benchmark.storm(second, RATE))
         while piano.submit(seconds * BLOCKS_PER_S):
-            piano.flying.popleft()
+            piano.in_flight.popleft()
             chunks.append(piano.engine.collect().copy())
     return np.concatenate(chunks)[-kept * RATE :].reshape(-1, layout.BLOCK, 2)
 
@@ -40,7 +40,7 @@ class Replay(ResidentEngine):
 
     def __init__(self, blocks):
         memory = np.empty(mailbox_size(self.max_blocks), np.uint8)
-        super().__init__(memory, Turns())
+        super().__init__(memory, CardSharing())
         self._blocks = blocks
         self._completed = memory[: layout.MAILBOX.itemsize].view(layout.MAILBOX)["completed"]
 
