@@ -14,7 +14,8 @@ from gcnsynth.engine.pipeline import Pipeline
 from gcnsynth.errors import BackendError, OptionError
 from gcnsynth.layout import BLOCK
 from gcnsynth.midi.keyboard_state import LET_GO, Message
-from gcnsynth.midi.protocol import ACTIVE_SENSING, SENSING_S, SYSTEM_RESET
+from gcnsynth.midi.protocol import ACTIVE_SENSING, SENSING_S, SYSTEM_EXCLUSIVE, SYSTEM_RESET
+from gcnsynth.midi.set_up import reset_controls
 from gcnsynth.tables import Audio
 
 _frame = operator.itemgetter(0)
@@ -69,6 +70,9 @@ class Synth:
             self.send_bytes(data[0], data[1], data[2], offset)
         elif data:
             self.send_bytes(data[0] if len(data) == 1 else _PASSED_OVER, 0, 0, offset)
+            if data[0] == SYSTEM_EXCLUSIVE:
+                for control in reset_controls(bytes(data)):
+                    self.send_bytes(*control, offset)
 
     def send_bytes(self, status: int, data1: int, data2: int, offset: int = 0) -> None:
         """The same for the three bytes of a message. Pad a shorter one with zeros."""

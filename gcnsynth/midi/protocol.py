@@ -8,6 +8,7 @@ CONTROL_CHANGE = 0xB0
 PROGRAM_CHANGE = 0xC0
 CHANNEL_PRESSURE = 0xD0
 PITCH_BEND = 0xE0
+SYSTEM_EXCLUSIVE = 0xF0
 ACTIVE_SENSING = 0xFE
 SYSTEM_RESET = 0xFF
 SENSING_S = 0.3  # a sender of active sensing that is silent for longer has gone

@@ -19,7 +19,9 @@ from gcnsynth.midi.protocol import (
     CHANNEL_MASK,
     CONTROL_CHANGE,
     DATA_MAX,
+    FULL_LEVELS,
     KIND_MASK,
+    PEDALS,
     PROGRAM_CHANGE,
 )
 
@@ -70,6 +72,17 @@ SET_UP_SYSEX = re.compile(
     b"|".join(kind.pattern for kind in (RESET, _GS_PART_MODE, _XG_PART_MODE, _TUNING)), re.DOTALL
 )
 """Matches the payload of each system-exclusive message that the reader follows."""
+
+
+def reset_controls(message: bytes) -> list[tuple[int, int, int]]:
+    """The control changes that a GM, GS or XG reset stands for. Other sysex gives none."""
+    if not RESET.match(message, 1):  # after the status byte
+        return []
+    return [
+        (CONTROL_CHANGE | channel, number, FULL_LEVELS.get(number, 0))
+        for number in (*PEDALS, *FULL_LEVELS)
+        for channel in range(CHANNEL_COUNT)
+    ]
 
 
 class SetUp(NamedTuple):

@@ -75,6 +75,18 @@ def test_system_reset_releases_and_restores_everything_without_a_flare():
         assert error_db(synth.process(RATE // 2), heard(on(0, 60), off(0.1, 60))) < -30
 
 
+@pytest.mark.parametrize("reset", ["7e7f0901", "7e7f0903", "4110421240007f0041", "43104c00007e00"])
+def test_a_gm_gs_or_xg_reset_lifts_the_pedals_and_restores_the_volume(reset):
+    before = control(0, 7, 50), control(0, 64, 127, channel=3), on(0, 48), off(0.1, 48)
+    with Synth(backend="cpu") as synth:
+        for frame, *data in before:
+            synth.send_bytes(*data, frame)
+        synth.send(mido.Message("sysex", data=bytes.fromhex("7e7f0601")), RATE // 8)  # no reset
+        synth.send(mido.Message("sysex", data=bytes.fromhex(reset)), RATE // 4)
+        audio = synth.process(RATE // 2)
+    assert np.array_equal(audio, heard(*before, control(0.25, 64, 0, 3), control(0.25, 7, 100)))
+
+
 def test_active_sensing_that_stops_releases_everything():
     held = control(0, 64, 127, channel=3), on(0, 48)
     sensing = [(round(RATE * time), 0xFE, 0, 0) for time in (0, 0.25)] + [(RATE // 2, 0xF8, 0, 0)]

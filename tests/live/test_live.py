@@ -256,6 +256,16 @@ AudioTake.start = limited
 
 
 @pytest.mark.parametrize("prelude", ["", RTMIDI_ON_JACK], ids=["jack", "rtmidi"])
+def test_a_general_midi_reset_lifts_the_pedal(live, recorder, keyboard, tmp_path, prelude):
+    live(*TAKES, prelude=prelude)
+    keyboard.send(PEDAL_DOWN, on(36), off(36))
+    recorder.wait_for_sound()
+    keyboard.send(tuple(bytes.fromhex("f07e7f0901f7")))
+    recorder.wait_for_silence()
+    assert messages_in(tmp_path / "take.mid")[:4] == [PEDAL_DOWN, on(36), off(36), PEDAL_UP]
+
+
+@pytest.mark.parametrize("prelude", ["", RTMIDI_ON_JACK], ids=["jack", "rtmidi"])
 def test_system_reset_and_stopped_active_sensing_release_everything(
     live, recorder, keyboard, tmp_path, prelude
 ):

@@ -22,8 +22,10 @@ from gcnsynth.midi.protocol import (
     PROGRAM_CHANGE,
     SENSING_S,
     SUSTAIN,
+    SYSTEM_EXCLUSIVE,
     SYSTEM_RESET,
 )
+from gcnsynth.midi.set_up import reset_controls
 from gcnsynth.realtime.ring import Ring
 from gcnsynth.realtime.scheduling import keep_responsive
 
@@ -123,6 +125,10 @@ class _Keyboard:
         kind = status if status == SYSTEM_RESET else status & KIND_MASK
         if status == ACTIVE_SENSING:
             self._sensing = True
+        elif status == SYSTEM_EXCLUSIVE:
+            with self._lock:
+                for control in reset_controls(message):
+                    self._post(seconds, control)
         elif len(data) == _DATA_BYTES.get(kind) and max(data, default=0) <= DATA_MAX:
             number, value = (*data, 0, 0)[:2]
             if self._invert and kind == CONTROL_CHANGE and number == SUSTAIN:

@@ -61,7 +61,7 @@ class Input:
         with _as_os_error():
             self._client = client = _client(api)
             # A keyboard that sends a clock need not send active sensing too.
-            client.ignore_types(timing=False, active_sense=False)
+            client.ignore_types(sysex=False, timing=False, active_sense=False)
             client.set_callback(self._arrive)
             if virtual:
                 client.open_virtual_port(name)
