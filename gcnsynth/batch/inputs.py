@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gcnsynth.batch.manifest import stored
 from gcnsynth.midi import MAX_BYTES, MIDI_SUFFIXES
+from gcnsynth.midi.take import marked_presets, preset_sources
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Input:
     relative: str  # to the root of the tree, with forward slashes, as a manifest holds it
     size: int
     sha256: str | None
+    presets: Sequence[str] = ()  # of a take's programs 2 and up
 
 
 def find_inputs(names: Sequence[Path], complain: Callable[[str], None]) -> list[Input]:
@@ -71,5 +73,6 @@ def _input(path: Path, relative: str) -> Input:
         if path.is_file():
             with path.open("rb") as file:
                 data = file.read(min(path.stat().st_size, MAX_BYTES + 1))
-            return Input(path, relative, len(data), hashlib.sha256(data).hexdigest())
+            presets = preset_sources(marked_presets(data) or (), path)
+            return Input(path, relative, len(data), hashlib.sha256(data).hexdigest(), presets)
     return Input(path, relative, 0, None)

@@ -16,6 +16,7 @@ from gcnsynth.batch.job import BatchSpec, Job
 from gcnsynth.batch.manifest import DONE, ORPHANED, PENDING, Entry, Manifest
 from gcnsynth.batch.sources import follow_moves, mark_orphans, source_of
 from gcnsynth.batch.variation import variation_seed
+from gcnsynth.engine.program_changes import readable_presets
 from gcnsynth.errors import OutputError
 from gcnsynth.files import atomic, labels
 from gcnsynth.version import VERSION
@@ -39,7 +40,9 @@ def plan(
     names = list(output_names(inputs, f".{batch.file.encoding.type}", folder, manifest.entries))
     readable = {name for item, name in zip(inputs, names, strict=True) if item.sha256}
     mark_orphans(inputs, readable, manifest, say)
+    programs = readable_presets(name for item in inputs for name in item.presets)
     read = [*(item.path for item in inputs), *sound.files]
+    read += (path for _, files in programs.values() for path in files)
     protected = set(map(_identity, read)) - {None}
     jobs, claims, finished = [], [], 0
     for item, name in zip(inputs, names, strict=True):
@@ -54,6 +57,8 @@ def plan(
             "seed": seed,
             **settings,
         }
+        if others := [programs[each][0] for each in item.presets if each in programs]:
+            claim["preset_sha256"] = _digest(sound.instrument, *others)
         earlier = manifest.entries.get(name, {})
         job = Job(item.path, folder, item.size, claim, earlier)
         if not batch.overwrite and _is_finished(job):
@@ -80,7 +85,7 @@ def _settings(batch: BatchSpec) -> Entry:
         "version": VERSION,
         "preset": given.description if isinstance(given, preset.Preset) else os.fspath(given),
         "set": json.loads(json.dumps(dict(sound.settings or {}), default=str)),
-        "preset_sha256": hashlib.sha256(ascii(preset.dump(sound.instrument)).encode()).hexdigest(),
+        "preset_sha256": _digest(sound.instrument),
         "options": {
             **{name: getattr(sound, name) for name in ("rate", "dry", "gain")},
             **asdict(batch.file.encoding),
@@ -89,6 +94,10 @@ def _settings(batch: BatchSpec) -> Entry:
             "vary": batch.vary,
         },
     }
+
+
+def _digest(*presets: preset.Preset) -> str:
+    return hashlib.sha256(ascii("".join(map(preset.dump, presets))).encode()).hexdigest()
 
 
 def _is_finished(job: Job) -> bool:

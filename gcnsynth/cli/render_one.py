@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from gcnsynth.cli import options
 from gcnsynth.cli.messages import ProgressBar, say, say_limited
 from gcnsynth.engine.options import Sound
+from gcnsynth.engine.program_changes import readable_presets
 from gcnsynth.engine.rendering import Rendering
 from gcnsynth.errors import OptionError, OutputError
 from gcnsynth.files import atomic, labels
@@ -54,10 +55,14 @@ def render_one(args: argparse.Namespace, spec: FileSpec) -> int:
         raise OptionError(f"{args.plot}: the plot and the audio need a file each")
     notes = Path(f"{audio}{labels.SUFFIX}") if folder else None
     inputs = [_STANDARD_INPUT if name == "-" else Path(name), *spec.sound.files]
-    for path in filter(None, (audio, notes, args.plot)):
+    outputs = [path for path in (audio, notes, args.plot) if path]
+    for path in outputs:
         atomic.refuse_inputs(path, inputs)
     _refuse_unnamed(args, audio, notes)
     performance = options.read_performance(name, args)
+    for _, files in readable_presets(each for _, each in performance.programs if each).values():
+        for path in outputs:
+            atomic.refuse_inputs(path, files)
     try:
         summary = _write(performance, spec, args, audio, folder, notes)
     except BrokenPipeError:  # The reader has had enough.

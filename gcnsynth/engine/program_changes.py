@@ -1,7 +1,10 @@
 """A take with program changes, as one performance for each piano that was played in it."""
 
 import math
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from gcnsynth.errors import PresetError
 from gcnsynth.midi import Performance
 from gcnsynth.midi.keyboard_state import KeyboardState
 from gcnsynth.midi.protocol import SILENT_VELOCITY, is_press
+from gcnsynth.preset.files import load_with_files
 
 _AFTERMATH_S = 3.0  # for which a piano that has been let go still follows the volume
 
@@ -62,6 +66,15 @@ def parts(performance: Performance, sound: Sound) -> list[Part]:
         if found:
             part = replace(part, duration=rows[-1][0], idle_from=math.inf)
         found.append(Part(_with_preset(sound, name, part), part, strikes[0] if found else 0.0))
+    return found
+
+
+def readable_presets(names: Iterable[str]) -> dict[str, tuple[preset.Preset, list[Path]]]:
+    """Each preset with the files that it is read from. A bad one is refused only when played."""
+    found = {}
+    for name in set(names):
+        with suppress(PresetError):
+            found[name] = load_with_files(name, None)
     return found
 
 

@@ -33,11 +33,14 @@ def marked_presets(file: bytes) -> tuple[str, ...] | None:
     return tuple(map(os.fsdecode, found[1].split(b"\x00")[1:])) if found else None
 
 
+def preset_sources(names: Sequence[str], take: Path) -> list[str]:
+    """The presets of a take's mark, with the paths of files as seen from the current folder."""
+    return [str(take.parent / name) if name.startswith(RELATIVE) else name for name in names]
+
+
 def as_played(performance: Performance, recording: Recording) -> Performance:
     """Mark a take's performance as one, and give it the changes of piano."""
-    folder = Path(performance.name).parent
-    named = (str(folder / n) if n.startswith(RELATIVE) else n for n in recording.take or ())
-    presets = [None, *named]
+    presets = [None, *preset_sources(recording.take or (), Path(performance.name))]
     rows = recording.messages[:, 0] & KIND_MASK == PROGRAM_CHANGE
     changes = zip(recording.times[rows].tolist(), recording.messages[rows, 1].tolist(), strict=True)
     programs = tuple((time, presets[number]) for time, number in changes if number < len(presets))

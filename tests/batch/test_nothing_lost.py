@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import xxhash
+from midi.builders import C4, meta, smf
 from pieces import (
     BLIP,
     ENDLESS,
@@ -23,6 +24,7 @@ from pieces import (
 from gcnsynth import BackendError
 from gcnsynth.batch import job, local, outputs
 from gcnsynth.batch.manifest import Manifest
+from gcnsynth.midi.take import mark
 from gcnsynth.version import VERSION
 
 OUT = Path("out")
@@ -205,6 +207,29 @@ def test_another_programs_json_is_not_taken_for_labels(batch):
 def test_a_preset_is_an_input(batch):
     make({"in/a.mid": BLIP, "out/a.wav.json": b"seed = 1", "p.toml": b'extends = "out/a.wav.json"'})
     assert batch(*LABELLED, "--preset", "p.toml", "--overwrite", status=1) == (0, 0, 1)
+    assert contents()["a.wav.json"] == b"seed = 1"
+
+
+def take_with(preset):
+    return smf(meta(0x7F, mark([preset])) + "00 c001" + C4)
+
+
+def test_a_take_is_rendered_again_when_a_preset_that_it_names_changes(batch):
+    make({"in/a.mid": take_with("./p.toml"), "in/p.toml": b'extends = "base.toml"'})
+    make({"in/base.toml": b"gain_db = -3"})
+    assert batch(*LABELLED) == (1, 0, 0)
+    before = contents()["a.wav"]
+    assert batch(*LABELLED) == (0, 1, 0)
+    make({"in/base.toml": b"gain_db = -9"})
+    assert batch(*LABELLED) == (1, 0, 0)
+    assert contents()["a.wav"] != before
+
+
+def test_a_preset_that_a_take_names_is_an_input(batch, command):
+    make({"in/a.mid": take_with("./../out/a.wav.json"), "out/a.wav.json": b"seed = 1"})
+    assert batch(*LABELLED, "--overwrite", status=1) == (0, 0, 1)
+    (line,) = command("in/a.mid", "-o", "out/a.wav.json", "--type", "wav", status=1)
+    assert "will not be replaced" in line
     assert contents()["a.wav.json"] == b"seed = 1"
 
 
