@@ -88,7 +88,9 @@ def labels_of(performance: Performance, spec: FileSpec, tables: Tables, frames: 
         own = tables if part.sound is spec.sound else part.sound.tables()
         score = _Score(part.performance, own.rate, start, end)
         earliest = -float(own.touch["ring_s"])
-        heard = score.heard(own, part.sound.instrument.dampers.highest_key)
+        piano = part.sound.instrument
+        unstrung = piano.keyboard_map.silent_keys() if piano.keyboard_map else []
+        heard = (n for n in score.heard(own, piano.dampers.highest_key) if n.key not in unstrung)
         notes += (n for n in heard if earliest < n.onset < frames / rate and n.damper > 0)
     if performance.programs:  # the feet are the same for all pianos
         score = _Score(performance, tables.rate, start, end)

@@ -67,6 +67,14 @@ def test_labels_follow_coarse_tuning(command):
     assert cents(read("a.wav")) == pytest.approx(200, abs=5)
 
 
+def test_labels_leave_out_keys_that_a_keyboard_map_silences(command):
+    Path("a.mid").write_bytes(smf(C4 + A4))
+    no_c = 'tuning.kbm=[12, 0, 127, 60, 69, 440.0, 12, "x", 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]'
+    command("a.mid", "--labels", "--tail", 0, "--set", no_c)
+    assert not read("a.wav")[: RATE // 4].any()
+    assert labelled_keys("a.wav.json") == [69]
+
+
 def test_tracks_in_a_render_a_batch_and_python(command):
     Path("band.mid").write_bytes(BAND)
     words = "band.mid", "--labels", "--tail", 0, "--format", "float"
