@@ -110,8 +110,10 @@ class _Score:
         return continuous, list(switches) if continuous else []
 
     def _mend_switches(self, switches: list[Rows]) -> None:
-        """Take them all the way down, and put the lift first in a change on one tick."""
-        turns = []
+        """Take them all the way down, and put the lifts first in changes that go together."""
+        rows, turns = np.sort(np.concatenate(switches)), []
+        moments = np.zeros(len(self.times), np.intp)  # shared by moves that are close in time
+        moments[rows] = np.cumsum(np.diff(self.times[rows], prepend=0) > WITH_CHANGE_S)
         for own in switches:
             down, times = self.messages[own, 2] > 0, self.times[own]
             # Down, then down and up at once, then up: the next span was written first.
@@ -119,11 +121,11 @@ class _Score:
             crossed &= (times[1:-2] == times[2:-1]) & (times[2:-1] < times[3:])
             down[1:-2][crossed], down[2:-1][crossed] = False, True
             self.messages[own, 2] = down * DATA_MAX
-            turns.append(np.arange(len(own)) - times.searchsorted(times))
+            turns.append(np.arange(len(own)) - moments[own].searchsorted(moments[own]))
         if len(switches) > 1:  # They take turns, or one would be down again before the next is up.
-            rows = np.concatenate(switches)
-            order = np.lexsort((rows, np.concatenate(turns), self.times[rows]))
-            self.messages[np.sort(rows)] = self.messages[rows[order]]
+            moves = np.concatenate(switches)
+            order = np.lexsort((moves, np.concatenate(turns), moments[moves]))
+            self.messages[rows] = self.messages[moves[order]]
 
     def _bridge_gaps(self) -> None:
         """Hold up the damper of a note that starts with a change and is over before the press."""

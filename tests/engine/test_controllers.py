@@ -56,6 +56,14 @@ def test_a_switch_pedals_change_clears_the_old_harmony(parts):
     assert late_db(HARMONY, *parts) < late_db(HARMONY, pedal(0)) - 30
 
 
+@pytest.mark.parametrize("lag", [-0.02, 0.005, 0.025])
+def test_two_staves_change_together_even_if_one_is_a_little_late(lag):
+    other = pedal(0, 1 + lag, channel=1) + pedal(1.002 + lag, channel=1)
+    assert late_db(HARMONY, change(0.002), other) < late_db(HARMONY, pedal(0)) - 30
+    new = note(60, 1, 1.05)
+    assert late_db(new, change(0.002), other) == pytest.approx(late_db(new, change(0.002)), abs=1)
+
+
 def test_a_change_clears_the_bass_of_a_piano_with_slow_dampers():
     bass, options = note(28, 0, 0.4, 100), {"preset": "upright"}
     assert late_db(bass, change(), **options) < late_db(bass, pedal(0), **options) - 30
