@@ -34,7 +34,7 @@ def settle_controllers(performance: Performance, resets: Sequence[float]) -> Per
 
     `resets` are the times of its GM, GS and XG resets.
     """
-    score, notices = _Score(performance), list(performance.notices)
+    score, notices = _Score(performance.times, performance.messages), list(performance.notices)
     continuous = False
     for pedal, name in (SOFT, "soft"), (SUSTAIN, "sustain"):
         continuous, overridden = score.settle_pedal(pedal)
@@ -45,9 +45,8 @@ def settle_controllers(performance: Performance, resets: Sequence[float]) -> Per
     score.reset_at(resets)
     score.keep_the_ending_down()
     score.set_levels_first()
-    channels = _distinct(score.messages[score.presses(), 0] & CHANNEL_MASK)
-    foresight = Foresight(frozenset(channels), continuous)
-    if muted := score.muted_notes(foresight):
+    foresight = Foresight(score.channels_of(score.presses()), continuous)
+    if muted := len(score.presses()) - len(score.unmuted_presses()):
         notices.append(f"a volume or expression of 0 mutes {muted:,} note{'s' * (muted != 1)}")
     return replace(
         performance,
@@ -58,6 +57,16 @@ def settle_controllers(performance: Performance, resets: Sequence[float]) -> Per
     )
 
 
+def sounding_channels(
+    times: NDArray[np.float64], messages: NDArray[np.uint8], resets: Sequence[float]
+) -> frozenset[int]:
+    """The channels, from 0, that have a note which no volume or expression of 0 mutes."""
+    score = _Score(times, messages)
+    score.reset_at(resets)
+    score.set_levels_first()
+    return score.channels_of(score.unmuted_presses())
+
+
 def _distinct(values: NDArray[np.integer]) -> list[int]:
     return list(np.flatnonzero(np.bincount(values)).tolist())
 
@@ -65,8 +74,11 @@ def _distinct(values: NDArray[np.integer]) -> list[int]:
 class _Score:
     """Timed messages that are being edited."""
 
-    def __init__(self, performance: Performance) -> None:
-        self.times, self.messages = performance.times, performance.messages.copy()
+    def __init__(self, times: NDArray[np.float64], messages: NDArray[np.uint8]) -> None:
+        self.times, self.messages = times, messages.copy()
+
+    def channels_of(self, rows: Rows) -> frozenset[int]:
+        return frozenset(_distinct(self.messages[rows, 0] & CHANNEL_MASK))
 
     def presses(self) -> Rows:
         return np.flatnonzero(self.messages[:, 0] & KIND_MASK == NOTE_ON)
@@ -194,23 +206,25 @@ class _Score:
             late = (self.times[first] == times) & (first < levels)
             self._insert(first[late], times[late], self.messages[levels[late]])
 
-    def muted_notes(self, foresight: Foresight) -> int:
-        """How many keys go down on a channel whose level is 0."""
+    def unmuted_presses(self) -> Rows:
+        """The keys that go down on a channel whose level is above 0."""
         if self.messages[self._controls(*FULL_LEVELS), 2].all():
-            return 0
-        heard = _Heard()
-        KeyboardState(foresight).play(((0, a, b, c) for a, b, c in self.messages.tolist()), heard)
-        return len(self.presses()) - heard.presses
+            return self.presses()
+        state, heard = KeyboardState(Foresight(self.channels_of(self.presses()))), _Heard()
+        state.play(((row, a, b, c) for row, (a, b, c) in enumerate(self.messages.tolist())), heard)
+        return np.array(heard.rows, np.intp)
 
 
 class _Heard(Listener):
-    """Counts the presses that are not muted."""
+    """Collects the presses that are not muted. Their rows stand in for frames."""
 
     def __init__(self) -> None:
-        self.presses, self._on = 0, True
+        self.rows: list[int] = []
+        self._on = True
 
     def press(self, frame: int, key: int, velocity: int, fine: int) -> None:
-        self.presses += self._on
+        if self._on:
+            self.rows.append(frame)
 
     def gain(self, gain: float, *, glide: bool) -> None:
         self._on = gain > 0

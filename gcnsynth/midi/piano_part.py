@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gcnsynth.errors import MidiError
 from gcnsynth.midi.contents import INSTRUMENTS, PIANOS
+from gcnsynth.midi.controllers import sounding_channels
 from gcnsynth.midi.performance import Recording
 from gcnsynth.midi.protocol import (
     CHANNEL_COUNT,
@@ -105,17 +106,20 @@ def piano_part(recording: Recording, choice: Choice) -> PianoPart:
     if choice.tracks is None and choice.channels is None:
         notices += _other_instruments(set_up.programs[played])
     notices += _ignored(rows, heard)
-    tuning: tuple[float, ...] = ()
-    if tuned:
-        tuning, lines = retuning(recording, set_up.tuning, keep & rows.notes, choice.transpose)
-        if tuning and not choice.retune:
-            tuning, lines = (), ["ignored the file's tuning, because the settings name one"]
-        notices += lines
 
     times, messages = recording.times[keep], recording.messages.compress(keep, axis=0)
     messages[:, 1] = np.where(rows.notes, keys, rows.number)[keep]
     if len(recording.ports) > 1:
         messages[:, 0] = rows.kind[keep] | _own_channels(rows.parts[keep], rows.notes[keep])
+    tuning: tuple[float, ...] = ()
+    if tuned:
+        notes = keep & rows.notes  # a muted channel has no say, unless all are muted
+        if sounding := sounding_channels(times, messages, recording.resets):
+            notes[keep] &= np.isin(messages[:, 0] & CHANNEL_MASK, list(sounding))
+        tuning, lines = retuning(recording, set_up.tuning, notes, choice.transpose)
+        if tuning and not choice.retune:
+            tuning, lines = (), ["ignored the file's tuning, because the settings name one"]
+        notices += lines
     notices += _surprises(times, messages)
     note_rows = np.flatnonzero(rows.notes[keep])
     if not as_played and len(early := note_rows[_early_releases(messages.take(note_rows, axis=0))]):

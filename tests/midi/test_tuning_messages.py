@@ -102,6 +102,19 @@ def test_only_channels_that_sound_must_agree():
     assert set(load(smf(rpn(1, 1, 96) + C4 + rpn(2, 1, 96) + ON_2)).tuning) == {50}
 
 
+@pytest.mark.parametrize("mute", ["00 b10700 ", "00 b10b00 "])
+def test_a_muted_channel_has_no_say_in_the_tuning(mute):
+    performance = load(smf(rpn(1, 1, 96) + mute + C4 + ON_2))
+    assert set(performance.tuning) == {50}
+    assert performance.notices == ("a volume or expression of 0 mutes 1 note",)
+    assert load(smf(rpn(1, 1, 96) + mute + C4 + "00 b10764 00 b10b7f " + ON_2)).tuning == ()
+
+
+def test_a_chord_that_swells_from_nothing_is_tuned():
+    swell = "00 b00b00 00 903c50 60 b00b7f 60 803c40"
+    assert set(load(smf(rpn(1, 1, 96) + swell)).tuning) == {50}
+
+
 @pytest.mark.parametrize(
     ("events", "cents", "notice"),
     [
