@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     """Play until told to stop."""
     sound = options.sound_options(args)
     for name in args.program or ():
-        preset.load(name, sound["settings"])  # a mistake should not wait for the concert
+        preset.load(name, sound["settings"])  # report a mistake now, not in mid-performance
     others = args.program or [name for name in preset.names() if name != args.preset]
     midi = MidiRequest(args.midi, args.midi_api, args.virtual, args.invert_sustain)
     presets, requests = [args.preset, *others], (audio_request(args), midi)

@@ -92,7 +92,7 @@ def labels_of(performance: Performance, spec: FileSpec, tables: Tables, frames: 
         unstrung = piano.keyboard_map.silent_keys() if piano.keyboard_map else []
         heard = (n for n in score.heard(own, piano.dampers.highest_key) if n.key not in unstrung)
         notes += (n for n in heard if earliest < n.onset < frames / rate and n.damper > 0)
-    if performance.programs:  # the feet are the same for all pianos
+    if performance.programs:  # the pedals are the same for all pianos
         score = _Score(performance, tables.rate, start, end)
     pedals = {PEDALS[number]: list(changes.items()) for number, changes in score.pedals.items()}
     return Labels(sorted(notes, key=lambda note: note.onset), pedals)

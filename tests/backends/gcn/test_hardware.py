@@ -271,6 +271,7 @@ def short_doctor(monkeypatch):
     """The doctor's check of cards, with less to play."""
     monkeypatch.setattr(doctor.Sound, "tables", lambda _: small_tables(KEYS))
     monkeypatch.setattr(doctor, "self_test", partial(self_test, blocks=2))
+    monkeypatch.setattr(HipRuntime, "timeout_s", 300)  # the emulator is far slower than a card
     return doctor.check_gcn
 
 
