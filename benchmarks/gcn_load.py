@@ -80,7 +80,8 @@ def measure(path: Path, target: str, start_s: float) -> Window:
     with closing(GcnEngine(runtime, tables, request)) as engine:
         audio = run(engine, events, blocks, first)
         states = np.frombuffer(engine.capture(), layout.TASK_STATE, len(tables.tasks))
-    machine, awake = runtime.machine, tables.tasks[states["awake"] != 0]
+    machine = runtime.machine
+    awake = tables.tasks[(states["awake"] != 0) & (tables.tasks["modes"] > 0)]
     inner = machine.profile("run_resonators", "end_of_resonators")
     return Window(
         error_db=error_db(audio, reference),

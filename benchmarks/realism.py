@@ -27,6 +27,7 @@ from gcnsynth.analysis.played_notes import PlayedNotes
 from gcnsynth.analysis.score import compare
 from gcnsynth.analysis.spectra import decibels, unevenness
 from gcnsynth.cli import options
+from gcnsynth.engine.options import Sound
 from gcnsynth.fit.render_notes import RATE, NoteRenderer, measured
 from gcnsynth.model.piano import ALL_KEYS
 
@@ -79,9 +80,9 @@ class Study:
 
     def __init__(self, args):
         self.args = args
-        self.instrument = preset.load(args.preset, options.settings(args))
-        if args.seed is not None:
-            self.instrument = replace(self.instrument, seed=args.seed)
+        chosen = {name: getattr(args, name) for name in ("preset", "seed", "mics")}
+        self.instrument = Sound(settings=options.settings(args), **chosen).instrument
+        self.close_by = preset.load(self.instrument, {"mics.setup": "close"})
         paths = (path for path in sorted(args.folder.rglob("*")) if path.suffix.lower() in SUFFIXES)
         self.pieces = [
             Piece(path, self.instrument, args.seconds)
@@ -209,10 +210,15 @@ def evenness(study):
 def score(study):
     reference = note_table.load(note_table.REFERENCE).notes
     scores = [
-        compare(measured(replace(study.instrument, seed=seed), reference), reference).score
+        compare(measured(replace(study.close_by, seed=seed), reference), reference).score
         for seed in SEEDS
     ]
-    show("Single-note score, median over seeds 0 to 5", np.median(scores), high=0.8, digits=2)
+    show(
+        "Single-note score close by, median over seeds 0 to 5",
+        np.median(scores),
+        high=0.8,
+        digits=2,
+    )
     show("  by seed", scores, digits=2)
 
 

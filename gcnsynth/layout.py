@@ -16,7 +16,8 @@ AWAKE_MODES = 8  # modes for each bit of a bank's `awake` mask
 BANK_MODES = 256  # the most in one bank
 TASK_TERMS = 96  # the most rows that one task reads
 HAMMER_MODES = 128  # the modes that a hammer's bank stores, padding included
-HUSH_SHIFT = 8  # full hush takes 2 ** -HUSH_SHIFT from every mode's `keep`
+HUSH_SHIFT = 9  # full hush takes 2 ** -HUSH_SHIFT of every mode's amplitude, each sample
+LONGEST_DELAY = 32768  # samples in the ring of a delay
 
 LOWEST_KEY = 21
 KEYS = 88
@@ -29,7 +30,7 @@ CHANNEL_SUSTAIN = 177
 CHANNEL_SHIFT = 178  # una corda
 CHANNEL_HUSH = 179  # 1 silences everything, undamped strings and the room too
 CHANNEL_NOISE = 180  # the square root of each noise source's amplitude
-CHANNEL_CLEAR = 182  # a block with this above 0 starts with all modes, hammers and the room at rest
+CHANNEL_CLEAR = 182  # a block with this above 0 starts with everything at rest
 CHANNEL_ZERO = 191  # never moved: the damper of modes that have none
 CHANNELS = 192
 NOISES = 2  # dampers, pedal
@@ -53,6 +54,7 @@ KIND_STRUCK = 2  # a bank driven through `push_x` and `push_y`, which the soft p
 KIND_RESONANT = 3  # a bank driven through `push_x` alone, as far as its dampers are open
 KIND_MIX = 4  # the weighted sum of its terms
 KIND_OUTPUT = 5  # `terms` terms for the left side, as many for the right, and the room
+KIND_DELAY = 6  # the sum of its terms goes into a ring, which its taps read
 
 JOB_SLOTS = 2  # jobs in flight
 JOB_EVENTS = 8192  # the most in one job
@@ -65,10 +67,12 @@ def record(**fields: Any) -> np.dtype[np.void]:
 
 U32, F32 = "<u4", "<f4"
 
-# One sample of a mode, with u the bank's input and both lines reading the old x and y:
+# One step of a mode, with u the bank's input and both lines reading the old x and y:
 #     x' = keep * x + y + push_x * u
 #     y' = y - spring * x + push_y * u
-# Its output is x'. In a block, `keep` is less by damping * pressure and by the hush.
+# Its output is x'. In a block, damping * pressure and the hush add up to a loss of amplitude in
+# each step. With g = 1 - loss, the mode keeps its pitch if it then steps with
+#     spring * g    and    keep - loss * (keep + g * (keep + spring))
 MODE_TILE = record(
     keep=(F32, TILE),
     spring=(F32, TILE),
@@ -83,7 +87,18 @@ MODE_TILE = record(
 )
 MODE_STATE = record(x=(F32, TILE), y=(F32, TILE))
 
-TERM = record(row=U32, weight=F32)
+TERM = record(row=U32, weight=F32)  # in a delay's taps, `row` is the delay in samples
+
+# A resonant bank with a resampler steps once in `stride` samples. With u the sum of its terms, the
+# input of step n is the sum of down[k] * u[(n + 1) * stride - BLOCK + k], and its output adds
+# up[BLOCK + k] * x' to sample n * stride + k. While all its dampers are down, u counts as zero.
+RESAMPLER = record(
+    down=(F32, BLOCK),
+    up=(F32, 3 * BLOCK),  # the first and last blocks are zeros
+    stride=U32,  # 1, 2, 4 or 8
+    spare=(U32, 15),
+)
+RESAMPLER_HISTORY = 4 * BLOCK  # floats: two blocks of input, and the steps' output in as many
 
 TASK = record(
     kind=U32,
@@ -102,16 +117,20 @@ TASK = record(
     slack=F32,  # a linear spring behind the felt, mm/N: it keeps the explicit step stable
     give=F32,  # how much further the strings yield at full una corda, relative
     phantom=F32,  # the square is written while phantom * energy ** 2 is over the floor
+    resampler=U32,  # 0 for none
+    history=U32,  # the first of the floats in which a resampler or a delay keeps its past
+    taps=U32,  # a delay's follow its terms
+    length=U32,  # of its ring, a power of two; the first block stands again behind the end
 )
 TASK_STATE = record(
-    awake=U32,  # modes that are not covered by a set bit are exactly zero
+    awake=U32,  # modes under no set bit are exactly zero; for a delay, the blocks until its ring is
     squaring=U32,
     flying=U32,  # the hammer is near the string
     position=F32,  # mm
     speed=F32,  # mm per sample
     squeeze=F32,  # the last sample's compression, mm; negative when apart
     stiffness=F32,  # N at 1 mm
-    spare=U32,
+    heard=U32,  # a resampler had input in the last block
 )
 
 # A channel event: the value jumps up to `a` if it is lower, then moves to `b` by `c` a block.
@@ -140,12 +159,14 @@ HEADER = record(
     tasks_at=U32,
     terms_at=U32,
     tiles_at=U32,
+    resamplers_at=U32,
     noise_at=U32,
     room_at=U32,
     task_states_at=U32,
     mode_states_at=U32,
     channels_at=U32,
     lines_at=U32,
+    history_at=U32,
     sync_at=U32,
     flags_at=U32,  # one word for each row and block: zero means silent, and the samples are stale
     frames_at=U32,

@@ -36,9 +36,11 @@ class Tables:
 
     rate: int
     rows: int
+    history: int  # floats
     tasks: Records
     terms: Records
     tiles: Records
+    resamplers: Records
     noise: NDArray[np.float32]
     room: Records
     touch: Records

@@ -8,10 +8,11 @@ enum { FREE, PUSH_X, PUSH_XY };
 
 typedef struct {
     __global const ModeTile *tiles;
+    uint stride, steps;  // samples in a step, and steps in a block
     __global const float *frame;
 } Bank;
 
-// The inner loop. Neither line waits for the other, so a sample costs one multiply-add's latency.
+// The inner loop. Neither line waits for the other, so a step costs one multiply-add's latency.
 INLINE vec advance(vec *x, vec *y, vec keep, vec spring, vec push_x, vec push_y, float u,
                    const int drive)
 {
@@ -26,10 +27,13 @@ INLINE vec pressure(const Bank *bank, uint slot)
     return bank->frame[MODE(damper, slot)[LANE]];
 }
 
-INLINE vec damped_keep(const Bank *bank, uint slot)
+INLINE void load_damped(const Bank *bank, uint slot, vec *keep, vec *spring)
 {
-    float hush = bank->frame[CHANNEL_HUSH] / (1 << HUSH_SHIFT);
-    return LOAD(MODE(keep, slot)) - (LOAD(MODE(damping, slot)) * pressure(bank, slot) + hush);
+    float hush = bank->frame[CHANNEL_HUSH] * bank->stride / (1 << HUSH_SHIFT);
+    vec loss = LOAD(MODE(damping, slot)) * pressure(bank, slot) + hush;
+    vec free_keep = LOAD(MODE(keep, slot)), free_spring = LOAD(MODE(spring, slot));
+    *keep = free_keep - loss * (free_keep + (1 - loss) * (free_keep + free_spring));
+    *spring = free_spring - loss * free_spring;
 }
 
 INLINE void load_pushes(const Bank *bank, uint slot, const int drive, vec *push_x, vec *push_y)
@@ -59,15 +63,14 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const in
         slot[n] = take_slot(slots);
         x[n] = OWN(work->x, slot[n]);
         y[n] = OWN(work->y, slot[n]);
-        keep[n] = damped_keep(bank, slot[n]);
-        spring[n] = LOAD(MODE(spring, slot[n]));
+        load_damped(bank, slot[n], &keep[n], &spring[n]);
         load_pushes(bank, slot[n], drive, &push_x[n], &push_y[n]);
     }
     // Each turn reads the next one's input first, so that a GPU need not wait for it. Unrolled any
     // further, the loop would no longer fit a GPU's instruction cache.
     float u[RUN], next[RUN];
     UNROLL for (int t = 0; t < RUN; t++) next[t] = work->input[t];
-    _Pragma("unroll 1") for (int start = 0; start < BLOCK; start += RUN) {
+    _Pragma("unroll 1") for (int start = 0; start < bank->steps; start += RUN) {
         UNROLL for (int t = 0; t < RUN; t++) {
             u[t] = GPU ? next[t] : work->input[start + t];
             next[t] = work->input[start + RUN + t];
@@ -90,7 +93,9 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const in
 INLINE void ring(const Bank *bank, SHARED Work *work, uint slots, const int drive)
 {
     const bool brief = GPU ? false : drive == PUSH_XY;
-    if (PASS * WIDTH < BANK_MODES) UNROLL for (int t = 0; t < BLOCK; t++) SUM(work, t) = 0;
+    if (PASS * WIDTH < BANK_MODES)
+        for (int start = 0; start < bank->steps; start += 8)
+            UNROLL for (int t = 0; t < 8; t++) SUM(work, start + t) = 0;
     while (slots) {
         uint left = popcount(slots);
         uint even = left <= PASS ? left : left < 2 * PASS ? (left + 1) / 2 : PASS;
@@ -119,8 +124,7 @@ INLINE void contact(const Segment *s, const Bank *bank, SHARED Work *work, TaskS
     UNROLL for (int n = 0; n < SLOTS; n++) {
         x[n] = OWN(work->x, n);
         y[n] = OWN(work->y, n);
-        keep[n] = damped_keep(bank, n);
-        spring[n] = LOAD(MODE(spring, n));
+        load_damped(bank, n, &keep[n], &spring[n]);
         load_pushes(bank, n, PUSH_XY, &push_x[n], &push_y[n]);
         read_x[n] = give * LOAD(MODE(read_x, n));
         read_y[n] = give * LOAD(MODE(read_y, n));
@@ -185,11 +189,12 @@ INLINE uint cull(const Bank *bank, SHARED Work *work, uint slots, float floor, f
     uint alive = 0;
     while (slots) {
         uint slot = take_slot(&slots);
-        vec x = OWN(work->x, slot), y = OWN(work->y, slot), spring = LOAD(MODE(spring, slot));
-        vec loss = max(1 - spring - damped_keep(bank, slot), 1e-6f);  // of energy, each sample
+        vec x = OWN(work->x, slot), y = OWN(work->y, slot), keep, spring;
+        load_damped(bank, slot, &keep, &spring);
+        vec loss = max(1 - spring - keep, 1e-6f);  // of energy, each step
         vec to_come = native_divide(spring * x * (x - y) + y * y,
                                     spring * (2 - 0.5f * spring) * loss);
-        float sum = total(work, to_come);
+        float sum = total(work, to_come) * bank->stride;
         if (sum > floor * WIDTH) {
             alive |= 1u << slot;
             *energy += sum;
@@ -227,7 +232,10 @@ INLINE void run_bank(const Segment *s, SHARED Work *work)
     const uint terms = list_terms(s, work, 0, s->blocks);
     if (!(terms | state.awake | state.flying)) return;
 
-    Bank bank = {AT(ModeTile, tiles) + task->first_tile};
+    __global const Resampler *resampler = AT(Resampler, resamplers) + task->resampler;
+    __global float *history = AT(float, history) + task->history;
+    const uint stride = resampler->stride;
+    Bank bank = {AT(ModeTile, tiles) + task->first_tile, stride, BLOCK / stride};
     __global ModeState *states = AT(ModeState, mode_states) + task->first_tile;
     const uint stored = (has_hammer ? HAMMER_MODES : task->modes + WIDTH - 1) / WIDTH;
     const uint all_slots = ~0u >> (32 - (task->modes + WIDTH - 1) / WIDTH);
@@ -241,7 +249,7 @@ INLINE void run_bank(const Segment *s, SHARED Work *work)
         bank.frame = frame(s, i);
         if (bank.frame[CHANNEL_CLEAR] > 0) {
             for (uint n = 0; n < stored; n++) OWN(work->x, n) = 0, OWN(work->y, n) = 0;
-            slots = state.flying = state.squaring = 0;
+            slots = state.flying = state.squaring = state.heard = 0;
             state.squeeze = 0;
         }
         vec block[VECS];
@@ -256,13 +264,19 @@ INLINE void run_bank(const Segment *s, SHARED Work *work)
             } else {
                 bool all_open = undamped || bank.frame[CHANNEL_SUSTAIN] > 0;
                 uint open = all_open ? all_slots : open_slots(&bank, work, task->modes);
-                if (open && gather(s, work, 0, terms, i, GPU ? 2 : 1, block)) driven = open;
+                bool heard = open && gather(s, work, 0, terms, i, GPU ? 2 : 1, block);
+                if (heard || state.heard) driven = open;
+                if (task->resampler) {
+                    if (driven) downsample(resampler, history, work, state.heard, block);
+                    state.heard = heard;
+                }
             }
             if (driven) {
                 EACH_VEC(v) OWN(work->input, v) = block[v];
                 group_barrier();
             }
         }
+        const bool was_awake = slots;
         slots |= driven;
         if (!slots) continue;
 
@@ -272,8 +286,8 @@ INLINE void run_bank(const Segment *s, SHARED Work *work)
         else if (task->kind == KIND_STRUCK) ring(&bank, work, slots, PUSH_XY);
         else ring(&bank, work, slots, PUSH_X);
         group_barrier();
-        EACH_VEC(v) block[v] = totals(work, v * WIDTH);
-        group_barrier();
+        sum_steps(work, bank.steps, block);
+        if (task->resampler) upsample(resampler, history + 2 * BLOCK, work, was_awake, block);
         keep_prefetch(work, fetched);
         if (struck) *flag(s, s->terms->row, i) = 0;  // Nothing else clears a strike row.
         write_block(s, task->row, i, block);

@@ -8,7 +8,7 @@
 
 #define INLINE static __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
-#define RUN (GPU ? 16 : 4)  // samples in one turn of the inner loop
+#define RUN (GPU ? 8 : 4)  // steps in one turn of the inner loop
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 

@@ -9,7 +9,9 @@
 #include "lanes.cl"
 #include "bus.cl"
 #include "control.cl"
+#include "resample.cl"
 #include "bank.cl"
+#include "delay.cl"
 #include "room.cl"
 
 // Runs tasks `worker`, `worker + workers`, ... for one round.
@@ -31,6 +33,7 @@ INLINE void run_round(__global Header *arena, SHARED Work *work, Job job, uint r
         };
         if (s.task.kind == KIND_CONTROL) run_control(&s, events, job.events);
         else if (s.task.kind == KIND_MIX) run_mix(&s, work);
+        else if (s.task.kind == KIND_DELAY) run_delay(&s, work);
         else if (s.task.kind == KIND_OUTPUT) run_output(&s, work, audio + 2 * done * BLOCK);
         else run_bank(&s, work);
     }

@@ -11,7 +11,7 @@ BANKS = layout.KIND_HAMMER, layout.KIND_STRUCK, layout.KIND_RESONANT
 
 
 class Stage:
-    """All banks of one kind in one stage, side by side."""
+    """All banks of one kind in one stage with one resampler, side by side."""
 
     def __init__(self, tables, tasks):
         self.tasks = tasks
@@ -25,34 +25,54 @@ class Stage:
         self.position, self.speed, self.squeeze, self.stiffness = np.zeros((4, len(tasks)))
         self.flying = np.zeros(len(tasks), bool)
         self.kind = tasks["kind"][0]
+        self.resampler = tables.resamplers[tasks["resampler"][0]]
+        self.stride = int(self.resampler["stride"])
+        self.last_input, self.spill = np.zeros((2, len(tasks), BLOCK))
 
     def run(self, frame, inputs):
         """One block. For hammers, `inputs` are strike rows. Returns outputs and forces."""
         c, shift = self.c, frame[layout.CHANNEL_SHIFT]
         if frame[layout.CHANNEL_CLEAR] > 0:
             self.x[:] = self.y[:] = self.squeeze[:] = self.flying[:] = 0
+            self.last_input[:] = self.spill[:] = 0
         pressure = frame[c["damper"].astype(int)]
-        keep = (
-            c["keep"] - c["damping"] * pressure - frame[layout.CHANNEL_HUSH] / 2**layout.HUSH_SHIFT
-        )
+        hush = frame[layout.CHANNEL_HUSH] * self.stride / 2**layout.HUSH_SHIFT
+        left = 1 - c["damping"] * pressure - hush
+        spring = c["spring"] * left
+        keep = (c["keep"] + c["spring"]) * left**2 - spring
         push_x, push_y = c["push_x"] + shift * c["shift_x"], c["push_y"] + shift * c["shift_y"]
         if self.kind == layout.KIND_RESONANT:
             push_x, push_y = c["push_x"] * (1 - pressure), 0
-        out, drive = np.zeros((2, len(self.tasks), BLOCK))
+        if resampled := self.tasks["resampler"][0]:
+            inputs = self.down(inputs * np.logical_or.reduceat(pressure < 1, self.starts)[:, None])
+        out, drive = np.zeros((2, len(self.tasks), BLOCK // self.stride))
         hammers = self.kind == layout.KIND_HAMMER
         self.touched = inputs[:, 1] > 0
         busy = not hammers or self.flying.any() or self.touched.any()
-        for t in range(BLOCK):
+        for t in range(BLOCK // self.stride):
             if busy:
                 drive[:, t] = self.force(t, inputs, shift) if hammers else inputs[:, t]
             u = drive[self.bank, t]
             self.x, self.y = (
                 keep * self.x + self.y + push_x * u,
-                self.y - c["spring"] * self.x + push_y * u,
+                self.y - spring * self.x + push_y * u,
             )
             out[:, t] = np.add.reduceat(self.x, self.starts)
         self.flying &= self.touched | (self.speed >= 0)
-        return out, drive
+        return self.up(out) if resampled else out, drive
+
+    def down(self, inputs):
+        both, self.last_input = np.hstack([self.last_input, inputs]), inputs
+        starts = np.arange(self.stride, BLOCK + 1, self.stride)
+        return both[:, starts[:, None] + np.arange(BLOCK)] @ self.resampler["down"]
+
+    def up(self, steps):
+        both = np.hstack([self.spill, np.zeros_like(self.spill)])
+        for n, output in enumerate(steps.T):
+            place = slice(n * self.stride, n * self.stride + BLOCK)
+            both[:, place] += np.outer(output, self.resampler["up"][BLOCK : 2 * BLOCK])
+        self.spill = both[:, BLOCK:]
+        return both[:, :BLOCK]
 
     def force(self, t, strikes, shift):
         task = self.tasks
@@ -83,12 +103,16 @@ class Model64(Engine):
         self.value, self.target, self.step = np.zeros((3, CHANNELS))
         self.room = tables.room
         self.lines = np.zeros((layout.ROOM_LINES, max(1, int(self.room["length"]))))
+        self.pasts = {}  # what each delay has been fed, by its row
         self.forces = []  # of every block: (hammers, BLOCK)
         tasks = tables.tasks
         self.steps = []
         for stage in range(1, tasks["stage"].max() + 1):
             here = tasks[tasks["stage"] == stage]
-            self.steps += [Stage(tables, of) for k in BANKS if len(of := here[here["kind"] == k])]
+            for kind, resampler in sorted(set(here[["kind", "resampler"]].tolist())):
+                if kind in BANKS:
+                    alike = (here["kind"] == kind) & (here["resampler"] == resampler)
+                    self.steps.append(Stage(tables, here[alike]))
             self.steps += list(here[~np.isin(here["kind"], BANKS) & (here["part"] == 0)])
 
     def submit(self, first_block, blocks, events):
@@ -123,6 +147,8 @@ class Model64(Engine):
                     self.forces.append(force)
             elif step["kind"] == layout.KIND_MIX:
                 bus[step["row"]] = gather(step)
+            elif step["kind"] == layout.KIND_DELAY:
+                bus[step["row"]] = self.delay(step, gather(step), frame)
             else:
                 dry = np.array([gather(step, 0), gather(step, 1)])
         return (dry + self.reverberate(number, dry, frame)).T
@@ -142,6 +168,15 @@ class Model64(Engine):
             noise = self.tables.noise.take(start + np.arange(BLOCK), mode="wrap")
             bus[layout.ROW_NOISE + n] = frame[layout.CHANNEL_NOISE + n] ** 2 * noise
         return frame
+
+    def delay(self, task, block, frame):
+        taps = self.tables.terms[task["first_term"] + task["terms"] :][: task["taps"]].tolist()
+        longest = max(late for late, _ in taps)
+        if frame[layout.CHANNEL_CLEAR] > 0 or task["row"] not in self.pasts:
+            self.pasts[task["row"]] = np.zeros(longest)
+        both = np.append(self.pasts[task["row"]], block)
+        self.pasts[task["row"]] = both[BLOCK:]
+        return sum(weight * both[longest - late :][:BLOCK] for late, weight in taps)
 
     def reverberate(self, number, dry, frame):
         room, count, length = self.room, layout.ROOM_LINES, self.lines.shape[1]

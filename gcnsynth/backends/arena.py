@@ -37,6 +37,7 @@ def lay_out(tables: Tables, segment: int, state: State | None = None) -> Arena:
         "tasks": tables.tasks,
         "terms": tables.terms,
         "tiles": tables.tiles,
+        "resamplers": tables.resamplers,
         "noise": tables.noise,
         "room": tables.room,
     }
@@ -45,6 +46,7 @@ def lay_out(tables: Tables, segment: int, state: State | None = None) -> Arena:
         "mode_states": len(tables.tiles) * layout.MODE_STATE.itemsize,
         "channels": layout.CHANNEL_STATE.itemsize,
         "lines": 4 * layout.ROOM_LINES * (int(tables.room["length"]) + layout.ROOM_MIRROR),
+        "history": 4 * tables.history,
         "sync": layout.SYNC.itemsize,
         "flags": 4 * tables.rows * row_flags,
         "frames": 4 * layout.FRAME_DEPTH * segment * layout.CHANNELS,

@@ -88,7 +88,7 @@ def run_locally(
 
 def _find_device(batch: BatchSpec) -> tuple[str, str]:
     """The back end and the device that an engine gets, so that "auto" is settled once."""
-    pipeline = Pipeline(batch.file.sound, crowd=True)
+    pipeline = Pipeline(batch.file.sound, throughput=True)
     pipeline.close()
     return pipeline.engine.backend, pipeline.engine.device
 

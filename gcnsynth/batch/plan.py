@@ -87,7 +87,7 @@ def _settings(batch: BatchSpec) -> Entry:
         "set": json.loads(json.dumps(dict(sound.settings or {}), default=str)),
         "preset_sha256": _digest(sound.instrument),
         "options": {
-            **{name: getattr(sound, name) for name in ("rate", "dry", "gain")},
+            **{name: getattr(sound, name) for name in ("rate", "mics", "dry", "gain")},
             **asdict(batch.file.encoding),
             **asdict(batch.file.span),
             **batch.music,

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from gcnsynth.analysis.score import Comparison
 
 _ROUNDS, _MOST_ROUNDS = 3, 20
+_MICS = "close"  # as single notes are usually recorded
 _BRIGHTENING = 1.0, 3.0
 
 
@@ -42,13 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the least rise in centroid from velocity 45 to 120, in the bass and tenor",
     )
     add("--backend", choices=BACKENDS, default="auto", help="default: the fastest that works")
-    options.add_preset_options(parser)
+    options.add_preset_options(parser, mics=_MICS)
 
 
 def run(args: argparse.Namespace) -> int:
     """Fit, write the preset, and print the scores."""
     _check(args)
-    sound = Sound(preset=args.preset, settings=options.settings(args), seed=args.seed)
+    settings = {"mics.setup": _MICS} | options.settings(args)
+    sound = Sound(preset=args.preset, settings=settings, seed=args.seed, mics=args.mics)
     start = sound.instrument
 
     from gcnsynth.analysis import note_table

@@ -9,6 +9,7 @@ from gcnsynth.backends.choice import BACKENDS
 from gcnsynth.cli.messages import say
 from gcnsynth.engine.options import Sound, SoundOptions, names_a_tuning
 from gcnsynth.engine.rendering import Span
+from gcnsynth.preset.microphones import SETUPS
 
 
 def add_set_option(add_argument: Callable[..., object]) -> None:
@@ -18,12 +19,13 @@ def add_set_option(add_argument: Callable[..., object]) -> None:
     )
 
 
-def add_preset_options(parser: argparse.ArgumentParser) -> None:
+def add_preset_options(parser: argparse.ArgumentParser, mics: str = "the preset's") -> None:
     """Which instrument."""
     add = parser.add_argument_group("instrument").add_argument
     add("--preset", default=preset.DEFAULT, metavar="NAME|FILE", help="see `gcnsynth presets`")
     add_set_option(add)
     add("--seed", type=int, metavar="N", help="another piano of the same make")
+    add("--mics", type=str.lower, choices=SETUPS, help=f"where it is heard from (default: {mics})")
 
 
 def add_sound_options(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +49,7 @@ def sound_options(args: argparse.Namespace) -> SoundOptions:
         preset=args.preset,
         settings=settings(args),
         seed=args.seed,
+        mics=args.mics,
         dry=args.dry,
         gain=args.gain,
         backend=args.backend,

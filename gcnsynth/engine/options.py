@@ -34,6 +34,7 @@ class SoundOptions(TypedDict, total=False):
     preset: PresetSource
     settings: Mapping[str, object] | None
     seed: int | None
+    mics: str | None
     rate: int
     dry: bool
     gain: float
@@ -48,6 +49,7 @@ class Sound:
     preset: PresetSource = presets.DEFAULT
     settings: Mapping[str, object] | None = None
     seed: int | None = None
+    mics: str | None = None
     rate: int = 48000
     dry: bool = False
     gain: float = 0.0  # dB, before the limiter
@@ -71,7 +73,7 @@ class Sound:
 
     @property
     def instrument(self) -> Preset:
-        """The preset with its settings and seed."""
+        """The preset with its settings, seed and microphones."""
         return self._loaded[0]
 
     @property
@@ -81,15 +83,16 @@ class Sound:
 
     @cached_property
     def _loaded(self) -> tuple[Preset, list[Path]]:
-        seed = {} if self.seed is None else {"seed": self.seed}
-        return load_with_files(self.preset, {**(self.settings or {}), **seed})
+        named = {"seed": self.seed, "mics.setup": self.mics}
+        chosen = {key: value for key, value in named.items() if value is not None}
+        return load_with_files(self.preset, {**(self.settings or {}), **chosen})
 
     def retuned(self, cents: tuple[float, ...]) -> "Sound":
         """The same with each of the 88 keys moved by so many cents, if any are given."""
         if not cents:
             return self
         preset = replace(self.instrument, retuning_cents=cents)
-        return replace(self, preset=preset, settings=None, seed=None)
+        return replace(self, preset=preset, settings=None, seed=None, mics=None)
 
     def tables(self) -> Tables:
         """The instrument's tables."""

@@ -26,7 +26,7 @@ class Pipeline:
 
     Give `action` all of a block's messages before the block is submitted.
     `tables` replaces those of `sound`; `skip` = 0 computes every mode that is not exactly zero.
-    `crowd` is `Request.throughput`.
+    `throughput` is that of `Request`.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class Pipeline:
         *,
         tables: Tables | None = None,
         first_block: int = 0,
-        crowd: bool = False,
+        throughput: bool = False,
         max_blocks: int = Request.max_blocks,
         skip: float = SKIP,
         foresight: Foresight = LIVE,
@@ -51,7 +51,7 @@ class Pipeline:
         self.next_block = first_block
         self.in_flight: deque[int] = deque()  # the first block of each job in flight
         self._unsent = b""
-        request = Request(throughput=crowd, max_blocks=max_blocks, gcn_target=sound.gcn_target)
+        request = Request(throughput=throughput, max_blocks=max_blocks, gcn_target=sound.gcn_target)
         self.engine = open_engine(sound.backend, tables, request)
 
     def submit(self, end_block: int) -> bool:

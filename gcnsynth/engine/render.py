@@ -32,7 +32,7 @@ def render(
 
     Returns float32 of shape (frames, 2). `start`, `duration` and `tail` are seconds; without a
     `tail` the audio ends when the sound has died. The other options are those of `Synth`:
-    `preset`, `settings`, `seed`, `rate`, `dry`, `gain` and `backend`.
+    `preset`, `settings`, `seed`, `mics`, `rate`, `dry`, `gain` and `backend`.
 
     Prints nothing, and any thread may call it. Damage in the file gives a `GcnsynthWarning`, and
     what cannot be played raises a `GcnsynthError`.

@@ -100,7 +100,7 @@ class Rendering:
             sound,
             tables=tables,
             first_block=first_block,
-            crowd=throughput,
+            throughput=throughput,
             skip=skip,
             foresight=performance.foresight,
         )

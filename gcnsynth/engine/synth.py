@@ -33,7 +33,7 @@ class Synth:
     """A piano that is played a buffer at a time. One thread at a time may use it.
 
     Options: `preset` (a name, a file or a `Preset`), `settings` (like {"hammer.hardness": 2}),
-    `seed`, `rate`, `dry`, `gain` in dB, `backend` and `gcn_target`.
+    `seed`, `mics`, `rate`, `dry`, `gain` in dB, `backend` and `gcn_target`.
 
     `buffer` is the most frames that you mean to `process` at once. With it a piano opens without
     holding up others that play on the same GPU. Longer buffers still work.

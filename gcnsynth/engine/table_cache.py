@@ -16,7 +16,9 @@ from gcnsynth.tables import Tables
 
 def without_room(tables: Tables) -> Tables:
     """The same instrument, dry."""
-    return replace(tables, room=np.zeros_like(tables.room))
+    tasks = tables.tasks.copy()
+    tasks["taps"] = np.minimum(tasks["taps"], 1)  # all but a delay's first are echoes off the walls
+    return replace(tables, tasks=tasks, room=np.zeros_like(tables.room))
 
 
 def build_tables(preset: Preset, rate: int) -> Tables:
@@ -35,8 +37,8 @@ def tables_for(preset: Preset, rate: int) -> Tables:
     key = repr((preset, rate)).encode() + _source_digest()
     if stored := cache.read("tables", key):
         file = io.BytesIO(stored)
-        _, rows, *arrays = (np.load(file) for _ in fields(Tables))
-        return Tables(rate, int(rows), *arrays)
+        _, rows, history, *arrays = (np.load(file) for _ in fields(Tables))
+        return Tables(rate, int(rows), int(history), *arrays)
 
     tables, file = build_tables(preset, rate), io.BytesIO()
     for field in fields(Tables):

@@ -1,6 +1,6 @@
 """The force between hammer and strings, from the engine itself."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gcnsynth.fit.render_notes import RATE, play
 from gcnsynth.midi.protocol import NOTE_ON
 from gcnsynth.model.modes import Real
 from gcnsynth.model.piano import bare_hammers
-from gcnsynth.model.strings import Unison
+from gcnsynth.model.strings import Strings
 from gcnsynth.preset import Preset
 
 MEZZO_FORTE = 80  # the velocity of a hammer at about 2.6 m/s
@@ -28,11 +28,9 @@ def grand_contact_ms(key: int) -> float:
     return float(np.exp(np.interp(key, np.arange(24, 109, 12), np.log(_GRAND_MS))))
 
 
-def forces(
-    preset: Preset, unisons: Collection[Unison], strikes: Sequence[Strike], backend: str
-) -> Real:
+def forces(preset: Preset, strings: Strings, strikes: Sequence[Strike], backend: str) -> Real:
     """Newtons, as (strikes, frames)."""
-    tables = bare_hammers(preset, RATE, unisons, _NEWTON)
+    tables = bare_hammers(preset, RATE, strings, _NEWTON)
     blows = [(n * _BLOW_FRAMES, NOTE_ON, *strike) for n, strike in enumerate(strikes)]
     audio = play(tables, blows, len(blows) * _BLOW_FRAMES, backend, _AT_ONCE)
     return np.asarray(audio[:, 0].reshape(len(blows), -1) / _NEWTON, float)

@@ -37,7 +37,10 @@ def play(
 ) -> Audio:
     """What the tables make of the messages, starting from silence."""
     sound, chunks = Sound(backend=backend, gain=-_HEADROOM_DB), []
-    with _one_engine, closing(Pipeline(sound, tables=tables, crowd=True, skip=skip)) as pipeline:
+    with (
+        _one_engine,
+        closing(Pipeline(sound, tables=tables, throughput=True, skip=skip)) as pipeline,
+    ):
         pipeline.action.play(messages)
         while pipeline.submit(-(-frames // BLOCK)):
             chunks.append(pipeline.collect() * np.float32(10 ** (_HEADROOM_DB / 20)))

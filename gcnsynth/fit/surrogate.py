@@ -20,11 +20,12 @@ from gcnsynth.analysis.partials import frame_s, nominal_hz, partial_count, span_
 from gcnsynth.analysis.spectra import FLOOR_DB, decibels, noise_window_s
 from gcnsynth.fit import contact
 from gcnsynth.fit.render_notes import RATE
-from gcnsynth.model import noises
+from gcnsynth.model import noises, sympathy
+from gcnsynth.model.microphones import Pickup
 from gcnsynth.model.modes import Modes, Real, mean_decay
-from gcnsynth.model.soundboard import Soundboard, radiation, soundboard
-from gcnsynth.model.strings import Unison
-from gcnsynth.model.voicing import voiced
+from gcnsynth.model.piano import strung
+from gcnsynth.model.soundboard import radiation
+from gcnsynth.model.strings import Strings
 from gcnsynth.preset import Preset
 
 Features = dict[str, Real]  # each has a row for every velocity of one key
@@ -51,7 +52,7 @@ class Part(Flag):
 class Ringing:
     """Powers of each partial, through the board's modes but without the smooth radiation."""
 
-    strings: Unison
+    key: int
     hz: Real
     course: Real  # in each of the `time_windows`
     start: Real  # where the partials' levels are measured
@@ -62,7 +63,7 @@ class Ringing:
     def decays(self, power: Real) -> dict[str, Real]:
         """All features of decay, for each row of the partials' powers."""
         whole = power[:, : len(self.tracks)] @ self.tracks
-        early, late = _slopes(self.times, whole, span_s(self.strings.key))
+        early, late = _slopes(self.times, whole, span_s(self.key))
         each = {name: np.repeat([value], len(power), axis=0) for name, value in self.each.items()}
         return each | {"early_db_s": early, "late_db_s": late}
 
@@ -73,18 +74,20 @@ def time_windows(key: int) -> Real:
     return np.transpose([*pairwise(TIME_EDGES_S), (0.03, 0.07), (0.98, 1.02), noise])
 
 
-def ringing(board: Soundboard, key: int) -> Ringing:
+def ringing(microphones: Pickup, strings: Strings, key: int) -> Ringing:
     """How a key's partials rise and fall after a unit impulse."""
-    strings, span, nominal = voiced(board, key), span_s(key), nominal_hz(key)
-    hz = strings.hz[:_MOST_PARTIALS]
-    scale = (board.power(key, hz) / radiation(board.preset, key, hz) ** 2)[:, None]
+    span, nominal = span_s(key), nominal_hz(key)
+    partials = np.flatnonzero(strings.keys[strings.owner] == key)[:_MOST_PARTIALS]
+    hz, keys = strings.hz[partials], np.full(len(partials), key)
+    through = microphones.power(keys, hz) * microphones.mean_power(hz)
+    scale = (through / radiation(microphones.board.preset, keys, hz, hz[:1]) ** 2)[:, None]
     starts, ends = time_windows(key)
     within = (starts + np.outer([0.25, 0.75], ends - starts)).ravel()
-    course = (scale * strings.power(within, len(hz))).reshape(len(hz), 2, -1).mean(axis=1)
+    course = (scale * strings.power(within, partials)).reshape(len(hz), 2, -1).mean(axis=1)
 
     count = min(partial_count(nominal), LEVEL_PARTIALS)
     times = np.linspace(frame_s(nominal) / 2 / span, 4, _FRAMES)
-    tracks = scale[:count] * strings.power(times * span, count)
+    tracks = scale[:count] * strings.power(times * span, partials[:count])
     start = np.resize(tracks[:, times <= times[0] + 0.2].mean(axis=1), len(hz))
     early, late = _slopes(times, tracks[:DECAY_PARTIALS], span)
     each = {
@@ -93,7 +96,7 @@ def ringing(board: Soundboard, key: int) -> Ringing:
         "decay_ripple_db_s": np.abs(np.diff(late)).mean(),
         "beat_db": _beats(times, tracks[:DECAY_PARTIALS]).mean(),
     }
-    return Ringing(strings, hz, course, start, times, tracks, each)
+    return Ringing(key, hz, course, start, times, tracks, each)
 
 
 def _slopes(times: Real, tracks: Real, span: float) -> tuple[Real, Real]:
@@ -121,6 +124,8 @@ class Surrogate:
     preset: Preset
     velocities: dict[int, list[int]]  # of each key
     backend: str
+    microphones: Pickup
+    strings: Strings
     ringing: dict[int, Ringing]
     blows: dict[int, Real]  # power spectra of each key's forces
     contact_ms: dict[int, Real]
@@ -131,7 +136,8 @@ class Surrogate:
         velocities: dict[int, list[int]] = {}
         for key, velocity in sorted(set(strikes)):
             velocities.setdefault(key, []).append(velocity)
-        return cls(preset, velocities, backend, {}, {}, {}).changed(preset, ~Part.LEVELS)
+        empty = cls(preset, velocities, backend, *strung(preset, velocities), {}, {}, {})
+        return empty.changed(preset, ~Part.LEVELS)
 
     @property
     def strikes(self) -> list[Strike]:
@@ -142,11 +148,11 @@ class Surrogate:
         """The surrogate of a preset that differs only in these parts."""
         new = replace(self, preset=preset)
         if Part.STRINGS in parts:
-            board = soundboard(preset)
-            new = replace(new, ringing={key: ringing(board, key) for key in self.velocities})
+            microphones, strings = strung(preset, self.velocities)
+            rings = {key: ringing(microphones, strings, key) for key in self.velocities}
+            new = replace(new, microphones=microphones, strings=strings, ringing=rings)
         if Part.HAMMER in parts:
-            unisons = [each.strings for each in new.ringing.values()]
-            force = contact.forces(preset, unisons, self.strikes, self.backend)
+            force = contact.forces(preset, new.strings, self.strikes, self.backend)
             cuts = np.cumsum([len(some) for some in self.velocities.values()])[:-1]
             spectra = np.abs(fft.rfft(force, _SPECTRUM_SIZE) / RATE) ** 2
             blows, times = (
@@ -158,16 +164,21 @@ class Surrogate:
 
     def features(self) -> list[Features]:
         """Those of each key. Levels have no floor."""
-        body = noises.body(self.preset)
-        return [self._key(key, body) for key in self.velocities]
+        preset, keys = self.preset, self.strings.keys
+        body = *noises.body(preset), sympathy.duplex(preset)
+        knocks, features = noises.knock(preset, keys).by_owner(len(keys)), []
+        drives = noises.body_drives(preset, keys).T
+        for key, knock, own in zip(self.velocities, knocks, drives, strict=True):
+            driven = (replace(m, gain=m.gain * drive) for m, drive in zip(body, own, strict=True))
+            features.append(self._key(key, Modes.join(knock, *driven)))
+        return features
 
-    def _key(self, key: int, body: tuple[Modes, Modes]) -> Features:
+    def _key(self, key: int, noise: Modes) -> Features:
         preset, rings, nominal = self.preset, self.ringing[key], nominal_hz(key)
-        drives = zip(body, noises.body_drives(preset, key), strict=True)
-        driven = (replace(modes, gain=modes.gain * drive) for modes, drive in drives)
-        noise = Modes.join(noises.knock(preset, key), *driven)
         partials, hz = len(rings.hz), np.append(rings.hz, noise.hz)
-        gain = np.append(radiation(preset, key, rings.hz), np.abs(noise.gain) / np.sqrt(2))
+        radiated = radiation(preset, np.array([key]), rings.hz, rings.hz[:1])
+        heard = np.abs(noise.gain) * np.sqrt(self.microphones.mean_power(noise.hz) / 2)
+        gain = np.append(radiated, heard)
         power = self._blow(key, hz) * gain**2
         course = np.vstack(
             [rings.course, mean_decay(-2 * noise.pole.real[:, None], *time_windows(key))]

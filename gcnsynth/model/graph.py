@@ -1,28 +1,38 @@
-"""Collects banks and mixes into the tables that the kernels run."""
+"""Collects banks, mixes and delays into the tables that the kernels run."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from gcnsynth import layout
+from gcnsynth.layout import BLOCK, TILE
+from gcnsynth.model import resampling
 from gcnsynth.model.modes import Modes, discretise
 from gcnsynth.tables import Records
 
 Terms = Sequence[tuple[int, float]]  # bus rows, and their weights
+Taps = Sequence[tuple[float, float]]  # delays in seconds, and their weights
 
 _TERMS_PER_PART = 5  # keeps a mix from being a GPU's longest task
+_PADDING = {"keep": -0.5, "spring": 1.0}  # stable and silent
 
 
 class Graph:
-    """A feed-forward network. Each method adds a task and returns the row that it writes."""
+    """A feed-forward network. Each method adds a task and returns the row that it writes.
 
-    def __init__(self, rate: int) -> None:
-        self.rate = rate
+    Without `lower_rates` every bank steps each sample, and is as late as it would be with them.
+    """
+
+    def __init__(self, rate: int, lower_rates: bool = True) -> None:
+        self.rate, self.lower_rates = rate, lower_rates
+        self.history = 0  # floats that the tasks keep of their past
         self._row_stages = [0] * layout.FIXED_ROWS
         self._tasks: list[dict[str, float]] = [{"kind": layout.KIND_CONTROL, "stage": 0}]
         self._terms: list[tuple[int, float]] = []
-        self._tiles: list[Records] = []
-        self._tile_count = 0
+        self._banks: list[Modes] = []
+        self._rates: list[float] = []
+        self._first_tiles = [0]
 
     @property
     def rows(self) -> int:
@@ -33,13 +43,31 @@ class Graph:
         """Modes driven by the sum of `terms`."""
         has_hammer = kind == layout.KIND_HAMMER
         assert len(modes) <= (layout.HAMMER_MODES if has_hammer else layout.BANK_MODES)
-        tiles = discretise(modes, self.rate, layout.HAMMER_MODES if has_hammer else len(modes))
+        first = self._first_tiles[-1]
         task = self._task(kind, stage, terms, rows=3 if has_hammer else 1)
-        task |= {"first_tile": self._tile_count, "modes": len(modes)}
-        self._tasks.append(task | {"floor": layout.CHANNEL_BODY_FLOOR} | fields)
-        self._tiles.append(tiles)
-        self._tile_count += len(tiles)
+        task |= {"first_tile": first, "modes": len(modes), "floor": layout.CHANNEL_BODY_FLOOR}
+        self._tasks.append(task | fields)
+        self._banks.append(modes)
+        self._rates.append(self.rate)
+        stored = layout.HAMMER_MODES if has_hammer else len(modes)
+        self._first_tiles.append(first + math.ceil(stored / TILE))
         return int(task["row"])
+
+    def late_bank(self, stage: int, terms: Terms, modes: Modes) -> int:
+        """Band-passes that may be a millisecond late, and so run at the lowest rate they can."""
+        stride = resampling.stride_for(modes, self.rate)
+        if stride == 1:
+            return self.bank(layout.KIND_RESONANT, stage, terms, modes)
+        fields = {
+            "resampler": resampling.STRIDES.index(stride),
+            "history": self._keep(layout.RESAMPLER_HISTORY),
+        }
+        if not self.lower_rates:
+            return self.bank(layout.KIND_RESONANT, stage, terms, modes, **fields)
+        modes = resampling.compensated(modes, stride, self.rate)
+        row = self.bank(layout.KIND_RESONANT, stage, terms, modes, **fields)
+        self._rates[-1] /= stride
+        return row
 
     def mix(self, stage: int, terms: Terms) -> int:
         """The sum of `terms`."""
@@ -48,20 +76,48 @@ class Graph:
         self._tasks += [task | {"part": part, "parts": parts} for part in range(parts)]
         return int(task["row"])
 
-    def output(self, stage: int, left: Terms, right: Terms) -> None:
-        """The two channels, before the room. It takes this stage and the next."""
-        # The room is a GPU's longest task, so its input is summed for it.
-        sides = [(self.mix(stage, side), 1.0) for side in (left, right)]
-        self._tasks.append(self._task(layout.KIND_OUTPUT, stage + 1, sides, rows=0) | {"terms": 1})
+    def delay(self, stage: int, terms: Terms, taps: Taps) -> int:
+        """The sum of `terms`, heard through each of `taps`."""
+        task = self._task(layout.KIND_DELAY, stage, terms, rows=1)
+        samples = [(round(seconds * self.rate), weight) for seconds, weight in taps]
+        length = 1 << (max(late for late, _ in samples) + BLOCK - 1).bit_length()
+        assert len(terms) + len(taps) <= layout.TASK_TERMS and length <= layout.LONGEST_DELAY
+        self._terms += samples
+        history = self._keep(length + BLOCK)
+        self._tasks.append(task | {"taps": len(taps), "length": length, "history": history})
+        return int(task["row"])
 
-    def records(self) -> tuple[Records, Records, Records]:
-        """Tasks, terms and tiles."""
+    def output(self, stage: int, left: Terms, right: Terms) -> None:
+        """The two channels, before the room. Each has as many terms."""
+        task = self._task(layout.KIND_OUTPUT, stage, [*left, *right], rows=0)
+        self._tasks.append(task | {"terms": len(left)})
+
+    def records(self) -> tuple[Records, Records, Records, Records]:
+        """Tasks, terms, tiles and resamplers."""
         # Workers take tasks in turn, so with the longest first they all get a like share.
         ordered = sorted(self._tasks, key=_busyness, reverse=True)
         names = layout.TASK.names or ()
-        tasks = [tuple(task.get(name, 0) for name in names) for task in ordered]
+        tasks = np.array([tuple(task.get(n, 0) for n in names) for task in ordered], layout.TASK)
         terms = np.array(self._terms, layout.TERM)
-        return np.array(tasks, layout.TASK), terms, np.concatenate(self._tiles)
+        return tasks, terms, self._tiles(), resampling.resamplers(self.lower_rates)
+
+    def _tiles(self) -> Records:
+        counts, first_tiles = np.array(list(map(len, self._banks))), np.array(self._first_tiles)
+        modes, ends = Modes.join(*self._banks), np.cumsum(counts)
+        places = np.arange(len(modes)) + np.repeat(TILE * first_tiles[:-1] + counts - ends, counts)
+        # Padding shares its bank's last damper, as its run of modes must.
+        padding = {**_PADDING, "damper": np.repeat(modes.damper[ends - 1], np.diff(first_tiles))}
+        tiles = np.zeros(first_tiles[-1], layout.MODE_TILE)
+        for name, column in discretise(modes, np.repeat(self._rates, counts)).items():
+            padded = np.empty_like(tiles[name], order="C")
+            padded.T[:] = padding.get(name, 0)
+            padded.reshape(-1)[places] = column
+            tiles[name] = padded
+        return tiles
+
+    def _keep(self, floats: int) -> int:
+        self.history += floats
+        return self.history - floats
 
     def _task(self, kind: int, stage: int, terms: Terms, rows: int) -> dict[str, float]:
         assert all(0 < stage - self._row_stages[row] < layout.BUS_DEPTH for row, _ in terms)
@@ -73,5 +129,5 @@ class Graph:
 
 
 def _busyness(task: dict[str, float]) -> tuple[bool, bool, float]:
-    serial = task["kind"] in (layout.KIND_CONTROL, layout.KIND_OUTPUT)
+    serial = task["kind"] in (layout.KIND_CONTROL, layout.KIND_DELAY, layout.KIND_OUTPUT)
     return serial, task["kind"] == layout.KIND_RESONANT, task.get("modes", 0)

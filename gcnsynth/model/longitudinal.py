@@ -3,9 +3,9 @@ phantom partials at sums of the transverse ones and rings the string's lengthwis
 
 import numpy as np
 
-from gcnsynth.model.chance import dice
-from gcnsynth.model.modes import Modes, amplitude, band_passes, poles
-from gcnsynth.model.strings import Unison
+from gcnsynth.model.modes import Modes, Real, amplitude, band_passes, poles
+from gcnsynth.model.rng import key_normals
+from gcnsynth.model.strings import Strings
 from gcnsynth.preset import Preset
 from gcnsynth.tables import LOWEST_MODEL_RATE
 
@@ -13,25 +13,28 @@ from gcnsynth.tables import LOWEST_MODEL_RATE
 SQUARED_BELOW_HZ = LOWEST_MODEL_RATE / 4
 _FREE_MODES = 8
 _FREE_DECAY = 45.0  # 1/s
-_FREE_PEAK = 5.0  # over the forced response
+_FREE_PEAK = 5.0
+_FORCED_LOSS = 0.45
+_FORCED_PEAKS = 1.2, -2.6, 2.6, -2.0, 1.4, -0.8  # their signs alternate, so their skirts cancel
+_FORCED_MODES = len(_FORCED_PEAKS)
 
 
-def longitudinal(preset: Preset, strings: Unison, loud_power: float) -> tuple[Modes, float] | None:
-    """Modes for the square of a key's sound, and their power gain. None for a short string.
+def longitudinal(preset: Preset, strings: Strings, loud_power: Real) -> tuple[Modes, Real]:
+    """Modes for the square of each key's sound, and their power gain. Short strings have none.
 
-    `loud_power` is the key's mean square at velocity 120.
+    `loud_power` is each key's mean square at velocity 120.
     """
-    key = strings.key
-    first = preset.strings.longitudinal_hz(key) * np.exp(
-        0.01 * dice(preset, "length", key).normal()
+    keys, number = strings.keys, np.arange(1, _FREE_MODES + 1)
+    first = preset.strings.longitudinal_hz(keys) * np.exp(
+        0.01 * key_normals(preset, "length", keys)
     )
-    hz = first * np.arange(1, _FREE_MODES + 1)
-    hz = hz[hz < SQUARED_BELOW_HZ]
-    if not len(hz):
-        return None
-    gain = float(amplitude(preset.strings.phantom_db(key)) / np.sqrt(loud_power))
-    free = band_passes(2j * np.pi * hz - _FREE_DECAY, _FREE_PEAK * gain / np.arange(1, len(hz) + 1))
-    # Broad modes carry the forced response, from a few partials up: not the difference tones.
-    low = float(np.clip(6 * strings.pole[0].imag.mean() / (2 * np.pi), 400, 3000))
-    forced = band_passes(poles(np.geomspace(low, 8000, 6), 0.5), 0.7 * gain)
-    return Modes.join(free, forced), gain**2
+    long = first < SQUARED_BELOW_HZ
+    gain = long * amplitude(preset.strings.phantom_db(keys)) / np.sqrt(loud_power)
+    hz = first[:, None] * number
+    # Broad modes carry the forced response, from where sums of partials part from the partials.
+    low = np.clip(6 * strings.hz[strings.number == 1], 1300, 3000)
+    forced = poles(np.geomspace(low, 8000, _FORCED_MODES, axis=1), _FORCED_LOSS)
+    pole = np.hstack([forced, 2j * np.pi * hz - _FREE_DECAY])
+    peak = np.outer(gain, np.append(_FORCED_PEAKS, _FREE_PEAK / number))
+    exists = np.hstack([np.tile(long[:, None], _FORCED_MODES), hz < SQUARED_BELOW_HZ])
+    return band_passes(pole[exists], peak[exists], owner=np.nonzero(exists)[0]), gain**2

@@ -4,27 +4,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth import layout
-from gcnsynth.model.chance import dice
-from gcnsynth.model.modes import DB_PER_NEPER, Modes, Real, amplitude, band_passes, poles
+from gcnsynth.model.modes import DB_PER_NEPER, Modes, Real, Whole, amplitude, band_passes, poles
+from gcnsynth.model.rng import key_uniforms, rng
 from gcnsynth.model.soundboard import full_scale
 from gcnsynth.preset import Preset
 
 _KNOCK_MODES = 16
 _BODY_MODES = 256
-_BODY_HZ = 45.0, 7000.0
+_BODY_HZ = 45.0, 5600.0
 _BODY_KNEE_HZ = 400.0
 _BODY_SPREAD = 10.0  # from the slowest decay to the fastest
 _BANDS_HZ = ((90.0, 900.0), (70.0, 4000.0))  # a damper's thud; the pedal's rumble and swish
 
 
-def knock(preset: Preset, key: int) -> Modes:
-    """The hammer's force, carried to the board by the key bed."""
-    chance, noises = dice(preset, "knock", key), preset.noises
-    hz = np.geomspace(70, 8000, _KNOCK_MODES) * np.exp(chance.uniform(-0.1, 0.1, _KNOCK_MODES))
-    shape = noises.knock_shape_db(hz) + noises.knock_brightness_db(key) * np.log2(hz / 500)
-    level = amplitude(noises.knock_db(key) + shape + preset.board.voicing_db(key))
-    peak = 4 * noises.amount * full_scale(preset) * level
-    return band_passes(poles(hz, 0.08), peak * chance.choice([-1, 1], _KNOCK_MODES))
+def knock(preset: Preset, keys: Whole) -> Modes:
+    """Key by key, the hammer's force as the key bed carries it to the board."""
+    noises, column = preset.noises, keys[:, None]
+    jitter, sign = key_uniforms(preset, "knock", keys, 2, _KNOCK_MODES).transpose(1, 0, 2)
+    hz = np.geomspace(70, 8000, _KNOCK_MODES) * np.exp(0.1 * jitter)
+    shape = noises.knock_shape_db(hz) + noises.knock_brightness_db(column) * np.log2(hz / 500)
+    level = amplitude(noises.knock_db(column) + shape + preset.board.voicing_db(column))
+    peak = 4 * noises.amount * full_scale(preset) * level * np.sign(sign)
+    return band_passes(poles(hz, 0.08), peak, owner=np.arange(len(keys))[:, None])
 
 
 def body(preset: Preset) -> tuple[Modes, Modes]:
@@ -32,28 +33,29 @@ def body(preset: Preset) -> tuple[Modes, Modes]:
 
     Their decays differ widely, so the ring starts as a thump and trails off as in a recording.
     """
-    chance, noises, count = dice(preset, "body"), preset.noises, _BODY_MODES
+    generator, noises, count = rng(preset, "body"), preset.noises, _BODY_MODES
     # Evenly spaced for the ear: by hertz at the bottom, and by ratio above.
     grid = np.geomspace(_BODY_HZ[0] + _BODY_KNEE_HZ, _BODY_HZ[1] + _BODY_KNEE_HZ, count)
     spacing = np.gradient(grid)
-    hz = grid - _BODY_KNEE_HZ + spacing * chance.uniform(-0.5, 0.5, count)
+    hz = grid - _BODY_KNEE_HZ + spacing * generator.uniform(-0.5, 0.5, count)
     # Steps of the golden ratio give every band its share of slow modes.
-    haste = _BODY_SPREAD ** ((chance.uniform() + 0.618034 * np.arange(count)) % 1) ** 1.5
+    haste = _BODY_SPREAD ** ((generator.uniform() + 0.618034 * np.arange(count)) % 1) ** 1.5
     slowest = 60 / DB_PER_NEPER / noises.body_decay_s(hz)
     level = noises.amount * full_scale(preset) * amplitude(noises.body_shape_db(hz))
     level *= np.minimum(1, 2 * np.log2(1.05 * _BODY_HZ[1] / hz)) ** 2  # no edge at the top
-    peak = level * np.sqrt(spacing / slowest) * chance.choice([-1, 1], count)
+    peak = level * np.sqrt(spacing / slowest) * generator.choice([-1, 1], count)
     modes = band_passes(2j * np.pi * hz - slowest * haste, peak)
     # The two overlap by more than an octave, so no edge is heard between them.
-    halves = np.split(np.argsort(np.log2(hz) + chance.uniform(-0.8, 0.8, count)), 2)
+    halves = np.split(np.argsort(np.log2(hz) + generator.uniform(-0.8, 0.8, count)), 2)
     case, frame = (modes[half[np.argsort(-modes.pole.real[half])]] for half in halves)
     return case, frame
 
 
-def body_drives(preset: Preset, key: int) -> Real:
-    """How much of a key's blow reaches the case, and the frame."""
-    levels = np.array([preset.noises.body_db(key), preset.noises.frame_db(key)])
-    return amplitude(levels + preset.board.voicing_db(key))
+def body_drives(preset: Preset, keys: Whole) -> Real:
+    """How much of each key's blow reaches the case, the frame and the duplex strings."""
+    curves = preset.noises.body_db, preset.noises.frame_db, preset.strings.duplex_db
+    levels = np.array([curve(keys) for curve in curves])
+    return amplitude(levels + preset.board.voicing_db(keys))
 
 
 def colour(source: int, rate: int) -> Modes:
@@ -65,4 +67,4 @@ def colour(source: int, rate: int) -> Modes:
 
 def samples(preset: Preset) -> NDArray[np.float32]:
     """White noise, which the kernels index by absolute sample."""
-    return dice(preset, "noise").standard_normal(layout.NOISE_SAMPLES, np.float32)
+    return rng(preset, "noise").standard_normal(layout.NOISE_SAMPLES, np.float32)

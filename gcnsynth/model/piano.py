@@ -1,14 +1,14 @@
 """Wires the parts of a piano together.
 
-    hammer <-> felt modes -+-----------------+-> share of a group -+-> sides -> board -> room
-        |                  +-> longitudinal -+         |           |
-        +-> other modes, knock --------------+       bridge -> sympathetic strings
-        +-> body -> bridge and sides
+    hammer <-> felt modes -+-----------------+-> share of a group -+-> each microphone:
+        |                  +-> longitudinal -+         |           |   delays, board, echoes
+        +-> other modes, knock --------------+       bridge -> sympathetic strings    |
+        +-> case, frame, duplex -> bridge and microphones                         mix, room
 
 Nothing feeds back, so the whole is stable if each mode is.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from itertools import groupby
 from typing import NamedTuple
@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gcnsynth import layout
-from gcnsynth.model import hammer, noises, sympathy
+from gcnsynth.model import hammer, noises, room, sympathy
 from gcnsynth.model.graph import Graph, Terms
 from gcnsynth.model.longitudinal import SQUARED_BELOW_HZ, longitudinal
-from gcnsynth.model.modes import Modes
-from gcnsynth.model.room import room
-from gcnsynth.model.soundboard import Soundboard, soundboard
-from gcnsynth.model.strings import Unison
+from gcnsynth.model.microphones import ZONE_KEYS, Pickup, pickup
+from gcnsynth.model.modes import Modes, Real
+from gcnsynth.model.soundboard import soundboard
+from gcnsynth.model.strings import Strings, solve
 from gcnsynth.model.touch import touch
 from gcnsynth.model.voicing import voiced
 from gcnsynth.preset import Preset
@@ -31,115 +31,125 @@ from gcnsynth.tables import Records, Tables
 ALL_KEYS = range(layout.LOWEST_KEY, layout.LOWEST_KEY + layout.KEYS)
 
 _BOARD_BANK_MODES = 128  # these never sleep, so they are kept short for a GPU's sake
-_MIDDLE_KEY = 64.5
-_BODY_PLACES = 58.0, 76.0
+# The keys, counted from the lowest, at whose places on the bridge the shared sounds are heard.
+_ACTION_PLACE, _BODY_PLACES = 43, (37, 55, 66)
 
-Stage = IntEnum("Stage", "HAMMERS FOLLOWERS SHARES BRIDGE SYMPATHY SIDES BOARD OUTPUT")
+Stage = IntEnum("Stage", "HAMMERS FOLLOWERS SHARES BRIDGE SYMPATHY DELAYS BOARD ECHOES OUTPUT")
 
 
-class _Hammer(NamedTuple):
+class _Source(NamedTuple):
+    """A row that drives the board, and the keys, counted from the lowest, under which it does."""
+
     row: int
-    floor: int
-    felt: hammer.Felt
-    unfelt: Modes
-    lengthwise: Modes | None
+    first: int
+    keys: int = 1
 
 
-class _KeyRows(NamedTuple):
-    sound: Terms
-    force: int
+def strung(preset: Preset, keys: Iterable[int] = ALL_KEYS) -> tuple[Pickup, Strings]:
+    """The microphones on the board, and these keys' strings as voiced for them."""
+    microphones = pickup(soundboard(preset))
+    return microphones, voiced(microphones, solve(microphones.board, np.array(sorted(keys))))
 
 
-def build(preset: Preset, rate: int, keys: Iterable[int] = ALL_KEYS) -> Tables:
+def build(
+    preset: Preset, rate: int, keys: Iterable[int] = ALL_KEYS, *, lower_rates: bool = True
+) -> Tables:
     """The tables at a rate of 44.1 kHz or more. Keys that are left out have no strings."""
-    graph, board = Graph(rate), soundboard(preset)
-    unisons = [voiced(board, key) for key in sorted(keys)]
-    added = {strings.key: _key(graph, preset, strings) for strings in unisons}
-    groups = [list(group) for _, group in groupby(unisons, _place)]
-    places = [_place(group[0]) for group in groups]
+    graph, (microphones, strings) = Graph(rate, lower_rates), strung(preset, keys)
+    sounds, forces = _keys(graph, preset, strings)
+    size = sympathy.GROUP_KEYS
+    firsts = ((strings.keys - layout.LOWEST_KEY) // size * size).tolist()
+    groups = {first: list(own) for first, own in groupby(range(len(firsts)), firsts.__getitem__)}
     shares = [
-        graph.mix(Stage.SHARES, [term for strings in group for term in added[strings.key].sound])
-        for group in groups
+        _Source(graph.mix(Stage.SHARES, [term for n in own for term in sounds[n]]), first, size)
+        for first, own in groups.items()
     ]
     action = graph.mix(Stage.SHARES, [_noise(graph, source) for source in range(layout.NOISES)])
-    body = _body(graph, preset, {key: rows.force for key, rows in added.items()})
-    noisy = [(action, _MIDDLE_KEY), *body]
-    heard = [*zip(shares, places, strict=True), *noisy]
+    noisy = [_Source(action, _ACTION_PLACE), *_body(graph, preset, strings, forces)]
+    heard = [*shares, *noisy]
 
     if preset.board.resonance:
-        shaking = [(row, sympathy.SHAKE) for row, _ in noisy]
-        bridge = graph.mix(Stage.BRIDGE, [*((row, 1.0) for row in shares), *shaking])
-        for group, share, place in zip(groups, shares, places, strict=True):
-            modes = Modes.join(*(sympathy.sympathetic(preset, strings) for strings in group))
-            others = [(bridge, 1.0), (share, -1.0)]
-            heard.append((graph.bank(layout.KIND_RESONANT, Stage.SYMPATHY, others, modes), place))
+        shaking = [(source.row, sympathy.SHAKE) for source in noisy]
+        bridge = graph.mix(Stage.BRIDGE, [*((share.row, 1.0) for share in shares), *shaking])
+        answers = sympathy.sympathetic(preset, strings)
+        for own, share in zip(groups.values(), shares, strict=True):
+            modes = answers[slice(*np.searchsorted(answers.owner, [own[0], own[-1] + 1]))]
+            row = graph.late_bank(Stage.SYMPATHY, [(bridge, 1.0), (share.row, -1.0)], modes)
+            heard.append(share._replace(row=row))
 
-    graph.output(Stage.OUTPUT, *(_side(graph, board, side, heard) for side in (0, 1)))
-    return _tables(graph, preset, unisons, room(preset, rate))
+    rows = [_microphone(graph, microphones, n, heard) for n in range(len(microphones.places))]
+    graph.output(Stage.OUTPUT, *(list(zip(rows, side, strict=True)) for side in microphones.mix.T))
+    return _tables(graph, preset, strings, room.room(preset, rate, room.late_db(microphones)))
 
 
-def bare_hammers(preset: Preset, rate: int, unisons: Collection[Unison], scale: float) -> Tables:
+def bare_hammers(preset: Preset, rate: int, strings: Strings, scale: float) -> Tables:
     """Tables whose output is the hammers' force in newtons, times `scale`, for measuring it."""
-    graph = Graph(rate)
-    forces = [(_hammer(graph, preset, strings).row + 1, scale) for strings in unisons]
-    graph.output(Stage.FOLLOWERS, forces, forces)
-    return _tables(graph, preset, unisons, np.zeros((), layout.ROOM))
+    graph, felt = Graph(rate), hammer.felt(preset, strings.keys)
+    lead = hammer.split(strings, SQUARED_BELOW_HZ)[0]
+    rows = _hammers(graph, felt, strings, lead, np.zeros(len(strings.keys)))
+    force = [(graph.mix(Stage.FOLLOWERS, [(row + 1, scale) for row in rows]), 1.0)]
+    graph.output(Stage.SHARES, force, force)
+    return _tables(graph, preset, strings, np.zeros((), layout.ROOM))
 
 
-def _tables(graph: Graph, preset: Preset, unisons: Iterable[Unison], hall: Records) -> Tables:
-    action = touch(preset, graph.rate, {strings.key: strings.modes() for strings in unisons})
-    return Tables(graph.rate, graph.rows, *graph.records(), noises.samples(preset), hall, action)
+def _tables(graph: Graph, preset: Preset, strings: Strings, hall: Records) -> Tables:
+    noise, action = noises.samples(preset), touch(preset, graph.rate, strings)
+    return Tables(graph.rate, graph.rows, graph.history, *graph.records(), noise, hall, action)
 
 
-def _place(strings: Unison) -> float:
-    """The middle of the group that a key belongs to."""
-    within = (strings.key - layout.LOWEST_KEY) % sympathy.GROUP_KEYS
-    return strings.key - within + (sympathy.GROUP_KEYS - 1) / 2
+def _hammers(
+    graph: Graph, felt: hammer.Felt, strings: Strings, lead: Modes, phantom_gain: Real
+) -> list[int]:
+    """Add each key's hammer, with the modes that it feels. Returns their first rows."""
+    columns = hammer.task_fields(felt, strings, lead, graph.rate)
+    # Phantom energy is gain * power * energy, and the power is at most energy / 10 ms.
+    columns["phantom"] = phantom_gain / (0.01 * graph.rate)
+    lead = Modes.join(hammer.longest_first(felt, lead), hammer.creep(felt, strings))
+    banks = lead[np.argsort(lead.owner, kind="stable")].by_owner(len(strings.keys))
+    rows = []
+    for owner, index in enumerate((strings.keys - layout.LOWEST_KEY).tolist()):
+        fields = {name: column.item(owner) for name, column in columns.items()}
+        fields["floor"], strike = layout.CHANNEL_FLOOR + index, [(layout.ROW_STRIKE + index, 1.0)]
+        rows.append(graph.bank(layout.KIND_HAMMER, Stage.HAMMERS, strike, banks[owner], **fields))
+    return rows
 
 
-def _hammer(graph: Graph, preset: Preset, strings: Unison) -> _Hammer:
-    """Add a key's hammer, with the modes that it feels."""
-    index = strings.key - layout.LOWEST_KEY
-    felt, floor = hammer.felt(preset, strings.key), layout.CHANNEL_FLOOR + index
-    loud = hammer.amplitudes(felt, strings.modes(), hammer.speed_m_s(preset, 120))
-    lengthwise = longitudinal(preset, strings, float(np.sum(loud**2) / 2))
+def _keys(graph: Graph, preset: Preset, strings: Strings) -> tuple[list[Terms], list[int]]:
+    """Add every key's banks. Returns the terms of each one's sound, and the row of its force."""
+    count, felt = len(strings.keys), hammer.felt(preset, strings.keys)
     lead, rest = hammer.split(strings, SQUARED_BELOW_HZ)
+    loud = hammer.amplitudes(felt, lead, float(hammer.speed_m_s(preset, 120)))
+    lengthwise, gain = longitudinal(
+        preset, strings, np.bincount(lead.owner, loud**2 / 2).astype(float)
+    )
+    hammers = _hammers(graph, felt, strings, lead, gain)
 
-    fields = hammer.task_fields(felt, strings, lead, graph.rate)
-    if lengthwise:
-        # Phantom energy is gain * power * energy, and the power is at most energy / 10 ms.
-        fields["phantom"] = lengthwise[1] / (0.01 * graph.rate)
-    lead = Modes.join(hammer.longest_first(felt, lead), hammer.creep(felt, strings.damper))
-    strike = [(layout.ROW_STRIKE + index, 1.0)]
-    row = graph.bank(layout.KIND_HAMMER, Stage.HAMMERS, strike, lead, floor=floor, **fields)
-    return _Hammer(row, floor, felt, rest, lengthwise[0] if lengthwise else None)
-
-
-def _key(graph: Graph, preset: Preset, strings: Unison) -> _KeyRows:
-    """Add one key's banks."""
-    row, floor, felt, rest, lengthwise = _hammer(graph, preset, strings)
-    rows, force, square = [row], [(row + 1, 1.0)], [(row + 2, 1.0)]
-
-    knock = noises.knock(preset, strings.key)
+    knock = noises.knock(preset, strings.keys)
     # The knock has no damper, but takes the key's channel, as its neighbours in a bank do.
-    knock.damper[:] = strings.damper
-    rest = hammer.longest_first(felt, Modes.join(rest, knock))
-    for modes in _banks(rest, layout.BANK_MODES):
-        rows.append(graph.bank(layout.KIND_STRUCK, Stage.FOLLOWERS, force, modes, floor=floor))
-    if lengthwise:
-        kind = layout.KIND_RESONANT
-        rows.append(graph.bank(kind, Stage.FOLLOWERS, square, lengthwise, floor=floor))
-    return _KeyRows([(each, 1.0) for each in rows], row + 1)
+    knock.damper[:] = strings.damper[knock.owner]
+    followers = hammer.longest_first(felt, Modes.join(rest, knock)).by_owner(count)
+    sounds: list[Terms] = []
+    for owner, (row, phantoms) in enumerate(zip(hammers, lengthwise.by_owner(count), strict=True)):
+        floor = layout.CHANNEL_FLOOR + strings.keys.item(owner) - layout.LOWEST_KEY
+        rows, force, square = [row], [(row + 1, 1.0)], [(row + 2, 1.0)]
+        for modes in _banks(followers[owner], layout.BANK_MODES):
+            rows.append(graph.bank(layout.KIND_STRUCK, Stage.FOLLOWERS, force, modes, floor=floor))
+        if len(phantoms):
+            kind = layout.KIND_RESONANT
+            rows.append(graph.bank(kind, Stage.FOLLOWERS, square, phantoms, floor=floor))
+        sounds.append([(each, 1.0) for each in rows])
+    return sounds, [row + 1 for row in hammers]
 
 
-def _body(graph: Graph, preset: Preset, forces: Mapping[int, int]) -> list[tuple[int, float]]:
-    """Add the case and the frame, driven by each key's force row. Returns their rows and places."""
-    rows, drives = [], {row: noises.body_drives(preset, key) for key, row in forces.items()}
-    for part, modes in enumerate(noises.body(preset)):
-        blows = [(row, drive[part]) for row, drive in drives.items()]
-        blow = [(graph.mix(Stage.FOLLOWERS, blows), 1.0)]
-        rows.append(graph.bank(layout.KIND_RESONANT, Stage.SHARES, blow, modes))
-    return list(zip(rows, _BODY_PLACES, strict=True))
+def _body(graph: Graph, preset: Preset, strings: Strings, forces: Sequence[int]) -> list[_Source]:
+    """Add the case, the frame and the duplex strings, driven by each key's force."""
+    parts = *noises.body(preset), sympathy.duplex(preset)
+    drives, sources = noises.body_drives(preset, strings.keys).tolist(), []
+    for modes, own, place in zip(parts, drives, _BODY_PLACES, strict=True):
+        if len(modes):
+            blows = graph.mix(Stage.FOLLOWERS, list(zip(forces, own, strict=True)))
+            sources.append(_Source(graph.late_bank(Stage.SHARES, [(blows, 1.0)], modes), place))
+    return sources
 
 
 def _noise(graph: Graph, source: int) -> tuple[int, float]:
@@ -147,14 +157,24 @@ def _noise(graph: Graph, source: int) -> tuple[int, float]:
     return graph.bank(layout.KIND_RESONANT, Stage.HAMMERS, white, modes), 1.0
 
 
-def _side(graph: Graph, board: Soundboard, side: int, heard: list[tuple[int, float]]) -> Terms:
-    """Add one side of the board, for rows at places along the keyboard, and return its sound."""
-    bus = graph.mix(Stage.SIDES, [(row, board.pan(place)[side]) for row, place in heard])
-    rows = [
-        graph.bank(layout.KIND_RESONANT, Stage.BOARD, [(bus, 1.0)], modes)
-        for modes in _banks(board.sides[side], _BOARD_BANK_MODES)
+def _microphone(graph: Graph, microphones: Pickup, number: int, heard: Sequence[_Source]) -> int:
+    """Add what one microphone hears of these sources, and return its row."""
+    levels, zones = microphones.levels[number].tolist(), []
+    for first in range(0, layout.KEYS, ZONE_KEYS):
+        terms = [
+            (source.row, sum(levels[source.first :][: source.keys]) / source.keys)
+            for source in heard
+            if first <= source.first < first + ZONE_KEYS
+        ]
+        if terms:
+            late = [(microphones.delays_s[number, first], 1.0)]
+            zones.append(graph.delay(Stage.DELAYS, terms, late))
+    rings = [
+        graph.bank(layout.KIND_RESONANT, Stage.BOARD, [(zone, 1.0) for zone in zones], modes)
+        for modes in _banks(microphones.modes(number), _BOARD_BANK_MODES)
     ]
-    return [(bus, board.direct), *((row, 1.0) for row in rows)]
+    sound = [*((zone, microphones.direct[number]) for zone in zones), *((r, 1.0) for r in rings)]
+    return graph.delay(Stage.ECHOES, sound, room.echoes(microphones, number))
 
 
 def _banks(modes: Modes, size: int) -> list[Modes]:

@@ -1,11 +1,17 @@
-"""Sympathetic resonance: what a key's strings give back when others move the bridge."""
+"""Sympathetic resonance: what strings give back when others move the bridge."""
+
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gcnsynth import layout
-from gcnsynth.model.chance import dice
-from gcnsynth.model.modes import Modes, band_passes
-from gcnsynth.model.strings import Unison
+from gcnsynth.model import resampling
+from gcnsynth.model.modes import DB_PER_NEPER, Modes, Real, Whole, band_passes
+from gcnsynth.model.rng import key_uniforms
+from gcnsynth.model.soundboard import full_scale
+from gcnsynth.model.strings import MOST_MODES, Strings
+from gcnsynth.model.tuning import first_partials_hz
 from gcnsynth.preset import Preset
 
 # Keys this close share no low partials, so they can share a bank that none of them drives.
@@ -18,22 +24,66 @@ _MOST_MODES = 48
 _KNEE_HZ = 700.0  # piano music's spectrum falls above this
 # The strings answer without taking energy from the source, so their full answer would be too much.
 _STRENGTH = 0.6
+_DUPLEX_KEYS = np.arange(66, 109)
+_DUPLEX_LOWEST_HZ = 1200.0
+_DUPLEX_CENTS = 60.0  # the most by which a dead end misses the partial that it is cut for
 
 
-def sympathetic(preset: Preset, strings: Unison) -> Modes:
-    """The modes that hold most of the energy that a key would take up from piano music."""
-    pole = strings.pole.ravel()
-    # Each key lies elsewhere on the board, so answers come in either sign, and the pedal does not
-    # make a note softer.
-    signs = dice(preset, "sympathy", strings.key).choice([-1, 1], len(strings.pole))
-    reaction = (strings.reaction * signs[:, None]).ravel()
-    peak = _STRENGTH * preset.board.resonance * reaction.real / (-2 * pole.real)
-    modes = band_passes(pole, peak, damping=strings.damping.ravel(), damper=strings.damper)
-    taken = peak**2 * -pole.real / (1 + (modes.hz / _KNEE_HZ) ** 4)
-    order = np.argsort(-taken, kind="stable")
-    needed = np.searchsorted(np.cumsum(taken[order]), _KEPT_SHARE * taken.sum()) + 1
-    count = min(-(-int(needed) // layout.DAMPER_MODES) * layout.DAMPER_MODES, _MOST_MODES)
-    kept = modes[order[:count]]
-    # Silent copies fill the run of modes that shares this key's damper.
-    spare = np.full(count - len(kept), pole[0])
-    return Modes.join(kept, Modes.of(spare, 0j, damper=strings.damper))
+def sympathetic(preset: Preset, strings: Strings) -> Modes:
+    """Key by key, the modes that hold most of the energy that it would take up from piano music."""
+    # A high partial takes up little, and would keep its whole bank from a lower rate.
+    first_hz = strings.hz[strings.number == 1][strings.owner]
+    top = np.where(2 * first_hz < resampling.top_hz(8), resampling.top_hz(8), resampling.top_hz(4))
+    low = np.flatnonzero((strings.number == 1) | (strings.pole.imag.max(axis=1) < 2 * np.pi * top))
+    pole, owner = strings.pole[low], strings.owner[low]
+    peak = _STRENGTH * preset.board.resonance * strings.reaction[low].real / (-2 * pole.real)
+    damping, damper = strings.damping[low, None], strings.damper[owner, None]
+    modes = band_passes(pole, peak, damping=damping, damper=damper, owner=owner[:, None])
+    taken = (peak**2 * -pole.real).ravel() / (1 + (modes.hz / _KNEE_HZ) ** 4)
+    order = np.lexsort((-taken, modes.owner))
+    ends = (MOST_MODES * np.searchsorted(owner, np.arange(len(strings.keys) + 1))).tolist()
+    kept, silent = [], []
+    for start, end in pairwise(ends):
+        own = order[start:end]
+        energy = np.cumsum(taken[own])
+        needed = int(np.searchsorted(energy, _KEPT_SHARE * energy[-1])) + 1
+        count = min(-(-needed // layout.DAMPER_MODES) * layout.DAMPER_MODES, _MOST_MODES)
+        # Silent copies fill the run of modes that shares this key's damper.
+        kept.append(np.resize(own, count))
+        silent.append(np.arange(count) >= len(own))
+    places = np.concatenate(kept)
+    modes, partials = modes[places], places // MOST_MODES
+    modes.gain[np.concatenate(silent)] = 0
+    groups = (strings.keys[owner] - layout.LOWEST_KEY) // GROUP_KEYS
+    modes.gain[:] *= _signs(np.bincount(partials, modes.gain.real, len(low)), groups)[partials]
+    return modes
+
+
+def _signs(gains: ArrayLike, groups: Whole) -> Real:
+    """A sign for each partial, such that the gains of each group nearly cancel.
+
+    Each key lies elsewhere on the board, so answers come in either sign, and the pedal does not
+    make a note softer. A bank whose gains cancel is deaf above its modes, so a lower rate takes
+    nothing from it.
+    """
+    gains, signs = np.asarray(gains), np.ones(len(groups))
+    totals = [0.0] * layout.KEYS
+    for partial in np.argsort(-np.abs(gains))[: np.count_nonzero(gains)].tolist():
+        gain, group = gains.item(partial), groups.item(partial)
+        signs[partial] = sign = -1 if gain * totals[group] > 0 else 1
+        totals[group] += sign * gain
+    return signs
+
+
+def duplex(preset: Preset) -> Modes:
+    """The treble strings' dead ends beyond the bridge. They have no dampers, and every blow rings
+    them. Each is cut to sound about the lowest octave of its note that is short enough to ring."""
+    pitch = first_partials_hz(preset, _DUPLEX_KEYS)[:, None]
+    pitch = pitch * 2 ** np.ceil(np.log2(_DUPLEX_LOWEST_HZ / pitch)).clip(0)
+    error, decay, sign = key_uniforms(preset, "duplex", _DUPLEX_KEYS, 3, 3).transpose(1, 0, 2)
+    hz = pitch * 2 ** (_DUPLEX_CENTS * error / 1200)
+    rate = 60 / DB_PER_NEPER / preset.strings.duplex_decay_s * 1.5**decay * np.sqrt(hz / 2000)
+    level = preset.noises.amount * full_scale(preset)
+    modes = band_passes(2j * np.pi * hz - rate, level * np.sign(sign) * 2000 / hz * 3 / rate)
+    modes = modes[np.argsort(-modes.pole.real.ravel())]
+    return modes[modes.hz < resampling.top_hz(4)]

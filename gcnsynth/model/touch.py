@@ -1,37 +1,38 @@
 """What the action needs to know of the instrument."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from gcnsynth import layout
 from gcnsynth.model import hammer
-from gcnsynth.model.modes import DB_PER_NEPER, Modes, amplitude
+from gcnsynth.model.modes import DB_PER_NEPER, amplitude
+from gcnsynth.model.strings import Strings
 from gcnsynth.preset import Preset
 from gcnsynth.tables import TOUCH, Records
 
 _PEDAL_TRAVEL_S = 0.015
 _UNSPECIFIED_RELEASE = 64
 _AUDIBLE_DB = 90.0
+_STEP = 16  # between the velocities whose energy is worked out
 
 
-def touch(preset: Preset, rate: int, sounding: Mapping[int, Modes]) -> Records:
-    """The record for an instrument whose keys have these modes."""
+def touch(preset: Preset, rate: int, strings: Strings) -> Records:
+    """The record for an instrument with these strings."""
     dampers, noises, midi = preset.dampers, preset.noises, np.arange(128)
     record = np.zeros((), TOUCH)
     speed = hammer.speed_m_s(preset, np.arange(129))
     record["speed"] = speed * 1000 / rate
+    hammers, modes = hammer.felt(preset, strings.keys), strings.modes()
+    strung = strings.keys - layout.LOWEST_KEY
+    record["stiffness"][strung] = hammers.stiffness
+    some = np.log([hammer.energy(hammers, modes, each) * rate for each in speed[::_STEP]])
+    between = np.maximum(1 - np.abs(np.arange(129) / _STEP - np.arange(len(some))[:, None]), 0)
+    record["energy"][strung] = np.exp(some.T @ between)
+    level = hammer.amplitudes(hammers, modes, 2.5)
+    loudest = np.maximum.reduceat(level, np.searchsorted(modes.owner, np.arange(len(strung))))
+    over = np.log(level / loudest[modes.owner] + 1e-30) + _AUDIBLE_DB / DB_PER_NEPER
     body_s = max(seconds for _, seconds in noises.body_decay_s.points)
-    ring_s = max(preset.room.decay_s, body_s) * _AUDIBLE_DB / 60
-    for key, modes in sounding.items():
-        felt, index = hammer.felt(preset, key), key - layout.LOWEST_KEY
-        record["stiffness"][index] = felt.stiffness
-        some = np.log(hammer.energy(felt, modes, speed[::16]) * rate)
-        record["energy"][index] = np.exp(np.interp(np.arange(129), np.arange(0, 129, 16), some))
-        level = hammer.amplitudes(felt, modes, 2.5)
-        over = np.log(level / level.max() + 1e-30) + _AUDIBLE_DB / DB_PER_NEPER
-        ring_s = max(ring_s, np.max(over / -modes.pole.real))
-    record["ring_s"] = ring_s
+    others_s = max(preset.room.decay_s, body_s, 2 * preset.strings.duplex_decay_s)
+    record["ring_s"] = max(others_s * _AUDIBLE_DB / 60, np.max(over / -modes.pole.real))
     record["shift_stiffness"] = dampers.una_corda_hardness
     record["shift_speed"] = dampers.una_corda_speed
     record["fall_s"] = dampers.fall_s(np.where(midi, midi, _UNSPECIFIED_RELEASE))

@@ -1,49 +1,65 @@
-"""What a technician does last: bring each key into line with its neighbours."""
+"""What a technician does last: bring each key into line with its neighbours, as it is heard."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from gcnsynth.model import hammer
-from gcnsynth.model.modes import Complex, Modes, mean_decay
-from gcnsynth.model.soundboard import Soundboard
-from gcnsynth.model.strings import Unison, unison
-from gcnsynth.model.tuning import first_partial_hz
+from gcnsynth.model.microphones import Pickup
+from gcnsynth.model.modes import Complex, Modes, Real, mean_decay
+from gcnsynth.model.strings import Strings
+from gcnsynth.model.tuning import first_partials_hz
+from gcnsynth.preset import Preset
 
 _PARTIALS = 24
 _HEARD_S = 0.4  # over which the ear judges a note's level
 _TUNED_S = 1.0  # and its pitch
 _SPEED_M_S = 2.5
-_MOST_LIFT = 3.0  # of power
+_MOST_LIFT = 12.0  # of power
 _NULL = 0.1  # a partial that the board takes more from is not lifted further
 
 
-def voiced(board: Soundboard, key: int) -> Unison:
-    """A key's strings, with the level and pitch that a board without resonances would give."""
-    strings = unison(board.preset, board, key)
-    through = board.power(key, strings.hz)
+def voiced(pickup: Pickup, strings: Strings) -> Strings:
+    """The strings, with the level and pitch that a board without resonances would give."""
+    preset, keys = pickup.board.preset, strings.keys[strings.owner]
+    through = pickup.power(keys, strings.hz)
     # Each key drives the board at another point, where its modes may show more or less.
-    even = (through + _NULL) ** (board.preset.board.ripple(key) - 1)
+    even = (through + _NULL) ** (preset.board.ripple(keys) - 1)
 
-    hz, decay = strings.hz[:_PARTIALS], strings.plain_decay[:_PARTIALS]
-    felt, partials = hammer.felt(board.preset, key), Modes.of(2j * np.pi * hz, 1.0)
-    blow = hammer.amplitudes(felt, partials, _SPEED_M_S) ** 2
-    times = (np.arange(12) + 0.5) * _HEARD_S / 12
-    heard = strings.power(times, _PARTIALS).mean(axis=1) * (even * through)[:_PARTIALS]
-    wanted = strings.plain_gain[:_PARTIALS] ** 2 / 2 * mean_decay(2 * decay, 0, _HEARD_S)
+    low = strings.number <= _PARTIALS
+    hz, owner = strings.hz[low], strings.owner[low]
+    felt, partials = hammer.felt(preset, strings.keys), Modes.of(2j * np.pi * hz, 1.0, owner=owner)
+    blow = hammer.amplitudes(felt, partials, _SPEED_M_S) ** 2 * pickup.mean_power(hz)
+    heard = _mean_square(strings.pole[low], strings.gain[low]) * (even * through)[low]
+    decay = mean_decay(2 * strings.plain_decay[low], 0, _HEARD_S)
+    wanted = strings.plain_gain[low] ** 2 / 2 * decay
     # The lowest partials carry a soft note, so they are brought into line one by one.
-    own = np.clip(wanted / heard, 1 / _MOST_LIFT, _MOST_LIFT) ** (np.arange(len(hz)) + 1.0) ** -1.5
-    even[:_PARTIALS] *= own
-    factor = np.sqrt(even * (blow @ wanted) / (blow @ (own * heard)))[:, None]
+    own = np.clip(wanted / heard, 1 / _MOST_LIFT, _MOST_LIFT) ** (strings.number[low] ** -1.5)
+    even[low] *= own
+    whole = np.bincount(owner, blow * wanted) / np.bincount(owner, blow * own * heard)
+    power = even * whole[strings.owner]
+    # What lifts a first partial leads it by a quarter turn. So it has no response at 0 Hz, and
+    # does not lift the thump of a soft blow too.
+    leading = (strings.number == 1) * np.maximum(power - 1, 0)
+    factor = (np.sqrt(power - leading) + 1j * np.sqrt(leading))[:, None]
     gain, shift, read = strings.gain * factor, strings.shift * factor, strings.read / factor
-    return replace(strings, pole=_tuned(board, strings), gain=gain, shift=shift, read=read)
+    return replace(strings, pole=_tuned(preset, strings), gain=gain, shift=shift, read=read)
 
 
-def _tuned(board: Soundboard, strings: Unison) -> Complex:
-    """The poles, with the first partial back at the pitch from which the bridge has pulled it."""
-    pole = strings.pole.copy()
-    off = pole[0] - 2j * np.pi * first_partial_hz(board.preset, strings.key)
-    motions = strings.gain[0] * np.exp(off * np.linspace(0, _TUNED_S, 32)[:, None])
-    motion = motions.sum(axis=1)
-    pole[0] -= 1j * np.vdot(motion, motions @ off).imag / np.vdot(motion, motion).real
+def _mean_square(pole: Complex, gain: Complex) -> Real:
+    """Of each partial over `_HEARD_S`, after a unit impulse."""
+    end = gain * np.exp(pole * _HEARD_S)
+    change = end[:, :, None] * end[:, None].conj() - gain[:, :, None] * gain[:, None].conj()
+    pairs = change / (pole[:, :, None] + pole[:, None].conj())
+    return np.asarray(pairs.real.sum(axis=(1, 2)) / (2 * _HEARD_S))
+
+
+def _tuned(preset: Preset, strings: Strings) -> Complex:
+    """The poles, with first partials back at the pitch from which the bridge has pulled them."""
+    pole, first = strings.pole.copy(), strings.number == 1
+    off = pole[first] - 2j * np.pi * first_partials_hz(preset, strings.keys)[:, None]
+    motions = strings.gain[first] * np.exp(off * np.linspace(0, _TUNED_S, 32)[:, None, None])
+    motion, turning = motions.sum(axis=2), np.sum(motions * off, axis=2)
+    pull = np.vecdot(motion.T, turning.T).imag / np.vecdot(motion.T, motion.T).real
+    pole[first] -= 1j * pull[:, None]
     return pole

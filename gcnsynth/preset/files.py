@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from gcnsynth.errors import PresetError
 from gcnsynth.midi.text import plain_text
+from gcnsynth.preset import microphones
 from gcnsynth.preset.fields import Curve, nearest
 from gcnsynth.preset.scales import DEGREE, Scale, keyboard_map, read_keyboard_map, read_scala
 from gcnsynth.preset.schema import RULES, SECTIONS, Preset
@@ -88,6 +89,9 @@ def dump(preset: Preset) -> str:
 
 
 def _toml(value: object) -> str:
+    if isinstance(value, tuple) and isinstance(value[0], microphones.Microphone):
+        tables = (", ".join(f"{k} = {v!r}" for k, v in vars(each).items()) for each in value)
+        return "[\n" + "".join(f"  {{ {table} }},\n" for table in tables) + "]"
     if not isinstance(value, Curve):
         return json.dumps(value)
     return "{ " + ", ".join(f"{at} = {float(v)!r}" for at, v in value.points) + " }"
@@ -171,6 +175,8 @@ def _value(key: str, value: object, folder: Path, files: list[Path]) -> object:
         if isinstance(value, list):
             return keyboard_map(value) if value else None
         return read_keyboard_map(_named_file(value, folder, files))
+    if key == "mics.setup" and isinstance(value, list | tuple):
+        return microphones.listed(list(value))
     if key not in RULES:
         known = [*RULES, _SCALA, _KBM, "description"]
         elsewhere = [name for name in known if name.endswith(f".{key.rpartition('.')[2]}")]

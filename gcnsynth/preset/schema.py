@@ -6,6 +6,7 @@ from typing import Any
 
 from gcnsynth.layout import KEYS
 from gcnsynth.preset.fields import Curve, Rule, curve, number, word
+from gcnsynth.preset.microphones import SETUPS, Microphone
 from gcnsynth.preset.scales import TEMPERAMENTS, KeyboardMap, Scale
 
 
@@ -41,6 +42,8 @@ class Strings:
     phantom_db: Curve = curve(
         -80, -10, "the source of phantom partials, against a note at velocity 120"
     )
+    duplex_db: Curve = curve(-80, 20, "the ring of the treble strings' dead ends after a blow")
+    duplex_decay_s: float = number(0.2, 5, "for that ring to fall 60 dB, at 2 kHz")
 
 
 @dataclass(frozen=True)
@@ -86,13 +89,16 @@ class Board:
     ripple: Curve = curve(
         0, 1.5, "factor on the decibels by which the modes lift and sink partials"
     )
-    radiation_db: Curve = curve(-60, 30, "from bridge force to the listener", "hertz")
+    radiation_db: Curve = curve(
+        -60, 30, "from bridge force to the air, 0.4 m above the board", "hertz"
+    )
     bass_bridge_db: Curve = curve(
         -30, 30, "further gain for keys up to 36, fading out by 60", "hertz"
     )
     brightness_db: Curve = curve(-18, 12, "further gain for each octave above the first partial")
     voicing_db: Curve = curve(-30, 30, "level along the keyboard")
-    width: float = number(0, 1, "of the stereo image, with the bass on the left")
+    width: float = number(0, 1, "of the stereo image: 0 is mono, 1 is as the microphones hear it")
+    lid_deg: float = number(0, 90, "how far the lid is open: 0 is shut, 90 is taken off")
     resonance: float = number(0, 3, "strength of sympathetic resonance; 0 turns it off")
 
 
@@ -105,11 +111,23 @@ class Noises:
     knock_shape_db: Curve = curve(-60, 20, "its spectrum", "hertz")
     knock_brightness_db: Curve = curve(-12, 12, "further gain for each octave above 500 Hz")
     body_db: Curve = curve(-60, 20, "the low ring of the case after the blow")
-    frame_db: Curve = curve(-60, 20, "the high ring of the frame and the strings' dead ends")
+    frame_db: Curve = curve(-60, 20, "the high ring of the frame")
     body_shape_db: Curve = curve(-60, 20, "the spectrum of both", "hertz")
     body_decay_s: Curve = curve(0.1, 3, "for their slowest modes to fall 60 dB", "hertz")
     damper_db: float = number(-100, -30, "a damper landing, against full scale")
     pedal_db: float = number(-100, -30, "all dampers leaving the strings, against full scale")
+
+
+@dataclass(frozen=True)
+class Mics:
+    """Where the piano is heard from."""
+
+    setup: str | tuple[Microphone, ...] = word(SETUPS, "a name, or a list of up to four")
+
+    @property
+    def microphones(self) -> tuple[Microphone, ...]:
+        """Those that the set-up stands for."""
+        return SETUPS[self.setup] if isinstance(self.setup, str) else self.setup
 
 
 @dataclass(frozen=True)
@@ -118,7 +136,8 @@ class Room:
 
     decay_s: float = number(0.2, 6, "for low notes to fall 60 dB")
     air_db_s: float = number(0, 25, "further decay at 4 kHz, growing with frequency squared")
-    level_db: float = number(-60, 6, "energy against the direct sound")
+    level_db: float = number(-60, 6, "energy against the direct sound, at the `recording` pair")
+    size_m: float = number(3, 60, "its length, which times the first echoes")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +156,7 @@ class Preset:
     dampers: Dampers
     board: Board
     noises: Noises
+    mics: Mics
     room: Room
 
 

@@ -28,7 +28,7 @@
 .macro load_tile tile
     locate_tile s_temp, s_header_tiles_at, MODE_TILE_SIZE, \tile
     load_mode v_free_keep+\tile, keep
-    load_mode v_spring+\tile, spring
+    load_mode v_free_spring+\tile, spring
     load_mode v_damping+\tile, damping
     load_mode v_damper+\tile, damper
     load_mode v_plain_x+\tile, push_x
@@ -57,16 +57,21 @@
     buffer_load_dword v[v_pressure+\tile], v[v_damper+\tile], s[s_arena:s_arena+3], s[s_frame_at] offen
 .endm
 
+// spring * (1 - loss), and keep - loss * (keep + (1 - loss) * (keep + spring)), hold the pitch.
 .macro damp tile
-    v_madd v[v_keep+\tile], v[v_damping+\tile], v[v_pressure+\tile], v[v_hush]
-    v_sub_f32 v[v_keep+\tile], v[v_free_keep+\tile], v[v_keep+\tile]
+    v_madd v[v_temp], v[v_damping+\tile], v[v_pressure+\tile], v[v_hush]  // the loss
+    v_madd v[v_spring+\tile], -v[v_temp], v[v_free_spring+\tile], v[v_free_spring+\tile]
+    v_add_f32 v[v_keep+\tile], v[v_free_keep+\tile], v[v_free_spring+\tile]
+    v_madd v[v_keep+\tile], -v[v_temp], v[v_keep+\tile], v[v_keep+\tile]
+    v_add_f32 v[v_keep+\tile], v[v_free_keep+\tile], v[v_keep+\tile]
+    v_madd v[v_keep+\tile], -v[v_temp], v[v_keep+\tile], v[v_free_keep+\tile]
 .endm
 
 // A resonant tile is driven as far as its dampers are open.
 .macro open_push tile
     v_sub_f32 v[v_temp], 1.0, v[v_pressure+\tile]
     v_mul_f32 v[v_push_x+\tile], v[v_plain_x+\tile], v[v_temp]
-    v_cmp_neq_f32 vcc, 0, v[v_push_x+\tile]
+    v_cmp_neq_f32 vcc, 0, v[v_temp]
     s_or_b32 s[s_temp], vcc_lo, vcc_hi
     s_cselect_b32 s[s_driven], \tile + 1, s[s_driven]
 .endm
@@ -84,13 +89,14 @@
 .endm
 
 .macro move_task_state move, op
-    locate s_temp, s_header_task_states_at, s[s_index], TASK_STATE_SIZE
+    locate_task_state
     \move \op, v[v_state:v_state+3], s_temp
     \move \op, v[v_state+4:v_state+7], s_temp, 4*WORD
 .endm
 
 run_bank:
     move_task_state load_same, buffer_load_dwordx4
+    load_task_end 2
     .irp mask, s_heard, s_sounded, s_forced, s_squared
         s_mov_b32 s[\mask], 0
     .endr
@@ -113,7 +119,7 @@ find_inputs:  // Each lane looks at one block's flag.
     s_branch find_inputs
 inputs_found:
     s_mov_b64 exec, -1
-    s_waitcnt vmcnt(0)
+    s_waitcnt vmcnt(0) lgkmcnt(0)
     v_readfirstlane_b32 s[s_temp], v[v_state_awake]
     v_readfirstlane_b32 s[s_flying], v[v_state_flying]
     s_or_b32 s[s_temp+1], s[s_temp], s[s_flying]
@@ -130,9 +136,11 @@ inputs_found:
     each_tile s_tiles, load_tile
     s_waitcnt vmcnt(0)
     each_tile s_tiles, scale_damper
+    s_mov_b32 s[s_stride_shift], 0
+    branch_if lg_u32, s[s_task_resampler], 0, find_resampler
 
 bank_block:
-    .set s_busy, s_temp + 2  // there is input, or a hammer in flight
+    .set s_busy, s_temp + 2  // there is input, a hammer in flight, or input in a resampler
     .set s_drive, s_temp + 3
     s_mov_b32 s[s_driven], 0
     s_bitcmp1_b32 s[s_heard], s[s_block]
@@ -165,11 +173,15 @@ bank_cleared:
     s_branch take_input
 resonate:
     each_tile s_tiles, open_push
-    branch_if eq_u32, s[s_driven], 0, ring_freely
+    branch_if lg_u32, s[s_driven], 0, take_input
+    s_mov_b32 s[s_fed], 0  // While all dampers are down, the input counts as zero.
+    s_branch ring_freely
 take_input:
     locate_terms
     call gather
     ds_write_b32 v[v_word], v[v_block] offset:LDS_INPUT
+    branch_if lg_u32, s[s_task_resampler], 0, downsample
+input_taken:
     s_cmp_eq_u32 s[s_task_kind], KIND_RESONANT
     s_cselect_b32 s[s_drive], PUSH_X, PUSH_XY
     s_branch ring
@@ -177,8 +189,11 @@ ring_freely:
     branch_if eq_u32, s[s_awake], 0, bank_next
     s_mov_b32 s[s_drive], FREE
 ring:
+    s_mov_b32 s[s_was_awake], s[s_awake]
     s_max_u32 s[s_awake], s[s_awake], s[s_driven]
-    v_mul_f32 v[v_hush], HUSH_SCALE, v[v_hush]
+    s_mul_i32 s[s_temp], s[s_stride_shift], EXPONENT_STEP
+    s_add_u32 s[s_temp], s[s_temp], HUSH_SCALE  // times the stride
+    v_mul_f32 v[v_hush], s[s_temp], v[v_hush]
     each_tile s_awake, damp
     s_branch run_resonators
 store_output:
@@ -207,7 +222,11 @@ bank_next:
     s_mov_b64 exec, 1
     v_mov_b32 v[v_state_awake], s[s_temp]
     v_mov_b32 v[v_state_squaring], s[s_squaring]
-    v_mov_b32 v[v_state_flying], s[s_flying]
+    s_cmp_eq_u32 s[s_task_resampler], 0
+    s_cselect_b32 s[s_temp], s[s_flying], 0
+    s_cselect_b32 s[s_temp+1], 0, s[s_fed]
+    v_mov_b32 v[v_state_flying], s[s_temp]
+    v_mov_b32 v[v_state_heard], s[s_temp+1]
     move_task_state store_same, buffer_store_dwordx4
     s_mov_b64 exec, -1
 

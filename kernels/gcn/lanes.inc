@@ -45,6 +45,17 @@
     locate s_term_at, s_header_terms_at, s[s_task_first_term], TERM_SIZE
 .endm
 
+// Loads the first `words` of the task's last four.
+.macro load_task_end words
+    locate s_temp, s_header_tasks_at, s[s_index], TASK_SIZE
+    s_add_u32 s[s_temp], s[s_temp], TASK_resampler
+    load_table s_load_dwordx\words, s[s_task_resampler:s_task_resampler+\words-1], s_temp
+.endm
+
+.macro locate_task_state
+    locate s_temp, s_header_task_states_at, s[s_index], TASK_STATE_SIZE
+.endm
+
 // Stores the current block of a row, and notes that in a mask for `write_flags`.
 .macro write_block vgpr, row, mask
     locate_block s_temp, \row
@@ -119,13 +130,31 @@
 .Ldone\@:
 .endm
 
+// Runs `body stride` for the bank's stride, which must be one of these.
+.macro with_stride body, shifts:vararg
+    .irp shift, \shifts
+        branch_if lg_u32, s[s_stride_shift], \shift, .Lother\@_\shift
+        \body (1<<\shift)
+        s_branch .Ldone\@
+.Lother\@_\shift:
+    .endr
+.Ldone\@:
+.endm
+
+// Leaves the sum of each aligned run of `count` lanes in all of them. Overwrites `other`.
+.macro sum_runs vgpr, other, count
+    .irp reach, 1, 2, 4, 8, 16
+        .if \reach < \count
+            ds_swizzle_b32 v[\other], v[\vgpr] offset:swizzle(SWAP, \reach)
+            s_waitcnt lgkmcnt(0)
+            v_add_f32 v[\vgpr], v[\vgpr], v[\other]
+        .endif
+    .endr
+.endm
+
 // Leaves the sum over all lanes in the first. Overwrites `other`.
 .macro sum_lanes vgpr, other
-    .irp reach, 1, 2, 4, 8, 16
-        ds_swizzle_b32 v[\other], v[\vgpr] offset:swizzle(SWAP, \reach)
-        s_waitcnt lgkmcnt(0)
-        v_add_f32 v[\vgpr], v[\vgpr], v[\other]
-    .endr
+    sum_runs \vgpr, \other, LANES/2
     v_readlane_b32 s[s_temp], v[\vgpr], LANES / 2
     v_add_f32 v[\vgpr], s[s_temp], v[\vgpr]
 .endm

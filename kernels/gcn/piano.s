@@ -7,6 +7,7 @@
 //   Arguments  The address of the arena, in device memory; that of the mailbox, in coherent host
 //              memory; a LAUNCH record (gcnsynth/backends/gcn/contract.py).
 //   Arena      Its header's `segment` is at most SEGMENT. Only tables are read by scalar loads.
+//              Only resonant banks have resamplers.
 //   Registers  s[0:1] points to the arguments, s2 is the group and v0 the lane. EXEC is full.
 //   Exit       All waves leave after the same barrier, between jobs, with all state in the arena.
 //
@@ -32,6 +33,8 @@ piano:
 .include "sleep.inc"
 .include "hammer.inc"
 .include "resonators.inc"
+.include "resample.inc"
+.include "delay.inc"
 .include "room.inc"
 .include "gather.inc"
 .size piano, . - piano

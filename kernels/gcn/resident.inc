@@ -50,6 +50,7 @@ assert (JOB_EVENTS * EVENT_SIZE % COPY_BYTES == 0), "events are copied in whole 
     finish_resource s_mailbox
     s_load_at s_load_dwordx16, s[s_header:s_header+15], s[s_arena:s_arena+1], 0
     s_load_at s_load_dwordx4, s[s_header+16:s_header+19], s[s_arena:s_arena+1], 16*WORD
+    s_load_at s_load_dword, s[s_header+20], s[s_arena:s_arena+1], 20*WORD
     s_waitcnt lgkmcnt(0)
     s_mul_i32 s[s_row_bytes], s[s_header_row_floats], WORD
     s_mul_i32 s[s_flag_bytes], s[s_header_row_flags], WORD

@@ -1,10 +1,14 @@
 // The inner loops: one block of s_awake tiles, driven as s_drive says, summed into v_block.
+// At a lower rate a block has fewer samples, called steps, and each sum fills `stride` lanes.
 //
 // Every float addition and multiply-add from `run_resonators` to `end_of_resonators` is resonator
 // arithmetic, and there is none elsewhere. benchmarks/gcn_load.py counts on that.
 
 .set UNROLL, 16  // samples; all the loops together take under 16 KiB of instruction cache
+.set FEWEST_STEPS, 8  // in a block, at the longest stride
 .set v_input, v_temp
+
+assert (BLOCK >> 3 == FEWEST_STEPS && UNROLL == 2 * FEWEST_STEPS), "only stride 8 may end within a turn"
 
 // Sample t of a tile. Both lines read the old x and y, so a free tile's y takes turns between two
 // registers. A lone tile is its own sum: its x moves through four registers, ready to be stored.
@@ -61,9 +65,8 @@
     v_add_integer v[v_put], s[s_temp], v[v_lds_row]
 .endm
 
-.macro repeat_for_half again
-    s_and_b32 s[s_temp], s[s_sample], HALF - 1
-    s_cbranch_scc1 \again
+.macro repeat again
+    branch_if lt_u32, s[s_sample], s[s_until], \again
     return
 .endm
 
@@ -71,7 +74,7 @@
     ds_read2_b64 v[v_input+4*\quad:v_input+4*\quad+3], v[v_get] offset0:2*\quad offset1:2*\quad+1
 .endm
 
-// A routine for half a block.
+// A routine for the samples up to s_until, which are at most half a block.
 .macro loop drive, tiles
 loop_\drive\()_\tiles:
     aim_at_row
@@ -83,6 +86,9 @@ loop_\drive\()_\tiles:
     .endif
     .set time, 0
     .rept UNROLL
+        .if \drive != PUSH_XY && time == FEWEST_STEPS
+            branch_if eq_u32, s[s_until], FEWEST_STEPS, sum_steps
+        .endif
         .if \drive != FREE && time % 4 == 0
             s_waitcnt lgkmcnt(UNROLL / 4 - 1)  // the later reads, and the writes since
         .endif
@@ -90,7 +96,7 @@ loop_\drive\()_\tiles:
         .set time, time + 1
     .endr
     s_add_u32 s[s_sample], s[s_sample], UNROLL
-    repeat_for_half loop_\drive\()_\tiles
+    repeat loop_\drive\()_\tiles
 .endm
 
 // Each lane adds up one pair of samples over 16 of the rows.
@@ -124,6 +130,30 @@ loop_\drive\()_\tiles:
     v_add_f32 v[v_block], v[v_temp], v[v_temp+2]
 .endm
 
+// At a lower rate, the lanes of a step share its column, and take runs of rows in turn.
+.macro fold_steps stride
+    v_mov_b32 v[v_get], v[v_lds_step]
+    .set run, 0
+    .rept LANES / \stride / FEWEST_STEPS
+        .if run
+            v_add_integer v[v_get], \stride*FEWEST_STEPS*LDS_ROW, v[v_get]
+        .endif
+        .irp n, 0, 2, 4, 6
+            ds_read2_b32 v[v_temp+\n:v_temp+\n+1], v[v_get] offset0:\n*LDS_ROW/WORD offset1:(\n+1)*LDS_ROW/WORD
+        .endr
+        s_waitcnt lgkmcnt(0)
+        .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+            .if run || \n > 1
+                v_add_f32 v[v_block], v[v_block], v[v_temp+\n]
+            .elseif \n == 1
+                v_add_f32 v[v_block], v[v_temp], v[v_temp+1]
+            .endif
+        .endr
+        .set run, run + 1
+    .endr
+    sum_runs v_block, v_temp, \stride
+.endm
+
 .macro each_loop body
     .irp drive, FREE, PUSH_X, PUSH_XY
         .irp tiles, 1, 2, 3, 4
@@ -146,12 +176,20 @@ run_resonators:
     s_add_u32 s[s_loop], s[s_loop], s[s_temp]
     s_addc_u32 s[s_loop+1], s[s_loop+1], 0
     s_mov_b32 s[s_sample], 0
-    .irp half, 0, 1
-        s_swappc_b64 s[s_return:s_return+1], s[s_loop:s_loop+1]
-        fold \half
-    .endr
+    s_lshr_b32 s[s_until], BLOCK, s[s_stride_shift]
+    s_min_u32 s[s_until], s[s_until], HALF
+    s_swappc_b64 s[s_return:s_return+1], s[s_loop:s_loop+1]
+    branch_if lg_u32, s[s_stride_shift], 0, sum_steps
+    fold 0
+    s_mov_b32 s[s_until], BLOCK
+    s_swappc_b64 s[s_return:s_return+1], s[s_loop:s_loop+1]
+    fold 1
     total
-    s_branch store_output
+    branch_if eq_u32, s[s_task_resampler], 0, store_output
+    s_branch upsample
+sum_steps:
+    with_stride fold_steps, 3, 2, 1
+    s_branch upsample
 
 loop_table:
     each_loop branch_to_loop
@@ -161,7 +199,7 @@ loop_contact:
         s_swappc_b64 s[s_felt_return:s_felt_return+1], s[s_felt:s_felt+1]
         sample PUSH_XY, HAMMER_TILES, \t, s[s_force]
     .endr
-    repeat_for_half loop_contact
+    repeat loop_contact
 
     each_loop loop
 end_of_resonators:

@@ -35,5 +35,6 @@ start_task:
 
     branch_if eq_u32, s[s_task_kind], KIND_CONTROL, run_control
     branch_if eq_u32, s[s_task_kind], KIND_MIX, run_mix
+    branch_if eq_u32, s[s_task_kind], KIND_DELAY, run_delay
     branch_if eq_u32, s[s_task_kind], KIND_OUTPUT, run_output
     s_branch run_bank

@@ -17,7 +17,7 @@
     v_madd v[v_to_come], v[v_y+\tile], v[v_y+\tile], v[v_to_come]
     v_sub_f32 v[v_loss], 1.0, v[v_spring+\tile]
     v_sub_f32 v[v_loss], v[v_loss], v[v_keep+\tile]
-    v_max_f32 v[v_loss], 1e-6, v[v_loss]  // of energy, each sample
+    v_max_f32 v[v_loss], 1e-6, v[v_loss]  // of energy, each step
     v_madd v[v_factor], -0.5, v[v_spring+\tile], 2.0
     v_mul_f32 v[v_factor], v[v_spring+\tile], v[v_factor]
     v_mul_f32 v[v_factor], v[v_loss], v[v_factor]
@@ -42,7 +42,10 @@ cull:
     v_mov_b32 v[v_energy], 0
     s_mov_b32 s[s_alive], s[s_driven]
     s_waitcnt vmcnt(0)
-    v_mul_f32 v[v_tile_floor], ONE + LANE_SHIFT * EXPONENT_STEP, v[v_floor]  // times TILE
+    // A step gives its energy for `stride` samples, so the floor is times TILE / stride.
+    s_mul_i32 s[s_temp], s[s_stride_shift], EXPONENT_STEP
+    s_sub_u32 s[s_temp], ONE + LANE_SHIFT * EXPONENT_STEP, s[s_temp]
+    v_mul_f32 v[v_tile_floor], s[s_temp], v[v_floor]
     each_tile s_awake, cull_tile
     s_mov_b32 s[s_awake], s[s_alive]
     // The square is written while it could still be heard.

@@ -21,10 +21,9 @@ from gcnsynth.backends.interface import Request
 from gcnsynth.fit.render_notes import play
 from gcnsynth.midi import protocol
 from gcnsynth.model import hammer
-from gcnsynth.model.piano import bare_hammers, build
-from gcnsynth.model.soundboard import soundboard
-from gcnsynth.model.voicing import voiced
+from gcnsynth.model.piano import bare_hammers, build, strung
 from gcnsynth.preset.fields import AXES
+from gcnsynth.preset.microphones import FIELDS
 from gcnsynth.preset.schema import RULES
 
 WIDER = int(os.environ.get("STABILITY_EXAMPLES", 0))
@@ -43,12 +42,19 @@ PEDALS = protocol.SUSTAIN, protocol.SOSTENUTO, protocol.SOFT
 FLOOD_S, REST_S = 0.25, 0.5
 
 
+def within(rule):
+    between = (st.integers if rule.whole else st.floats)(rule.low, rule.high)
+    return st.sampled_from([rule.low, rule.high]) | between
+
+
 def values(name):
     rule = RULES[name]
+    if name == "mics.setup":
+        microphone = st.fixed_dictionaries({key: within(rule) for key, rule in FIELDS.items()})
+        return st.sampled_from(rule.choices) | st.lists(microphone, min_size=1, max_size=4)
     if rule.choices:
         return st.sampled_from(rule.choices)
-    between = (st.integers if rule.whole else st.floats)(rule.low, rule.high)
-    number = st.sampled_from([rule.low, rule.high]) | between
+    number = within(rule)
     if not rule.axis:
         return number | st.just(attrgetter(name)(GRAND))
     points = st.dictionaries(st.integers(*AXES[rule.axis]), number, min_size=2, max_size=3)
@@ -83,11 +89,12 @@ def check_tables(tables):
     for records in (tables.tasks, tables.terms, tables.tiles, tables.room, tables.touch):
         assert all(np.isfinite(records[name]).all() for name in records.dtype.names)
     keep, spring, damping = (tables.tiles[n].astype(float) for n in ("keep", "spring", "damping"))
-    for each in keep, keep - damping - 2.0**-layout.HUSH_SHIFT:
-        # Jury's test of z^2 - (keep + 1) z + keep + spring.
-        assert spring.min() > 0
-        assert np.abs(each + spring).max() < 1
-        assert (2 + 2 * each + spring).min() > 0
+    for left in 1, 1 - damping - tables.resamplers["stride"].max() * 2.0**-layout.HUSH_SHIFT:
+        # Jury's test of z^2 - (keep + 1) z + keep + spring, whose last term is `product`.
+        product = (keep + spring) * left**2
+        assert (spring * left).min() > 0
+        assert np.abs(product).max() < 1
+        assert (2 + 2 * product - spring * left).min() > 0
     taps = tables.room["taps"].reshape(layout.ROOM_LINES, -1) * [1, 2, 2, 2]
     turns = np.cos(np.outer(np.arange(layout.ROOM_TAPS), np.linspace(0, np.pi, 50)))
     assert np.abs(taps @ turns).max() * np.sqrt(layout.ROOM_LINES) < 1
@@ -118,9 +125,9 @@ def test_any_preset_under_any_playing(piano, rate, keys, seed):
 
 def check_blow(piano, rate, key, seed=0, rebound=1.1):
     """A hammer leaves, hardly faster than it came, and its force stays bounded in a flood."""
-    tables = bare_hammers(piano, rate, [voiced(soundboard(piano), key)], 1e-6)
+    tables = bare_hammers(piano, rate, strung(piano, [key])[1], 1e-6)
     force = 1e6 * play(tables, [(0, protocol.NOTE_ON, key, 127)], rate // 2, "cpu")[:, 0]
-    momentum = hammer.felt(piano, key).mass_kg * hammer.speed_m_s(piano, 127)
+    momentum = piano.hammer.mass_g(key) / 1000 * hammer.speed_m_s(piano, 127)
     assert 0.99 < force.sum(dtype=float) / rate / momentum < 1 + rebound
     assert not force[-layout.BLOCK :].any()
 

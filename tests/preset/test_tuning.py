@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gcnsynth import PresetError, preset, render
-from gcnsynth.model.tuning import first_partial_hz
+from gcnsynth.model.tuning import first_partials_hz
 from gcnsynth.preset.scales import TEMPERAMENTS, read_scala, temperament
 from gcnsynth.system.announce import announcing_to
 
@@ -22,6 +22,10 @@ KNOWN = {
     "young2": [90, 196, 294, 392, 498, 588, 698, 792, 894, 996, 1090],
     "just": [112, 204, 316, 386, 498, 590, 702, 814, 884, 1018, 1088],
 }
+
+
+def first_partial_hz(piano, key):
+    return first_partials_hz(piano, np.array([key])).item()
 
 
 def hz(key, **settings):

@@ -8,6 +8,7 @@ from gcnsynth import preset
 from gcnsynth.analysis import note_table
 from gcnsynth.analysis.score import compare
 from gcnsynth.fit.render_notes import loudness_db, measured
+from gcnsynth.model.microphones import pickup
 from gcnsynth.model.soundboard import soundboard
 from gcnsynth.preset.variation import vary
 
@@ -16,7 +17,9 @@ SPECIMENS = [vary(GRAND, seed) for seed in range(3)]
 
 
 def test_specimens_score_apart_and_near_a_real_grand():
-    heard = [measured(each, [(key, 70) for key in range(24, 97, 9)], "cpu") for each in SPECIMENS]
+    close = preset.load(GRAND, {"mics.setup": "close"})  # as the reference was recorded
+    strikes = [(key, 70) for key in range(24, 97, 9)]
+    heard = [measured(vary(close, seed), strikes, "cpu") for seed in range(3)]
     assert min(compare(*pair).score for pair in combinations(heard, 2)) >= 0.5
     # Real grands score up to 1.1, and the best synthesis that is not a model 1.48.
     assert (
@@ -32,5 +35,6 @@ def test_specimens_are_about_as_loud():
 
 def test_no_specimens_board_booms():
     for seed in range(20):
-        power = soundboard(vary(GRAND, seed)).power(60, np.linspace(45, 85, 40))
+        heard, hz = pickup(soundboard(vary(GRAND, seed))), np.linspace(45, 85, 40)
+        power = heard.power(np.full(40, 60), hz) * heard.mean_power(hz)
         assert 10 * np.log10(power.mean()) < 4

@@ -62,8 +62,8 @@ def test_nothing_aliases(key, velocity):
     # An alias moves with the rate, so it stands out of the same note at a higher one.
     def spectrum(rate):
         note = take([on(0, key, velocity)], 0.5, rate=rate)
-        hz, power = signal.periodogram(note.mean(axis=1), rate, "blackmanharris")
-        return 10 * np.log10(power[(hz > 20) & (hz < 20000)] + 1e-300)
+        hz, power = signal.periodogram(note.T, rate, "blackmanharris")
+        return 10 * np.log10(power.mean(axis=0)[(hz > 20) & (hz < 20000)] + 1e-300)
 
     low, high = spectrum(44100), spectrum(176400)
     around = np.max([np.roll(high, shift) for shift in range(-2, 3)], axis=0)

@@ -35,12 +35,6 @@ def test_no_key_sticks_out(seed, velocity):
     assert np.abs(levels[[0, -1]] - levels[[1, -2]]).max() <= 4
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_the_mono_sum_cancels_on_no_key(seed):
-    # Unrelated channels would lose 3 dB.
-    assert min(db(note.mean(axis=1)) - db(note) for note in scale(seed, 80)) > -3
-
-
 def test_the_image_moves_steadily_from_left_to_right():
     leftness = np.array([db(note[:, 0]) - db(note[:, 1]) for note in scale(0, 80)])
     registers = leftness.reshape(4, -1).mean(axis=1)

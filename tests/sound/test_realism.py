@@ -10,15 +10,15 @@ from gcnsynth.analysis import note_table
 from gcnsynth.analysis.score import compare
 from gcnsynth.fit import contact
 from gcnsynth.fit.render_notes import measured
-from gcnsynth.model.soundboard import soundboard
-from gcnsynth.model.voicing import voiced
+from gcnsynth.model.piano import strung
 
 REFERENCE = note_table.load(note_table.REFERENCE).notes
+CLOSE = preset.load(settings={"mics.setup": "close"})  # as the reference was recorded
 
 
 @functools.cache
 def heard():
-    return measured(preset.load(), REFERENCE, "cpu")
+    return measured(CLOSE, REFERENCE, "cpu")
 
 
 def test_it_is_nearer_to_the_reference_than_another_real_grand():
@@ -41,13 +41,13 @@ def test_loud_notes_are_louder_and_brighter():
 
 def test_another_specimen_is_as_near_as_a_real_grand():
     strikes = [strike for strike in REFERENCE if strike[1] == 70]
-    assert compare(measured(preset.load(settings={"seed": 1}), strikes, "cpu"), REFERENCE).score < 1
+    assert compare(measured(preset.load(CLOSE, {"seed": 1}), strikes, "cpu"), REFERENCE).score < 1
 
 
 def contact_ms(key, velocities):
     piano = preset.load()
-    strings, strikes = voiced(soundboard(piano), key), [(key, v) for v in velocities]
-    return contact.contact_ms(contact.forces(piano, [strings], strikes, "cpu"))
+    strings, strikes = strung(piano, [key])[1], [(key, v) for v in velocities]
+    return contact.contact_ms(contact.forces(piano, strings, strikes, "cpu"))
 
 
 @pytest.mark.parametrize(

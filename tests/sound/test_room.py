@@ -10,10 +10,8 @@ from playing import RATE, db, off, on
 from scipy import fft, ndimage, signal, stats
 
 from gcnsynth.fit.render_notes import play
-from gcnsynth.model.piano import bare_hammers
+from gcnsynth.model.piano import bare_hammers, strung
 from gcnsynth.model.room import room
-from gcnsynth.model.soundboard import soundboard
-from gcnsynth.model.voicing import voiced
 
 ROOMS = {
     "default": GRAND,
@@ -29,11 +27,11 @@ ROOMS = {
 @functools.cache
 def answer(piano):
     """The impulse response, without the direct sound."""
-    dry = bare_hammers(GRAND, RATE, [voiced(soundboard(GRAND), 108)], 1e-3)
+    dry = bare_hammers(GRAND, RATE, strung(GRAND, [108])[1], 1e-3)
     frames = round((0.3 + piano.room.decay_s) * RATE)
     click, wet = (
         fft.rfft(play(tables, [on(0, 108, 127)], frames, "cpu").astype(float), axis=0)
-        for tables in (dry, replace(dry, room=room(piano, RATE)))
+        for tables in (dry, replace(dry, room=room(piano, RATE, -9)))
     )
     return fft.irfft(wet / click - 1, frames, axis=0)
 

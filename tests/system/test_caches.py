@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
+from dataclasses import astuple, fields
 from functools import partial
 from pathlib import Path
 
@@ -84,8 +84,8 @@ def test_damaged_tables_are_made_again(home, monkeypatch, damage):
     path.write_bytes(DAMAGE[damage](data))
     assert tables_for(piano, 48000) is tables
     stored = tables_for(piano, 48000)
-    assert len(built) == 2 and (stored.rate, stored.rows) == (tables.rate, tables.rows)
-    for field in fields(tables)[2:]:
+    assert len(built) == 2 and astuple(stored)[:3] == astuple(tables)[:3]
+    for field in fields(tables)[3:]:
         ours, theirs = getattr(stored, field.name), getattr(tables, field.name)
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         assert ours.tobytes() == theirs.tobytes()

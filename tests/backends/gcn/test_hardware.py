@@ -109,7 +109,7 @@ class MockHip:
         ctypes.memmove(self.machine.view(to).ctypes.data, source, size)
         if self.spoiled:
             header = np.frombuffer(self.machine.view(to), layout.HEADER, 1)[0]
-            tiles = self.machine.view(to)[header["tiles_at"] : header["noise_at"]]
+            tiles = self.machine.view(to)[header["tiles_at"] : header["resamplers_at"]]
             tiles.view(layout.MODE_TILE)["spring"] *= 1.01
 
     def hipMemcpyDtoH(self, to, source, size):

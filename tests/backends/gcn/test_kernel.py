@@ -157,14 +157,21 @@ def test_a_state_goes_to_cpu_and_back_with_a_hammer_in_flight():
 
 def test_hushed_banks_fall_asleep_and_wake_again():
     tables = without_room(small_tables((96,)))
-    events = events_of(tables, [on(0, 96), control(0.002, 120, 0), on(0.26, 96)])
+    empty = 192 + int(tables.tasks["length"].max()) // BLOCK  # The echoes outlast the banks.
+    again = (empty + 3) * BLOCK / tables.rate
+    events = events_of(tables, [on(0, 96), control(0.002, 120, 0), on(again, 96)])
     engine, _ = emulated(tables=tables)
+
+    def awake():
+        return np.frombuffer(engine.capture(), layout.TASK_STATE, len(tables.tasks))["awake"]
+
     audio = [run(engine, events, 192)]
-    states = np.frombuffer(engine.capture(), layout.TASK_STATE, len(tables.tasks))
-    assert not states["awake"].any() and not audio[0][-BLOCK:].any()
-    audio.append(run(engine, events, 8, first=192))
-    assert audio[1].any()
-    assert error_db(np.concatenate(audio), on_cpu(tables, events, 200)) < AGREEMENT_DB
+    assert not awake()[tables.tasks["kind"] != layout.KIND_DELAY].any()
+    audio.append(run(engine, events, empty - 192, first=192))
+    assert not awake().any() and not audio[1][-BLOCK:].any()
+    audio.append(run(engine, events, 8, first=empty))
+    assert audio[2].any()
+    assert error_db(np.concatenate(audio), on_cpu(tables, events, empty + 8)) < AGREEMENT_DB
 
 
 def test_a_high_rate_spaces_the_rooms_taps():

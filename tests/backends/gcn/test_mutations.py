@@ -1,15 +1,12 @@
 """Takes one safeguard at a time out of the kernel's source, to show that the tests would notice."""
 
 import functools
-import shutil
 from contextlib import closing
 
 import pytest
 from playing import error_db, events_of, everything, run, small_tables
 
 from gcnsynth.backends.choice import open_engine
-from gcnsynth.backends.gcn import contract
-from gcnsynth.backends.gcn.build import build
 from gcnsynth.backends.gcn.emulated import EmulatedRuntime
 from gcnsynth.backends.gcn.emulator import KernelFault
 from gcnsynth.backends.gcn.engine import GcnEngine
@@ -28,18 +25,6 @@ def scene():
     )
     with closing(open_engine("cpu", tables)) as cpu:
         return tables, events, run(cpu, events, BLOCKS)
-
-
-@pytest.fixture
-def mutant(tmp_path):
-    def assemble(target, file, old, new):
-        shutil.copytree(contract.FOLDER, tmp_path, dirs_exist_ok=True)
-        source = (tmp_path / file).read_text()
-        assert source.count(old) == 1
-        (tmp_path / file).write_text(source.replace(old, new))
-        return build(target, tmp_path)
-
-    return assemble
 
 
 def error_of(target, code_object):
@@ -88,6 +73,14 @@ STOPS = {
     ),
     "wait for a table": (
         "gfx803", "round.inc", "s_waitcnt lgkmcnt(0)", "", r"before its s_waitcnt lgkmcnt\(0\)",
+    ),
+    "wait for a filter's taps": (
+        "gfx900", "resample.inc", "s_waitcnt lgkmcnt(0)  // for the taps", "",
+        "before its s_waitcnt lgkmcnt",
+    ),
+    "wait for a delay's taps": (
+        "gfx900", "delay.inc", "add_taps:\n    s_waitcnt vmcnt(0)", "add_taps:",
+        "before its s_waitcnt vmcnt",
     ),
     "wait for store data": ("gfx601", "isa.inc", "s_waitcnt expcnt(0)", "", "s_waitcnt expcnt"),
     "LDS size": ("gfx900", "descriptor.inc", "size LDS_BYTES", "size 0", "of 0 declared"),

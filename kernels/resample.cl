@@ -1,0 +1,58 @@
+// The way down to a bank's lower rate, and up again. layout.py gives the sums that these work out.
+
+// The totals of the first `steps` sums. The rest of the block means nothing.
+INLINE void sum_steps(SHARED Work *work, uint steps, vec *block)
+{
+    EACH_VEC(v) if (v * WIDTH < steps) block[v] = totals(work, v * WIDTH);
+    group_barrier();
+}
+
+// Turns a block of input into the steps' inputs. `window` keeps the last block, if it was `heard`.
+INLINE void downsample(__global const Resampler *resampler, __global float *window,
+                       SHARED Work *work, bool heard, vec *block)
+{
+    const uint stride = resampler->stride, steps = BLOCK / stride;
+    vec filter[VECS];
+    EACH_VEC(v) {
+        __global float *last = window + v * WIDTH;
+        STORE(last, heard ? LOAD(last + BLOCK) : (vec)0);
+        STORE(last + BLOCK, block[v]);
+        filter[v] = LOAD(resampler->down + v * WIDTH);
+    }
+    group_barrier();
+    for (uint first = 0; first < steps; first += 8) {
+        vec sum[8];
+        UNROLL for (int n = 0; n < 8; n++) {
+            __global const float *oldest = window + (first + n + 1) * stride;
+            sum[n] = filter[0] * LOAD(oldest);
+            EACH_VEC(v) if (v) sum[n] += filter[v] * LOAD(oldest + v * WIDTH);
+        }
+        UNROLL for (int n = 0; n < 8; n++) SUM(work, first + n) = sum[n];
+    }
+    group_barrier();
+    sum_steps(work, steps, block);
+}
+
+// Turns the steps' outputs into a block. `window` keeps the last block's, if the bank `was_awake`.
+INLINE void upsample(__global const Resampler *resampler, __global float *window,
+                     SHARED Work *work, bool was_awake, vec *block)
+{
+    const uint stride = resampler->stride, steps = BLOCK / stride, per_vec = WIDTH / stride;
+    __global float *outputs = window + BLOCK;
+    EACH_VEC(v) if (v * WIDTH < steps) OWN(work->input, v) = block[v];
+    group_barrier();
+    for (uint n = LANE; n < steps; n += THREADS) {
+        (outputs - steps)[n] = was_awake ? outputs[n] : 0;
+        outputs[n] = work->input[n];
+    }
+    group_barrier();
+    // Each vec of samples adds up the steps from the last one within it backwards.
+    __global const float *filter = resampler->up + (BLOCK - WIDTH + stride);
+    __global const float *output = outputs + (per_vec - 1);
+    EACH_VEC(v) block[v] = 0;
+    UNROLL_LOADS for (uint back = 0; back < steps + per_vec; back++, filter += stride, output--) {
+        vec weights = LOAD(filter);
+        EACH_VEC(v) block[v] += weights * output[v * per_vec];
+    }
+    group_barrier();
+}
