@@ -1,26 +1,69 @@
 """Output rates under 44.1 kHz. Library resamplers delay a stream by more than live play allows."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from gcnsynth.tables import Audio
 
 DELAY = 32  # output frames
 
+_GROUP = 32  # output frames that come from one window of the input
+_WINDOW = _GROUP + 2 * DELAY  # its length, in output frames
+_ROWS = 16  # windows in one matrix product, which is too small for BLAS to start threads
+_TILE = _ROWS * _WINDOW
+_AT_ONCE = 16  # tiles, which stay in the cache
+
 
 class Decimator:
-    """Keeps one frame in `factor`. Flat to 0.42 of the new rate, and 80 dB down from half of it."""
+    """Keeps one frame in `factor`. Flat to 0.42 of the new rate, and 80 dB down from half of it.
 
-    def __init__(self, factor: int) -> None:
+    The filter is a matrix product, for which NumPy releases the GIL. Every product has the same
+    shape, and a frame's place in it goes by the frame's number, so chunks do not change a bit.
+    With one channel, the output is the mean of left and right, for half of the work.
+    """
+
+    def __init__(self, factor: int, channels: int = 2) -> None:
         reach = DELAY * factor
         taps = np.sinc(0.92 * np.arange(-reach, reach + 1) / factor) * np.kaiser(2 * reach + 1, 8)
-        self._taps = (taps / taps.sum()).astype(np.float32)
-        self._factor = factor
-        self._waiting = np.zeros((2, 2 * reach), np.float32)
+        self._matrix = np.zeros((_WINDOW * factor, _GROUP), np.float32)
+        for column in range(_GROUP):
+            self._matrix[column * factor :][: len(taps), column] = taps / taps.sum() * channels / 2
+        self._factor, self._history = factor, 2 * reach
+        self._input = np.zeros((channels, _AT_ONCE * _TILE * factor + self._history), np.float32)
+        self._output = np.empty((channels, _AT_ONCE * _TILE), np.float32)
+        self._windows = _tiled(self._input, _WINDOW, factor)
+        self._groups = _tiled(self._output, _GROUP, 1)
+        self._filled = 0  # frames of input after the history
 
     def process(self, audio: Audio) -> Audio:
         """The output frames that are now complete, `DELAY` late."""
-        both = np.concatenate([self._waiting, audio.T], axis=1)
-        windows = sliding_window_view(both, len(self._taps), axis=1)[:, :: self._factor]
-        self._waiting = both[:, windows.shape[1] * self._factor :]
-        return np.ascontiguousarray(np.einsum("cft,t->fc", windows, self._taps))
+        factor, history, samples = self._factor, self._history, self._input
+        room, given = samples.shape[1] - history, -(-self._filled // factor)
+        result = np.empty((-(-(self._filled + len(audio)) // factor) - given, len(samples)), "f4")
+        rest = result
+        while len(audio):
+            piece, audio = audio[: room - self._filled], audio[room - self._filled :]
+            new = samples[:, history + self._filled :][:, : len(piece)]
+            if len(samples) == 1:
+                np.add(piece[:, 0], piece[:, 1], out=new[0])
+            else:
+                new[0], new[1] = piece[:, 0], piece[:, 1]
+            self._filled += len(piece)
+            ready = -(-self._filled // factor)
+            # What lies beyond the input so far meets only zeros of the matrix, in the frames kept.
+            tiles = slice(given // _TILE, -(-ready // _TILE))
+            np.matmul(self._windows[:, tiles], self._matrix, out=self._groups[:, tiles])
+            for channel, frames in enumerate(self._output):
+                rest[: ready - given, channel] = frames[given:ready]
+            rest, given = rest[ready - given :], ready
+            if self._filled == room:
+                samples[:, :history], self._filled, given = samples[:, room:], 0, 0
+        return result
+
+
+def _tiled(samples: Audio, width: int, factor: int) -> Audio:
+    """A window for each group, dealt into matrices whose rows do not overlap, as BLAS needs."""
+    step = factor * samples.itemsize
+    shape = len(samples), _AT_ONCE, _WINDOW // _GROUP, _ROWS, width * factor
+    strides = samples.strides[0], _TILE * step, _GROUP * step, _WINDOW * step, samples.itemsize
+    return as_strided(samples, shape, strides)

@@ -35,7 +35,7 @@ class Limiter:
         return -20 * math.log10(_gain_for(self._peak)) if self._peak > THRESHOLD else 0.0
 
     def process(self, audio: Audio) -> None:
-        """Limit in place."""
+        """Limit one or two channels in place."""
         peak = max(audio.item(audio.argmax()), -audio.item(audio.argmin()))
         if not math.isfinite(peak):
             raise BackendError("the engine's output is not finite")
@@ -45,7 +45,7 @@ class Limiter:
             for first in range(0, len(audio), piece):
                 self.process(audio[first : first + piece])
             return
-        left, right, ramp = audio[:, 0], audio[:, 1], self._ramp[: len(audio)]
+        left, right, ramp = audio[:, 0], audio[:, -1], self._ramp[: len(audio)]
         start: Any = self._gain  # what each frame's gain has been rising from
         if peak > THRESHOLD and _gain_for(peak) < start + (len(audio) + 1) * self._step:
             self._peak = max(self._peak, peak)
@@ -56,7 +56,8 @@ class Limiter:
         gain = np.minimum(start + ramp, 1.0)
         self._gain = gain.item(-1)
         left *= gain
-        right *= gain
+        if audio.shape[1] > 1:
+            right *= gain
 
 
 def _gain_for(peak: Any) -> Any:

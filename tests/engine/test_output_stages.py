@@ -65,3 +65,20 @@ def test_the_decimator_keeps_what_fits_and_removes_the_rest(factor):
     assert db(kept[100:] - low[::factor][100 : len(kept)]) < db(low) - 60
     high = sine(0.503 * RATE / factor, 0.5)
     assert db(Decimator(factor).process(high)[100:]) < db(high) - 78
+
+
+@pytest.mark.parametrize(("factor", "channels"), [(2, 2), (3, 1), (6, 2)])
+def test_the_decimator_gives_the_same_bits_however_it_is_cut(factor, channels):
+    chance = np.random.default_rng(factor)
+    audio = chance.normal(size=(160_000, 2)).astype(np.float32)
+    whole, decimator = Decimator(factor, channels).process(audio), Decimator(factor, channels)
+    cuts = np.cumsum([0, 1, 1, 64, *chance.integers(1, 9000, 30)])
+    pieces = [decimator.process(piece) for piece in np.split(audio, cuts)]
+    assert np.array_equal(np.concatenate(pieces), whole)
+    stereo = Decimator(factor).process(audio)
+    assert np.allclose(whole.mean(axis=1), stereo.mean(axis=1), atol=1e-5)
+
+
+def test_one_channel_is_limited_as_two_would_be():
+    audio = sine(200, 2, 5000)
+    assert np.array_equal(limited(audio[:, :1])[0], limited(audio)[0][:, :1])
