@@ -72,7 +72,7 @@ def _work(job: Job, batch: BatchSpec, release: str) -> Entry:
     if release != VERSION:
         raise BackendError(f"a worker has gcnsynth {VERSION}, not {release}")
     sound = batch.file.sound
-    tables = partial(varied_tables, sound, job.seed) if batch.vary else sound.tables
+    tables = partial(varied_tables, sound, job.seed, batch.vary) if batch.vary else sound.tables
     return run_job(job, batch, tables, _UntilCancelled())
 
 

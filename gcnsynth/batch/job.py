@@ -23,7 +23,7 @@ class BatchSpec:
     file: FileSpec
     music: midi.LoadOptions
     labels: bool
-    vary: bool
+    vary: float  # the strength
     overwrite: bool
 
     def pinned(self, backend: str) -> "BatchSpec":
@@ -79,7 +79,7 @@ def _run_job(
     spec, paths = batch.file, job.paths
     if performance.tuning:  # the piano that was prepared for this file is not the one
         sound = spec.sound.retuned(performance.tuning)
-        tables = varied_tables(sound, job.seed) if batch.vary else sound.tables()
+        tables = varied_tables(sound, job.seed, batch.vary) if batch.vary else sound.tables()
     else:
         tables = get_tables()
     with ExitStack() as stack:
@@ -93,7 +93,7 @@ def _run_job(
         files[AUDIO_DIGEST]["part"] = part.name
         if batch.labels:
             part, file = stack.enter_context(atomic.staging(paths[LABELS_DIGEST]))
-            file.write(labels.labels_of(performance, spec, tables, summary.frames).to_json())
+            file.write(labels.to_json(labels.labels_of(performance, spec, tables)))
             file.close()
             digests[LABELS_DIGEST], files[LABELS_DIGEST]["part"] = outputs.digest(part), part.name
     return {

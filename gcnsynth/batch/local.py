@@ -73,7 +73,9 @@ def run_locally(
             stack.callback(building.shutdown, wait=False, cancel_futures=True)
 
         def start(job: Job) -> Future[Entry]:
-            built = building.submit(varied_tables, sound, job.seed) if building else None
+            built = (
+                building.submit(varied_tables, sound, job.seed, batch.vary) if building else None
+            )
             return pool.submit(
                 run_job, job, batch, built.result if built else lambda: shared, stopper
             )

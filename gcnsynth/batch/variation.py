@@ -18,7 +18,7 @@ def variation_seed(run_seed: int, relative_path: str) -> int:
     return int.from_bytes(digest[:_SEED_BYTES])
 
 
-def varied_tables(sound: Sound, seed: int) -> Tables:
+def varied_tables(sound: Sound, seed: int, strength: float) -> Tables:
     """The tables of a varied instrument. They are used once, so they bypass the cache."""
-    tables = build_tables(vary(sound.instrument, seed), sound.rate * sound.oversampling)
+    tables = build_tables(vary(sound.instrument, seed, strength), sound.rate * sound.oversampling)
     return without_room(tables) if sound.dry else tables

@@ -1,4 +1,7 @@
-"""Picks the command. Each is a module here with `add_arguments(parser)` and `run(args) -> int`."""
+"""Picks the command. Each is a module here with `add_arguments(parser)` and `run(args) -> int`.
+
+It may also have `prepare(words) -> words`, for what argparse cannot tell apart.
+"""
 
 import argparse
 import importlib
@@ -48,7 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Only the chosen command is imported: start-up time counts.
             command = importlib.import_module(f"gcnsynth.cli.{words[0]}")
             command.add_arguments(parsers[words[0]])
-            return int(command.run(parsers[words[0]].parse_intermixed_args(words[1:])))
+            rest = getattr(command, "prepare", list)(words[1:])
+            return int(command.run(parsers[words[0]].parse_intermixed_args(rest)))
         if parser.parse_args(words).version:
             print(f"gcnsynth {VERSION}")
         else:

@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import re
+from itertools import pairwise
 from pathlib import Path
 
 from gcnsynth.cli import options
@@ -11,6 +13,9 @@ from gcnsynth.files import atomic
 from gcnsynth.files.encoding import SAMPLE_BYTES, TYPES, Encoding, type_of
 from gcnsynth.files.export import PEAK_DB, FileSpec
 from gcnsynth.system.process import unwinding_on_termination
+
+_VARY = "--vary"
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)%?")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,11 +38,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="also replace files that -o does not name")
     add = parser.add_argument_group("data sets").add_argument
     add("--labels", action="store_true", help="write the notes as they sounded, to NAME.wav.json")
-    add("--vary", action="store_true", help="give each file its own piano and room")
+    add(
+        _VARY,
+        nargs="?",
+        type=_strength,
+        default=0.0,
+        const=1.0,
+        metavar="STRENGTH",
+        help="give each file its own piano and room: 0.5 is like the preset, 1 any (default: 1)",
+    )
     add("--jobs", type=_count, metavar="N", help="files at a time (default: to suit the device)")
     add("--cluster", type=_name, metavar="ADDRESS", help="spread the batch over a Dask cluster")
     options.add_file_options(parser)
     options.add_sound_options(parser)
+
+
+def prepare(words: list[str]) -> list[str]:
+    """A number after --vary is its strength, unless it names an input, like a folder 2018."""
+    end = words.index("--") if "--" in words else len(words)
+    prepared = list(words)
+    for index, (word, following) in enumerate(pairwise(words[:end])):
+        is_vary = len(word) > len("--") and _VARY.startswith(word)
+        if is_vary and (not _NUMBER.fullmatch(following) or os.path.lexists(following)):
+            prepared[index] = f"{_VARY}=1"
+    return prepared
 
 
 def run(args: argparse.Namespace) -> int:
@@ -87,6 +111,15 @@ def _name(text: str) -> str:
     if not text:  # as from an unset shell variable; a path would take it for the current folder
         raise argparse.ArgumentTypeError("it must not be empty")
     return text
+
+
+def _strength(text: str) -> float:
+    from gcnsynth.preset.variation import strength_of
+
+    try:
+        return strength_of(float(text))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a strength from 0 to 1") from None
 
 
 def _count(text: str) -> int:

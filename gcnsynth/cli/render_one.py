@@ -106,14 +106,14 @@ def _write(
             reporter = _Reporter(bar, spectrogram)
             summary = export(performance, spec, file, reporter, folder=folder, tables=tables)
         if plot_file or notes_file:
-            heard = labels.labels_of(performance, spec, tables, summary.frames)
+            heard = labels.labels_of(performance, spec, tables)
         if plot_file and spectrogram:
             with atomic.explained(args.plot):
                 title = performance.title or Path(performance.name).name
                 draw(plot_file, title, heard, spectrogram, summary.frames / rate)
                 plot_file.flush()
         if notes_file:
-            notes_file.write(heard.to_json())
+            notes_file.write(labels.to_json(heard))
     return summary
 
 
@@ -124,7 +124,7 @@ def _tables(sound: Sound, args: argparse.Namespace) -> Tables:
     from gcnsynth.batch.variation import variation_seed, varied_tables
 
     name = stored(Path(args.inputs[0]).name)
-    return varied_tables(sound, variation_seed(sound.instrument.seed, name))
+    return varied_tables(sound, variation_seed(sound.instrument.seed, name), args.vary)
 
 
 def _audio_path(name: str, args: argparse.Namespace, file_type: str) -> Path | None:

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from gcnsynth.errors import OptionError
-from gcnsynth.files.labels import Labels
+from gcnsynth.files.sounded import Labels
 from gcnsynth.layout import KEYS, LOWEST_KEY
 from gcnsynth.tables import Audio
 
@@ -124,11 +124,11 @@ def _draw_roll(axes: Axes, labels: Labels, seconds: float) -> None:
 
     velocity = np.zeros((KEYS, _ROLL_COLUMNS))
     opacity: NDArray[np.float64] = np.zeros_like(velocity)
-    for note in labels.notes:
-        row, onset = note.key - LOWEST_KEY, column(note.onset)
-        release = max(column(note.release), onset + 1)
-        end = max(column(note.damper), release)
-        velocity[row, onset:end] = note.velocity
+    for key, struck, down, up, damper, _ in labels.notes.tolist():
+        row, onset = key - LOWEST_KEY, column(down)
+        release = max(column(up), onset + 1)
+        end = max(column(damper), release)
+        velocity[row, onset:end] = struck
         opacity[row, onset:end] = _RINGING_OPACITY
         opacity[row, onset:release] = 1
     extent = 0, seconds, LOWEST_KEY - 0.5, LOWEST_KEY + KEYS - 0.5
@@ -150,7 +150,7 @@ def _draw_roll(axes: Axes, labels: Labels, seconds: float) -> None:
 
 def _draw_pedals(axes: Axes, labels: Labels, seconds: float) -> None:
     for name, changes in labels.pedals.items():
-        times, values = np.transpose([(0, 0), *changes])
+        times, values = np.transpose([(0, 0), *changes.tolist()])
         axes.stairs(values, [*times, max(seconds, times[-1])], baseline=None, label=name)
     axes.set(ylim=(-6, 133), yticks=(0, 64, 127), ylabel="pedals")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")

@@ -1,20 +1,16 @@
 """The notes and pedals as they sounded, taken from the action that played them."""
 
-import json
 import math
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gcnsynth.engine.action import Action
+from gcnsynth.engine.options import Sound
 from gcnsynth.engine.program_changes import parts
-from gcnsynth.engine.rendering import schedule
-from gcnsynth.files.export import FileSpec
+from gcnsynth.engine.rendering import Span, schedule
 from gcnsynth.layout import (
     BLOCK,
     CHANNEL_HUSH,
@@ -26,163 +22,200 @@ from gcnsynth.layout import (
     LOWEST_KEY,
 )
 from gcnsynth.midi import Performance
-from gcnsynth.midi.keyboard_state import KeyboardState, Listener
-from gcnsynth.midi.protocol import SOFT, SOSTENUTO, SUSTAIN
-from gcnsynth.tables import Tables
+from gcnsynth.midi.protocol import PEDAL_ON, SOFT, SOSTENUTO, SUSTAIN
+from gcnsynth.tables import Records, Tables
 
-FORMAT = 1
-SUFFIX = ".json"  # after the audio file's whole name
 PEDALS = {SUSTAIN: "sustain", SOSTENUTO: "sostenuto", SOFT: "soft"}
 
+NOTE = np.dtype(
+    [("key", "i8"), ("velocity", "i8")]
+    + [(name, "f8") for name in ("onset", "release", "damper", "offset")]
+)
+"""One blow of a hammer. Times are seconds into the audio, and infinite for "never"."""
+CHANGE = np.dtype([("time", "f8"), ("value", "i8")])
+"""A pedal's new position."""
+
 _HALFWAY = 0.5  # a damper counts as down below this lift
-_DIGITS = 6  # of a second: less than half a frame at any rate
+_KEY_STRIDE = 1 << 40  # more than any frame, so that one number sorts by key and then by time
 
-_Move = tuple[float, float, float, float]  # an event's block, `a`, `b` and `c`
-
-
-@dataclass
-class SoundedNote:
-    """One blow of a hammer. Times are seconds into the audio, and infinite for "never"."""
-
-    key: int
-    velocity: int
-    onset: float
-    release: float = math.inf
-    damper: float = math.inf
+Times = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labels:
-    """Notes by onset, and for each pedal the times and values of its changes."""
+    """Records of `NOTE` by onset, and for each pedal's name its records of `CHANGE`."""
 
-    notes: list[SoundedNote]
-    pedals: dict[str, list[tuple[float, int]]]
-
-    def to_json(self) -> bytes:
-        """The contents of a labels file."""
-        notes = [{name: _stored(v) for name, v in vars(note).items()} for note in self.notes]
-        pedals = {
-            name: [{"time": _stored(time), "value": value} for time, value in changes]
-            for name, changes in self.pedals.items()
-        }
-        return json.dumps({"format": FORMAT, "notes": notes, "pedals": pedals}).encode() + b"\n"
+    notes: Records
+    pedals: dict[str, Records]
 
 
-def holds_labels(path: Path) -> bool:
-    """Whether a file has labels in it, edited or not, and is not some other program's."""
-    with suppress(OSError, ValueError, TypeError, RecursionError):
-        return path.is_file() and {"format", "notes"} <= set(json.loads(path.read_bytes()))
-    return False
-
-
-def _stored(number: float) -> float | None:
-    return round(number, _DIGITS) if math.isfinite(number) else None
-
-
-def labels_of(performance: Performance, spec: FileSpec, tables: Tables, frames: int) -> Labels:
-    """What is heard in an export of so many frames."""
-    rate, end = spec.sound.rate, spec.span.end(performance)
-    start = round(spec.span.start * rate) / rate
-    notes: list[SoundedNote] = []
-    for part in parts(performance, spec.sound):
-        own = tables if part.sound is spec.sound else part.sound.tables()
-        score = _Score(part.performance, own.rate, start, end)
-        earliest = -float(own.touch["ring_s"])
-        piano = part.sound.instrument
-        unstrung = piano.keyboard_map.silent_keys() if piano.keyboard_map else []
-        heard = (n for n in score.heard(own, piano.dampers.highest_key) if n.key not in unstrung)
-        notes += (n for n in heard if earliest < n.onset < frames / rate and n.damper > 0)
+def sounded(
+    performance: Performance,
+    sound: Sound = Sound(),
+    span: Span = Span(),
+    tables: Tables | None = None,
+) -> Labels:
+    """What is heard in a render. It computes no audio. `tables` replaces those of `sound`."""
+    tables, end = tables or sound.tables(), span.end(performance)
+    start = round(span.start * sound.rate) / sound.rate
+    found = []
+    for part in parts(performance, sound):
+        own = tables if part.sound is sound else part.sound.tables()
+        score, piano = _Score(part.performance, own, end), part.sound.instrument
+        notes = score.notes()
+        if piano.keyboard_map:
+            notes = notes[~np.isin(notes["key"], piano.keyboard_map.silent_keys())]
+        notes = notes[notes["onset"] > start - float(own.touch["ring_s"])]
+        found.append(score.damped(notes, piano.dampers.highest_key))
     if performance.programs:  # the pedals are the same for all pianos
-        score = _Score(performance, tables.rate, start, end)
-    pedals = {PEDALS[number]: list(changes.items()) for number, changes in score.pedals.items()}
-    return Labels(sorted(notes, key=lambda note: note.onset), pedals)
+        score = _Score(performance, tables, end)
+    notes, pedals = np.concatenate(found), score.pedals()
+    notes = notes[np.lexsort((notes["key"], notes["onset"]))]
+    notes["offset"] = offsets(notes, pedals["sustain"], end)
+    heard = notes["damper"] > start
+    if span.tail is not None:
+        heard &= notes["onset"] < round((end + span.tail) * sound.rate) / sound.rate
+    notes = notes[heard]
+    for name in "onset", "release", "damper", "offset":
+        notes[name] -= start
+    for name, changes in pedals.items():  # Of those up to the start, only the last counts.
+        changes["time"] = np.maximum(changes["time"] - start, 0)
+        pedals[name] = changes[max(np.count_nonzero(changes["time"] == 0) - 1, 0) :]
+    return Labels(notes, pedals)
 
 
-class _Score(Listener):
-    """What keys and pedals do in a performance, with times in seconds from `start`."""
+def offsets(notes: Records, sustain: Records, end: float) -> Times:
+    """Where notes end by MAESTRO's convention: with the key or the pedal, or at the next strike.
 
-    def __init__(self, performance: Performance, rate: int, start: float, end: float) -> None:
-        self.pedals: dict[int, dict[float, int]] = {number: {} for number in PEDALS}
-        self._rate, self._start, self._foresight = rate, start, performance.foresight
-        self._loudest: dict[tuple[int, int], SoundedNote] = {}  # by frame and key
-        self._held: list[list[SoundedNote]] = [[] for _ in range(KEYS)]
-        frames, messages = schedule(performance, rate, 0, end)
-        self._messages = list(zip(frames.tolist(), *messages.T.tolist(), strict=True))
-        KeyboardState(self._foresight).play(self._messages, self)
+    `notes` are in order of onset, and a key that never comes up is held until `end`.
+    """
+    release = np.where(np.isfinite(notes["release"]), notes["release"], end)
+    times, down = sustain["time"], sustain["value"] >= PEDAL_ON
+    # A pedal that stays down holds its notes until the last move of a key or of itself.
+    last = max(release.max(initial=-math.inf), times.max(initial=-math.inf))
+    lifts = np.append(times[~down], last)
+    held = np.append(False, down)[times.searchsorted(release, "right")]
+    ends: Times = np.where(held, lifts[lifts.searchsorted(release)], release)
+    order = np.argsort(notes["key"], kind="stable")
+    again = np.flatnonzero(np.diff(notes["key"][order]) == 0)
+    ends[order[again]] = np.minimum(ends[order[again]], notes["onset"][order[again + 1]])
+    return np.asarray(np.maximum(ends, notes["onset"]))
 
-    def _seconds(self, frame: float) -> float:
-        return frame / self._rate - self._start
+
+class _Score(Action):
+    """An action that plays a performance up to `end`, and notes what keys and pedals do."""
+
+    def __init__(self, performance: Performance, tables: Tables, end: float) -> None:
+        super().__init__(tables, foresight=performance.foresight)
+        self._rate = tables.rate
+        self._keys: list[int] = []  # frame, key, and velocity or 0
+        self._pedals: list[int] = []  # frame, controller and depth
+        frames, messages = schedule(performance, tables.rate, 0, end)
+        self.play(zip(frames.tolist(), *messages.T.tolist(), strict=True))
+        events = np.frombuffer(self.take(), EVENT)
+        self._channels, self._played = events["channel"].astype(np.int64), events
 
     def press(self, frame: int, key: int, velocity: int, fine: int) -> None:
-        note = SoundedNote(key + LOWEST_KEY, velocity, self._seconds(frame))
-        self._held[key].append(note)
-        if velocity > self._loudest.setdefault((frame, key), note).velocity:
-            self._loudest[frame, key] = note
+        self._keys += frame, key, velocity
+        Action.press(self, frame, key, velocity, fine)
 
     def release(self, frame: int, key: int, velocity: int) -> None:
-        self.leave_to_sostenuto(frame, key)
+        self._keys += frame, key, 0
+        Action.release(self, frame, key, velocity)
 
     def leave_to_sostenuto(self, frame: int, key: int) -> None:
-        while self._held[key]:
-            self._held[key].pop().release = self._seconds(frame)
+        self._keys += frame, key, 0
 
     def pedal(self, frame: int, number: int, before: int, depth: int) -> None:
-        self.pedals[number][max(self._seconds(frame), 0.0)] = depth
+        self._pedals += frame, number, depth
+        Action.pedal(self, frame, number, before, depth)
 
-    def heard(self, tables: Tables, highest_damper: int) -> Iterator[SoundedNote]:
-        """The notes that the action strikes, with the times at which its events damp them."""
-        action = Action(tables, foresight=self._foresight)
-        action.play(self._messages)
-        events = np.frombuffer(action.take(), EVENT)
-        channels = events["channel"].copy()
+    def _noise(self, source: int, root: float) -> None:
+        """Noises have no labels."""
 
-        def moves(channel: int) -> list[_Move]:
-            return list(events[channels == channel][["block", "a", "b", "c"]].tolist())
+    def pedals(self) -> dict[str, Records]:
+        """Every change of each pedal."""
+        frames, numbers, depths = np.array(self._pedals, np.int64).reshape(-1, 3).T
+        changes = np.empty(len(frames), CHANGE)
+        changes["time"], changes["value"] = frames / self._rate, depths
+        return {name: changes[numbers == number] for number, name in PEDALS.items()}
 
-        sustain = _crossings(moves(CHANNEL_SUSTAIN))
-        hushes = [block for block, _, target, _ in moves(CHANNEL_HUSH) if target] + [math.inf]
-        gains = {block: gain for block, gain, _ in action.gains}
-        mutes = _flips(gains.items())
-        for key in range(KEYS):
-            lifts = _crossings(moves(CHANNEL_KEY + key))
-            for block, offset, *_ in moves(CHANNELS + key):
-                damped = _first_clear(block, lifts, sustain)
-                if key + LOWEST_KEY > highest_damper:
-                    damped = math.inf
-                damped = min(damped, hushes[bisect_right(hushes, block)])
-                if not mutes or _first_clear(block, mutes) < damped:
-                    note = self._loudest[int(block * BLOCK + offset), key]
-                    note.damper = self._seconds(damped * BLOCK)
-                    yield note
+    def notes(self) -> Records:
+        """The notes that are struck, without `damper` and `offset`."""
+        moves = np.array(self._keys, np.int64).reshape(-1, 3)
+        frames, keys, velocities = moves[np.argsort(moves[:, 1], kind="stable")].T
+        places, ups = keys * _KEY_STRIDE + frames, np.flatnonzero(velocities == 0)
+        blows = self._played[self._channels >= CHANNELS]
+        struck = (blows["channel"].astype(np.int64) - CHANNELS) * _KEY_STRIDE
+        struck += blows["block"].astype(np.int64) * BLOCK + blows["a"].astype(np.int64)
+        loudest_first = np.lexsort((-velocities, places))
+        rows = loudest_first[places[loudest_first].searchsorted(struck)]
+        notes = np.zeros(len(rows), NOTE)
+        notes["key"], notes["velocity"] = keys[rows] + LOWEST_KEY, velocities[rows]
+        notes["onset"] = frames[rows] / self._rate
+        notes["release"] = _next(keys[ups], frames[ups], ups.searchsorted(rows), keys[rows])
+        notes["release"] /= self._rate
+        return notes
+
+    def damped(self, notes: Records, highest_damper: int) -> Records:
+        """Those of the notes that are ever unmuted, with the times at which events damp them."""
+        channels, events = self._channels - CHANNEL_KEY, self._played
+        rows = np.flatnonzero((channels >= 0) & (channels < KEYS))
+        rows = rows[np.argsort(channels[rows], kind="stable")]
+        keys, moves = channels[rows], events[rows]
+        blocks = moves["block"].astype(np.int64)
+        # Each of a key's events lifts its damper at once. It may then fall, until the next.
+        falls = np.flatnonzero(moves["b"] < _HALFWAY)
+        down = blocks[falls] + _HALFWAY / moves["c"][falls].astype(np.float64)
+        down = _first_clear(down, _crossings(events[self._channels == CHANNEL_SUSTAIN]))
+        landed = down < _next(keys, blocks, falls + 1, keys[falls])
+        falls, down = falls[landed], down[landed]
+
+        own = notes["key"] - LOWEST_KEY
+        block = np.rint(notes["onset"] * self._rate).astype(np.int64) // BLOCK
+        after = (keys * _KEY_STRIDE + blocks)[falls].searchsorted(own * _KEY_STRIDE + block)
+        damped = _next(keys[falls], down, after, own)
+        damped[notes["key"] > highest_damper] = math.inf
+        hushes = events[self._channels == CHANNEL_HUSH]
+        hushed = np.append(hushes["block"][hushes["b"] > 0], math.inf)
+        damped = np.minimum(damped, hushed[hushed.searchsorted(block, "right")])
+        notes["damper"] = damped * BLOCK / self._rate
+        mutes = _flips({at: gain for at, gain, _ in self.gains})
+        return notes[_first_clear(block, mutes) < damped] if mutes else notes
 
 
-def _crossings(moves: list[_Move]) -> list[float]:
-    """The blocks at which a channel's events take it up past halfway, and down, in turn."""
+def _next(keys: NDArray[Any], times: NDArray[Any], rows: NDArray[Any], own: NDArray[Any]) -> Times:
+    """The times in these rows, and infinity where a row is past the last of its `own` key."""
+    return np.where(np.append(keys, -1)[rows] == own, np.append(times, 0)[rows], math.inf)
+
+
+def _crossings(moves: Records) -> list[float]:
+    """The blocks at which the sustain's events take it up past halfway, and down, in turn."""
+    blocks, steps = moves["block"].astype(np.float64), moves["c"].astype(np.float64)
+    reaches = steps * np.diff(blocks, append=math.inf)
     crossings: list[float] = []
     lift = 0.0
-    for (block, least, target, step), (end, *_) in pairwise([*moves, (math.inf, 0, 0, 0)]):
-        if lift <= _HALFWAY < least:
-            crossings.append(block)
-        before, reach = max(lift, least), step and step * (end - block)
-        lift = min(max(target, before - reach), before + reach)
-        if (before > _HALFWAY) != (lift > _HALFWAY):
-            crossings.append(block + abs(before - _HALFWAY) / step)
+    for row, (target, reach) in enumerate(zip(moves["b"].tolist(), reaches.tolist(), strict=True)):
+        before = lift
+        if not -reach <= target - lift <= reach:
+            target = lift + math.copysign(reach, target - lift)
+        if ((lift := target) > _HALFWAY) != (before > _HALFWAY):
+            crossings.append(blocks.item(row) + abs(before - _HALFWAY) / steps.item(row))
     return [*crossings, math.inf] if lift > _HALFWAY else crossings
 
 
-def _flips(gains: Iterable[tuple[int, float]]) -> list[float]:
+def _flips(gains: dict[int, float]) -> list[float]:
     """The blocks at which the output is muted, and turned up again, in turn."""
     flips: list[float] = []
-    for block, gain in gains:
+    for block, gain in gains.items():
         if len(flips) % 2 != (not gain):
             flips.append(block)
     return [*flips, math.inf] if len(flips) % 2 else flips
 
 
-def _first_clear(block: float, *covers: list[float]) -> float:
-    """The first time from `block` on that is in no span of these lists of starts and ends."""
-    while True:
-        ends = [spans[passed] for spans in covers if (passed := bisect_right(spans, block)) % 2]
-        if not ends:
-            return block
-        block = max(ends)
+def _first_clear(blocks: NDArray[Any], spans: list[float]) -> Times:
+    """The first time from each block on that is in no span of this list of starts and ends."""
+    clear, edges = blocks.astype(np.float64), np.array(spans)
+    while (covered := (passed := edges.searchsorted(clear, "right")) % 2 == 1).any():
+        clear[covered] = edges[passed[covered]]
+    return clear

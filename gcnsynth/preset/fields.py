@@ -1,6 +1,5 @@
 """The kinds of value that a setting can take, and their checks."""
 
-import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -54,11 +53,15 @@ class Rule:
             return value
         if self.axis is None:
             return self._number(value)
+        if isinstance(value, Curve):
+            value = dict(value.points)
         given = value if isinstance(value, Mapping) and value else {AXES[self.axis][0]: value}
         points = sorted((self._place(at), self._number(v)) for at, v in given.items())
         return Curve(tuple(points), self.axis, self.low > 0)
 
     def _number(self, value: object) -> float:
+        if type(value) is float and not self.whole and self.low <= value <= self.high:
+            return value  # as nearly all are, and a varied piano has hundreds
         kinds = (int, np.integer) if self.whole else (int, float, np.integer, np.floating)
         allowed = f"a {'whole ' * self.whole}number from {self.low} to {self.high}"
         if isinstance(value, bool) or not isinstance(value, kinds):
@@ -70,13 +73,15 @@ class Rule:
     def _place(self, at: object) -> int:
         assert self.axis is not None
         low, high = AXES[self.axis]
-        if not (str(at).isdecimal() and low <= int(str(at)) <= high):
+        if not ((text := str(at)).isdecimal() and low <= (place := int(text)) <= high):
             raise ValueError(f"the {self.axis} {at!r} is not a whole number from {low} to {high}")
-        return int(str(at))
+        return place
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
     """The end of a message that offers the closest spelling, if any is close."""
+    import difflib
+
     close = difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0.5)
     return f"; did you mean {close[0]}?" if close else ""
 

@@ -43,7 +43,9 @@ def load_with_files(
     """`load`, and every file that it read: each preset of the chain, and their tuning files."""
     files: list[Path] = []
     if isinstance(source, Preset):
-        values = _checked(tomllib.loads(dump(source)), "the preset", Path(), files)
+        own = {key: attrgetter(key)(source) for key in ("description", *RULES)}
+        values = _checked(own, "the preset", Path(), files)
+        values |= {_SCALA: source.scale, _KBM: source.keyboard_map}
         values["retuning_cents"] = source.retuning_cents
     else:
         values = _read(_find(source, Path()), (), files)

@@ -24,7 +24,7 @@ def labels(command):
 
 
 def rows(document):
-    return [tuple(entry.values()) for entry in document["notes"]]
+    return [tuple(entry.values())[:5] for entry in document["notes"]]
 
 
 def near(seconds, within=0.002):
@@ -36,7 +36,14 @@ def test_the_format_after_speed_and_transpose(labels):
     assert labels(*parts, note(36, 0, 1, channel=9), words=["--speed", 2, "--transpose", 2]) == {
         "format": 1,
         "notes": [
-            {"key": 62, "velocity": 70, "onset": 0.25, "release": 0.5, "damper": near(0.5 + FALL)}
+            {
+                "key": 62,
+                "velocity": 70,
+                "onset": 0.25,
+                "release": 0.5,
+                "damper": near(0.5 + FALL),
+                "offset": 0.5,
+            }
         ],
         "pedals": {
             "sustain": [],
