@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth import layout
+from gcnsynth.model import corrections
 from gcnsynth.model.coupling import coupled
 from gcnsynth.model.modes import DB_PER_NEPER, TOP_HZ, Complex, Modes, Real, Whole
 from gcnsynth.model.rng import key_normals, key_uniforms, partial_normals
@@ -81,6 +82,7 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     strings = preset.strings
     count = 1 + (keys >= strings.two_from_key) + (keys >= strings.three_from_key)
     stiffness = strings.inharmonicity(keys) * np.exp(0.02 * key_normals(preset, "wire", keys))
+    stiffness *= corrections.of_keys(preset, "inharmonicity", keys)
     f0 = first_partials_hz(preset, keys) / np.sqrt(1 + stiffness)
     impedance = strings.tension_n(keys) / (2 * strings.length_m(keys) * f0)
     modal_mass = impedance / (4 * f0)
@@ -99,14 +101,15 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
 
     khz = hz / 1000
     loss = strings.friction_db_s(keys)[owner] + khz * strings.viscosity_db_s(keys)[owner]
-    loss = (strings.loss_db_s(keys)[owner] + khz * loss) / DB_PER_NEPER
+    haste = corrections.of_partials(preset, "partials_decay", key, number)
+    loss = haste * (strings.loss_db_s(keys)[owner] + khz * loss) / DB_PER_NEPER
     wire, sideways = partial_normals(preset, "wire", key, number, 2, 3).transpose(1, 2, 0)
     # No two wires are alike, so each partial beats at a rate of its own.
     cents = spread[owner] * (vertical[owner].T + _WIRE_SPREAD * wire)
     apart = strings.sideways_cents * (1 + _SIDEWAYS_SPREAD * sideways.clip(-2, 2))
     cents = np.array([cents, cents + apart]).transpose(2, 0, 1)
     free = 2j * np.pi * hz[:, None, None] * np.exp2(cents / 1200) - loss[:, None, None]
-    per_admittance = 2 * (impedance * f0)[owner]
+    per_admittance = haste * 2 * (impedance * f0)[owner]
     load = per_admittance * board.admittance(key, hz)
     # A load that moved a partial by much of the way to the next would not be a small change.
     load /= np.hypot(1, np.abs(load) * (count / (0.3 * f0))[owner])
@@ -120,8 +123,9 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     out = sound * (-1j * level * (1 - 2 * (number % 2)))[:, None]
     displacement = -1000j * node / (modal_mass[owner] * 2 * np.pi * hz)
     damped = keys <= preset.dampers.highest_key
+    damped_s = preset.dampers.decay_s(keys) * corrections.of_keys(preset, "damper", keys)
     # Felt takes high partials away sooner than low ones.
-    damping = (damped * 60 / DB_PER_NEPER / preset.dampers.decay_s(keys))[owner]
+    damping = (damped * 60 / DB_PER_NEPER / damped_s)[owner]
     damping *= np.sqrt(1 + (hz - hz[number == 1][owner]) / 1500)
     return Strings(
         keys,

@@ -4,6 +4,7 @@ import numpy as np
 
 from gcnsynth.errors import PresetError
 from gcnsynth.layout import LOWEST_KEY
+from gcnsynth.model import corrections
 from gcnsynth.model.modes import Real, Whole
 from gcnsynth.model.rng import key_normals
 from gcnsynth.preset import Preset
@@ -23,6 +24,7 @@ def first_partials_hz(preset: Preset, keys: Whole) -> Real:
     tuning, scale = preset.tuning, preset.scale or temperament(preset.tuning.temperament)
     cents, fork_keys, fork_hz = np.transpose([_from_fork(preset, scale, k) for k in keys.tolist()])
     cents += tuning.stretch * tuning.stretch_cents(keys)
+    cents += corrections.of_keys(preset, "cents", keys)
     cents += np.array(preset.retuning_cents)[keys - LOWEST_KEY]
     cents += (keys != fork_keys) * tuning.error_cents * key_normals(preset, "tuning", keys)
     folded = np.outer(fork_hz * 2 ** np.minimum(cents / 1200, 20), _FOLDS)

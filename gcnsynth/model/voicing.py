@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gcnsynth.model import hammer
+from gcnsynth.model import corrections, hammer
 from gcnsynth.model.microphones import Pickup
 from gcnsynth.model.modes import Complex, Modes, Real, mean_decay
 from gcnsynth.model.strings import Strings
@@ -38,6 +38,7 @@ def voiced(pickup: Pickup, strings: Strings) -> Strings:
     even[low] *= own
     whole = np.bincount(owner, blow * wanted) / np.bincount(owner, blow * own * heard)
     power = even * whole[strings.owner]
+    power *= 10 ** (corrections.of_partials(preset, "partials_db", keys, strings.number) / 10)
     # What lifts a first partial leads it by a quarter turn. So it has no response at 0 Hz, and
     # does not lift the thump of a soft blow too.
     leading = (strings.number == 1) * np.maximum(power - 1, 0)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from gcnsynth.errors import PresetError
 from gcnsynth.midi.text import plain_text
-from gcnsynth.preset import microphones
+from gcnsynth.preset import corrections, microphones
 from gcnsynth.preset.fields import Curve, nearest
 from gcnsynth.preset.scales import DEGREE, Scale, keyboard_map, read_keyboard_map, read_scala
 from gcnsynth.preset.schema import RULES, SECTIONS, Preset
@@ -25,6 +25,7 @@ Values = dict[str, Any]
 
 _MOST_BYTES = 1 << 20
 _SCALA, _KBM = "tuning.scala", "tuning.kbm"
+_CORRECTION = f"{corrections.SECTION}."
 
 
 def names() -> list[str]:
@@ -49,7 +50,10 @@ def load_with_files(
         values["retuning_cents"] = source.retuning_cents
     else:
         values = _read(_find(source, Path()), (), files)
-    values |= _checked(settings or {}, "setting", Path(), files)
+    values = _over(values, _checked(settings or {}, "setting", Path(), files))
+    own = (values[key] for key in values if key.startswith(_CORRECTION))
+    stray = (each for each in own if each != corrections.Correction(each.key))
+    values[corrections.SECTION] = tuple(sorted(stray, key=attrgetter("key")))
     parts = {
         name: section(**{k.partition(".")[2]: values[k] for k in RULES if k.startswith(f"{name}.")})
         for name, section in SECTIONS.items()
@@ -87,7 +91,7 @@ def dump(preset: Preset) -> str:
         allowed = ", ".join(rule.choices) or f"{rule.low:g} to {rule.high:g}"
         by = f", by {rule.axis}" if rule.axis else ""
         lines += [f"# {rule.about} ({allowed}{by})", f"{name} = {_toml(attrgetter(key)(preset))}"]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines + corrections.lines(preset.corrections)) + "\n"
 
 
 def _toml(value: object) -> str:
@@ -138,7 +142,14 @@ def _read(path: Path, children: tuple[Path, ...], files: list[Path]) -> Values:
         parent_path = _find(str(parent), path.parent)
     except PresetError as error:
         raise PresetError(f"{path}: extends: {error}") from error
-    return _read(parent_path, (*children, path.resolve()), files) | values
+    return _over(_read(parent_path, (*children, path.resolve()), files), values)
+
+
+def _over(inherited: Values, values: Values) -> Values:
+    """Values over those that they inherit. An empty section of corrections removes them all."""
+    if corrections.SECTION in values:
+        inherited = {k: v for k, v in inherited.items() if not k.startswith(_CORRECTION)}
+    return inherited | values
 
 
 def _checked(
@@ -146,7 +157,8 @@ def _checked(
 ) -> Values:
     flat: dict[str, object] = {}
     for name, value in document.items():
-        if name in SECTIONS and isinstance(value, Mapping):
+        is_section = name in SECTIONS or (name == corrections.SECTION and value)
+        if is_section and isinstance(value, Mapping):
             flat |= {f"{name}.{key}": inner for key, inner in value.items()}
         else:
             flat[name] = value
@@ -179,6 +191,10 @@ def _value(key: str, value: object, folder: Path, files: list[Path]) -> object:
         return read_keyboard_map(_named_file(value, folder, files))
     if key == "mics.setup" and isinstance(value, list | tuple):
         return microphones.listed(list(value))
+    if key == corrections.SECTION and value == {}:
+        return ()
+    if key.partition(".")[0] == corrections.SECTION:
+        return corrections.checked(key.partition(".")[2], value)
     if key not in RULES:
         known = [*RULES, _SCALA, _KBM, "description"]
         elsewhere = [name for name in known if name.endswith(f".{key.rpartition('.')[2]}")]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 from gcnsynth.layout import KEYS
+from gcnsynth.preset.corrections import Correction
 from gcnsynth.preset.fields import Curve, Rule, curve, number, word
 from gcnsynth.preset.microphones import SETUPS, Microphone
 from gcnsynth.preset.scales import TEMPERAMENTS, KeyboardMap, Scale
@@ -158,6 +159,7 @@ class Preset:
     noises: Noises
     mics: Mics
     room: Room
+    corrections: tuple[Correction, ...] = ()  # in order of key
 
 
 SECTIONS: dict[str, Any] = {f.name: f.type for f in fields(Preset) if is_dataclass(f.type)}
