@@ -1,6 +1,19 @@
-"""`python -m gcnsynth`."""
+"""The `gcnsynth` command, and `python -m gcnsynth`."""
 
-from gcnsynth.cli.main import main
+import gc
+
+_GC_AFTER = 200_000  # new objects; more than all the imports make, none of which is garbage
+
+
+def run() -> int:
+    """Run the command in a process of its own, without collections at its start and end."""
+    gc.set_threshold(_GC_AFTER)
+    from gcnsynth.cli.main import main
+
+    status = main()
+    gc.freeze()
+    return status
+
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(run())

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gcnsynth import layout
-from gcnsynth.layout import BLOCK, CHANNEL_FLOOR, CHANNEL_KEY, CHANNEL_SUSTAIN, CHANNELS, KEYS
+from gcnsynth.layout import BLOCK, CHANNEL_FLOOR, CHANNEL_KEY, CHANNEL_NOISE, CHANNEL_SUSTAIN, CHANNELS, KEYS
 from gcnsynth.midi.keyboard_state import (
     LIVE,
     WITH_CHANGE_S,
@@ -55,7 +55,9 @@ class Action(Listener):
         self._lift: list[float] = touch["lift"].tolist()
         self._thud = array("d", np.sqrt(touch["damper_noise"]).tolist())
         self._swish = float(np.sqrt(touch["pedal_noise"]))
-        self._loudest = max(self._thud), self._swish
+        # At the loudest noise's pace, or a faint one would draw out what is still sounding.
+        loudest = max(self._thud), self._swish
+        self._noise_steps = [a * block_s / s for a, s in zip(loudest, _NOISE_S, strict=True)]
         self._pedal_step = block_s / float(touch["pedal_travel_s"])
         self._shifted = float(touch["shift_speed"]), float(touch["shift_stiffness"])
         change_s = min(float(touch["damping_s"]) * _CHANGE_DB / 60, _LONGEST_CHANGE_S)
@@ -116,9 +118,11 @@ class Action(Listener):
         if self._blow_floor >= 0:
             since, body = self._body_floor
             body *= _BODY_FLOOR_FALL ** ((self.block - since) * self._block_s)
-            body = max(body, self._blow_floor)
+            if body < self._blow_floor:
+                body = self._blow_floor
             self._body_floor, self._blow_floor = (self.block, body), -1.0
-            self._emit(layout.CHANNEL_BODY_FLOOR, 0, _BODY_SHARE * body, _AT_ONCE)
+            floor = _BODY_SHARE * body
+            self._events += _pack(self._wrapped, layout.CHANNEL_BODY_FLOOR, 0.0, floor, _AT_ONCE)
         if self._restruck or len(self._events) - self._block_at > _MOST_BLOCK_BYTES:
             # A channel's last event does all that its earlier ones would, because within a block
             # no event has a lower `a` than one before it, unless it reaches its target at once.
@@ -161,11 +165,10 @@ class Action(Listener):
             self._noise(0, self._thud[key])
 
     def _noise(self, source: int, root: float) -> None:
-        if self._noise_level[source] < (self.block, root) and root:
-            self._noise_level[source] = self.block, root
-            # At the loudest noise's pace, or a faint one would draw out what is still sounding.
-            step = self._loudest[source] * self._block_s / _NOISE_S[source]
-            self._emit(layout.CHANNEL_NOISE + source, root, 0, step)
+        if root and self._noise_level[source] < (level := (self.block, root)):
+            self._noise_level[source] = level
+            step = self._noise_steps[source]
+            self._events += _pack(self._wrapped, CHANNEL_NOISE + source, root, 0.0, step)
 
     def pedal(self, frame: int, number: int, before: int, depth: int) -> None:
         if number == SUSTAIN:
@@ -177,7 +180,7 @@ class Action(Listener):
                 else:
                     self._end_change()
             elif lift != was:
-                self._events += _pack(self._wrapped, CHANNEL_SUSTAIN, 0, lift, self._pedal_step)
+                self._events += _pack(self._wrapped, CHANNEL_SUSTAIN, 0.0, lift, self._pedal_step)
             if before == DATA_MAX and depth == 0:
                 self._lifted_at, self._damped_at = self.block, self.block + self._change_blocks
             if lift != was:
@@ -230,6 +233,6 @@ class Action(Listener):
         self._struck_speed = [0.0] * KEYS
         self._noise_level = [(-1, 0.0)] * layout.NOISES
         for source in range(layout.NOISES):
-            self._emit(layout.CHANNEL_NOISE + source, 0, 0, _AT_ONCE)
+            self._emit(CHANNEL_NOISE + source, 0, 0, _AT_ONCE)
         self._emit(layout.CHANNEL_HUSH, 0, 0, _AT_ONCE)
         self._emit(layout.CHANNEL_CLEAR, 2, 0, 1)  # 1 in this block, and 0 from the next

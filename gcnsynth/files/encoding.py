@@ -80,13 +80,18 @@ class Quantizer:
         if self._scratch.shape[1] < len(samples):
             self._scratch = np.empty((3, len(samples)), "<i4")
         steps = self._scratch[0, : len(samples)].view(np.float32)
+        whole = self._scratch[1, : len(samples)]
         np.multiply(samples, np.float32(2 ** (8 * self._bytes - 1)), out=steps)
         if self._dither:
-            halves = self._dither.integers(2**32, size=len(samples), dtype=np.uint32).view("u2")
-            noise = np.subtract(halves[::2], halves[1::2], dtype=np.float32)
+            words = self._dither.integers(2**32, size=len(samples), dtype=np.uint32)
+            np.right_shift(words, 16, out=whole.view(np.uint32))
+            words &= 0xFFFF
+            np.subtract(words.view(np.int32), whole, out=whole)  # the difference of the halves
+            noise = words.view(np.float32)
+            np.copyto(noise, whole, casting="unsafe")
             noise *= np.float32(2**-16)
-            np.add(steps, noise, out=steps, where=samples != 0)
-        whole = self._scratch[1, : len(samples)]
+            noise[samples == 0] = 0
+            steps += noise
         np.copyto(whole, np.rint(steps, out=steps), casting="unsafe")
         return whole
 

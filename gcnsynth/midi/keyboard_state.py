@@ -44,6 +44,7 @@ WITH_CHANGE_S = 0.03  # a key that moves this close to the pedal's lift moves wi
 _AFTER_NOTES = NOTE_ON + CHANNEL_COUNT  # the lowest status that is not a key's
 _CATCH = 1 << CHANNEL_COUNT  # the sostenuto holds keys as a seventeenth channel would
 _NEVER = 1 << 62
+_NOBODY, _SEVERAL = -1, -2
 
 
 class Foresight(NamedTuple):
@@ -99,6 +100,7 @@ class KeyboardState:
         self._holders = [0] * KEYS  # a bit for each channel, and `_CATCH`
         self._pedals = {number: [0] * CHANNEL_COUNT for number in PEDALS}
         self._depth = dict.fromkeys(PEDALS, 0)
+        self._pedalling = _NOBODY  # the one channel that has sent pedals, which saves a search
         self._levels = {number: [full] * CHANNEL_COUNT for number, full in FULL_LEVELS.items()}
         self._fine = [0] * CHANNEL_COUNT
         self._playing = set(foresight.channels)
@@ -217,8 +219,11 @@ class KeyboardState:
     ) -> None:
         if number in self._pedals:
             values, before = self._pedals[number], self._depth[number]
-            values[channel] = value
-            depth = value if value >= before else max(values)
+            values[channel] = depth = value
+            if channel != self._pedalling:
+                self._pedalling = channel if self._pedalling == _NOBODY else _SEVERAL
+            if value < before and self._pedalling == _SEVERAL:
+                depth = max(values)
             if depth != before:
                 self._depth[number] = depth
                 listener.pedal(frame, number, before, depth)

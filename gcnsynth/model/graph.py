@@ -96,8 +96,8 @@ class Graph:
         """Tasks, terms, tiles and resamplers."""
         # Workers take tasks in turn, so with the longest first they all get a like share.
         ordered = sorted(self._tasks, key=_busyness, reverse=True)
-        names = layout.TASK.names or ()
-        tasks = np.array([tuple(task.get(n, 0) for n in names) for task in ordered], layout.TASK)
+        blank = dict.fromkeys(layout.TASK.names or (), 0.0)
+        tasks = np.array([tuple((blank | task).values()) for task in ordered], layout.TASK)
         terms = np.array(self._terms, layout.TERM)
         return tasks, terms, self._tiles(), resampling.resamplers(self.lower_rates)
 
