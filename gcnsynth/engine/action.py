@@ -7,7 +7,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from gcnsynth import layout
-from gcnsynth.layout import BLOCK, CHANNEL_FLOOR, CHANNEL_KEY, CHANNEL_NOISE, CHANNEL_SUSTAIN, CHANNELS, KEYS
+from gcnsynth.layout import (
+    BLOCK,
+    CHANNEL_FLOOR,
+    CHANNEL_KEY,
+    CHANNEL_NOISE,
+    CHANNEL_SUSTAIN,
+    CHANNELS,
+    KEYS,
+)
 from gcnsynth.midi.keyboard_state import (
     LIVE,
     WITH_CHANGE_S,

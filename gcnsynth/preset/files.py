@@ -44,8 +44,11 @@ def load_with_files(
     """`load`, and every file that it read: each preset of the chain, and their tuning files."""
     files: list[Path] = []
     if isinstance(source, Preset):
-        own = {key: attrgetter(key)(source) for key in ("description", *RULES)}
-        values = _checked(own, "the preset", Path(), files)
+        given = {key: attrgetter(key)(source) for key in ("description", *RULES)}
+        for each in source.corrections:
+            table = {name: getattr(each, name) for name in corrections.FIELDS}
+            given[f"{_CORRECTION}{each.key}"] = table
+        values = _checked(given, "the preset", Path(), files)
         values |= {_SCALA: source.scale, _KBM: source.keyboard_map}
         values["retuning_cents"] = source.retuning_cents
     else:
