@@ -20,7 +20,7 @@ from gcnsynth.backends.gcn.emulator import Machine, Unit
 from gcnsynth.backends.gcn.engine import GcnEngine
 from gcnsynth.backends.interface import Request
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.rendering import schedule
+from gcnsynth.engine.span import schedule
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
@@ -68,7 +68,7 @@ def cycles(machine: Machine, *units: Unit) -> int:
 def measure(path: Path, target: str, start_s: float) -> Window:
     """Play one window of a file on the default preset."""
     tables, music = Sound(rate=RATE).tables(), midi.load(path)
-    messages = np.column_stack(schedule(music, RATE, 0, music.duration))
+    messages = np.column_stack(schedule(music, RATE, music.duration))
     events = events_of(tables, map(tuple, messages.tolist()))
     first, blocks = blocks_in(start_s), blocks_in(WINDOW_S)
     with closing(open_engine("cpu", tables)) as cpu:

@@ -10,7 +10,9 @@ import numpy as np
 
 from gcnsynth import midi
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.rendering import Rendering, Span
+from gcnsynth.engine.rendering import Rendering
+from gcnsynth.engine.score import Score
+from gcnsynth.engine.span import Span
 
 
 def main() -> None:
@@ -23,7 +25,8 @@ def main() -> None:
     sound, span = Sound(backend=args.backend, preset=args.preset), Span(0, args.duration, 0)
     for path in args.files:
         music = midi.load(path)
-        with Rendering(music, sound, span) as quick, Rendering(music, sound, span, skip=0) as full:
+        scores = Score(music, sound, span), Score(music, sound, span, skip=0)
+        with Rendering(scores[0]) as quick, Rendering(scores[1]) as full:
             pairs = zip(quick, full, strict=True)
             error, signal = np.array([(np.sum((a - b) ** 2), np.sum(b**2)) for a, b in pairs]).T
         whole, worst = error.sum() / signal.sum(), np.max(error / (signal + 1e-30))

@@ -27,6 +27,12 @@ TOUCH = record(
     damper_noise=(F32, KEYS),  # amplitudes
     pedal_noise=F32,
     ring_s=F32,  # how long a note can stay audible
+    # The least that sound falls, in dB a second: in each key's strings, what its damper adds to
+    # that, in the room and the case, and in the duplex strings.
+    free_decay=(F32, KEYS),
+    damper_decay=(F32, KEYS),
+    room_decay=F32,
+    duplex_decay=F32,
 )
 
 

@@ -14,42 +14,65 @@
 #include "delay.cl"
 #include "room.cl"
 
-// Runs tasks `worker`, `worker + workers`, ... for one round.
-INLINE void run_round(__global Header *arena, SHARED Work *work, Job job, uint round, uint worker,
-                      uint workers, __global const Event *events, __global float *audio)
+// Runs one task for one round.
+INLINE void run_task(__global Header *arena, SHARED Work *work, Job job, uint round, uint index,
+                     __global const Event *events, __global float *audio)
 {
-    const uint segment = arena->segment, tasks = arena->tasks;
-    for (uint index = worker; index < tasks; index += workers) {
-        __global const Task *task = AT(Task, tasks) + index;
-        uint number = round - task->stage, done = number * segment;
-        if (round < task->stage || done >= job.blocks) continue;
-        uint place = number % BUS_DEPTH * segment;
-        Segment s = {
-            arena, *task, AT(TaskState, task_states) + index, AT(Term, terms) + task->first_term,
-            AT(float, bus) + place * BLOCK, AT(uint, flags) + place,
-            AT(float, frames) + number % FRAME_DEPTH * segment * CHANNELS,
-            arena->row_floats, arena->row_flags,
-            job.first_block + done, min(segment, job.blocks - done),
-        };
-        if (s.task.kind == KIND_CONTROL) run_control(&s, events, job.events);
-        else if (s.task.kind == KIND_MIX) run_mix(&s, work);
-        else if (s.task.kind == KIND_DELAY) run_delay(&s, work);
-        else if (s.task.kind == KIND_OUTPUT) run_output(&s, work, audio + 2 * done * BLOCK);
-        else run_bank(&s, work);
-    }
+    __global const Task *task = AT(Task, tasks) + index;
+    const uint segment = arena->segment, number = round - task->stage, done = number * segment;
+    if (round < task->stage || done >= job.blocks) return;
+    uint place = number % BUS_DEPTH * segment;
+    Segment s = {
+        arena, *task, AT(TaskState, task_states) + index, AT(Term, terms) + task->first_term,
+        AT(float, bus) + place * BLOCK, AT(uint, flags) + place,
+        AT(float, frames) + number % FRAME_DEPTH * segment * CHANNELS,
+        arena->row_floats, arena->row_flags,
+        job.first_block + done, min(segment, job.blocks - done),
+    };
+    if (s.task.kind == KIND_CONTROL) run_control(&s, events, job.events);
+    else if (s.task.kind == KIND_MIX) run_mix(&s, work);
+    else if (s.task.kind == KIND_DELAY) run_delay(&s, work);
+    else if (s.task.kind == KIND_OUTPUT) run_output(&s, work, audio + 2 * done * BLOCK);
+    else run_bank(&s, work);
 }
 
 #if RESIDENT
 #include "resident.cl"
 #else
-// Each work-group is one worker. Several rounds in one launch need a launch of one group.
+#define HEADER_BYTES 256  // from one piano's header to the next
+
+// The worker's next task. A GPU has a worker for each. A CPU's few take them as they come free,
+// and the last to find none left sets the count back for the next launch.
+INLINE uint next_task(__global Header *arena, uint taken)
+{
+    const uint workers = get_num_groups(1);
+    if (GPU || workers == 1) return get_group_id(1) + taken * workers;
+    __global uint *count = AT(Sync, sync)->arrivals;
+    uint index = atomic_inc(count);
+    if (index == arena->tasks + workers - 1) *count = 0;
+    return index;
+}
+
+// Each work-group is one worker: dimension 0 counts pianos, and dimension 1 a piano's workers.
+// Several rounds in one launch need one worker to a piano.
+//
+// Without `events`, each piano's arena holds its job and its events, and the job's slot is the
+// block of `audio` at which its sound starts.
 __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
 void run_rounds(__global Header *arena, __global const Event *events, __global float *audio,
                 Job job, uint2 rounds)
 {
     SHARED Work work;
+    if (rounds.x == rounds.y) return;
+    if (!events) {
+        arena = (__global Header *)((__global char *)arena + get_group_id(0) * HEADER_BYTES);
+        job = AT(Sync, sync)->job;
+        events = AT(Event, events);
+        audio += (size_t)job.slot * 2 * BLOCK;
+    }
     for (uint round = rounds.x; round < rounds.y; round++) {
-        run_round(arena, &work, job, round, get_group_id(0), get_num_groups(0), events, audio);
+        for (uint taken = 0, index; (index = next_task(arena, taken)) < arena->tasks; taken++)
+            run_task(arena, &work, job, round, index, events, audio);
         group_barrier();
     }
 }

@@ -110,6 +110,7 @@ void stay_resident(__global Header *arena, __global Mailbox *mailbox, uint launc
     __global Sync *sync = AT(Sync, sync);
     __global uint4 *events = AT(uint4, events);
     const uint thread = get_local_id(0), warp = thread / WIDTH, groups = get_num_groups(0);
+    const uint worker = warp * groups + get_group_id(0), tasks = arena->tasks;
     const bool leading = get_group_id(0) == 0, leader = leading && thread == 0;
     const uint slot_bytes = mailbox->slot_bytes;
     const ulong born = nanoseconds();
@@ -132,8 +133,8 @@ void stay_resident(__global Header *arena, __global Mailbox *mailbox, uint launc
         __global float *audio = (__global float *)(slot + JOB_EVENTS);
         uint rounds = (job.blocks - 1) / arena->segment + arena->stages;
         for (uint round = 0; going && round < rounds; round++) {
-            run_round(arena, work + warp, job, round, warp * groups + get_group_id(0),
-                      WARPS * groups, (__global Event *)events, audio);
+            for (uint index = worker; index < tasks; index += WARPS * groups)
+                run_task(arena, work + warp, job, round, index, (__global Event *)events, audio);
             going = global_barrier(sync, &goal, failed);
         }
         if (going && leader) publish(&mailbox->completed, sync->completed = ++completed);

@@ -1,13 +1,16 @@
 """Lays out an instrument's device memory: tables, then state, then scratch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth import layout
-from gcnsynth.backends.interface import State
-from gcnsynth.tables import Tables
+from gcnsynth.backends.interface import Slice, State
+from gcnsynth.tables import Records, Tables
 
 _ALIGN = 256
 
@@ -30,46 +33,136 @@ class Arena:
 
 def lay_out(tables: Tables, segment: int, state: State | None = None) -> Arena:
     """Place an instrument whose tasks run `segment` blocks between barriers."""
-    # Rows are an odd number of cache lines apart, so that they do not fight over cache sets.
-    row_floats = layout.BUS_DEPTH * segment * layout.BLOCK + 32
-    row_flags = layout.BUS_DEPTH * segment + 16
-    constant = {
-        "tasks": tables.tasks,
-        "terms": tables.terms,
-        "tiles": tables.tiles,
-        "resamplers": tables.resamplers,
-        "noise": tables.noise,
-        "room": tables.room,
-    }
-    sizes = {name: array.nbytes for name, array in constant.items()} | {
+    constant, header = _constants(tables), _header(tables, segment)
+    sizes = {name: array.nbytes for name, array in constant.items()} | _state_sizes(tables)
+    sizes |= {"sync": layout.SYNC.itemsize} | _scratch_sizes(tables, segment)
+    sizes |= {"events": layout.JOB_EVENTS * layout.EVENT.itemsize}
+    places, end = _places(sizes, _ALIGN)
+    for name, place in places.items():
+        header[f"{name}_at"] = place
+
+    image = np.zeros(places["frames"], np.uint8)
+    _put(image, 0, header)
+    for name, array in constant.items():
+        _put(image, places[name], array)
+    live = slice(places["task_states"], places["sync"])
+    if state is not None:
+        image[live] = state
+    return Arena(image, end, live, len(tables.tasks), int(header["stages"][0]), segment)
+
+
+@dataclass(frozen=True)
+class SharedArena:
+    """Many pianos at rest, each with its job. Pianos with the same tables share them.
+
+    `pieces` go to their places in `size` bytes, and `zeros` must be cleared.
+    """
+
+    pieces: list[tuple[int, NDArray[np.uint8]]]
+    zeros: slice
+    size: int
+    tasks: int  # the most that a piano has
+    rounds: list[int]  # for each piano
+    slots: list[int]  # the block of the output at which each one's sound starts, and the end
+
+
+def lay_out_many(pianos: Sequence[tuple[Tables, Slice]], segment: int) -> SharedArena:
+    """Place a piano for each slice. Header n is at byte 256 * n, and counts from there."""
+    headers = np.concatenate([_header(tables, segment) for tables, _ in pianos])
+    slots = [0, *accumulate(each.blocks for _, each in pianos)]
+    places, end = [dict[str, int]() for _ in pianos], _ALIGN * len(pianos)
+
+    def place(sizes: dict[str, int]) -> dict[str, int]:
+        nonlocal end
+        found, end = _places(sizes, end)
+        return found
+
+    for own, (_, each) in zip(places, pianos, strict=True):
+        own |= place({"sync": layout.SYNC.itemsize, "events": each.events.nbytes})
+    image = np.zeros(end, np.uint8)
+    pieces, shared = [(0, image)], dict[int, dict[str, int]]()
+    for own, (tables, _) in zip(places, pianos, strict=True):
+        if id(tables) not in shared:
+            constant = _constants(tables)
+            shared[id(tables)] = at = place({name: a.nbytes for name, a in constant.items()})
+            pieces += [(at[name], _bytes(array)) for name, array in constant.items()]
+        own |= shared[id(tables)]
+    first_zero, scratch = end, [_scratch_sizes(tables, segment) for tables, _ in pianos]
+    for own, (tables, _), sizes in zip(places, pianos, scratch, strict=True):
+        own |= place(_state_sizes(tables) | {"flags": sizes.pop("flags")})
+    zeros = slice(first_zero, end)
+    for own, sizes in zip(places, scratch, strict=True):
+        own |= place(sizes)
+
+    for name in places[0]:
+        headers[f"{name}_at"] = [own[name] - _ALIGN * n for n, own in enumerate(places)]
+    sync = np.zeros(1, layout.SYNC)
+    for n, (own, (_, each)) in enumerate(zip(places, pianos, strict=True)):
+        sync["job"] = each.first_block, each.blocks, len(each.events), slots[n]
+        _put(image, _ALIGN * n, headers[n : n + 1])
+        _put(image, own["sync"], sync)
+        _put(image, own["events"], each.events)
+    rounds = (np.diff(slots) - 1) // segment + headers["stages"]
+    return SharedArena(pieces, zeros, end, int(headers["tasks"].max()), rounds.tolist(), slots)
+
+
+def piano_bytes(tables: Tables, segment: int) -> int:
+    """What a piano adds to a shared arena, without its events and its padding."""
+    sizes = _state_sizes(tables) | _scratch_sizes(tables, segment)
+    return sum(sizes.values()) + sum(array.nbytes for array in _constants(tables).values())
+
+
+def _header(tables: Tables, segment: int) -> Records:
+    header = np.zeros(1, layout.HEADER)
+    header["tasks"], header["segment"] = len(tables.tasks), segment
+    header["stages"] = tables.tasks["stage"].max() + 1
+    header["row_floats"], header["row_flags"] = _row_sizes(segment)
+    return header
+
+
+def _row_sizes(segment: int) -> tuple[int, int]:
+    """Rows are an odd number of cache lines apart, so that they do not fight over cache sets."""
+    return layout.BUS_DEPTH * segment * layout.BLOCK + 32, layout.BUS_DEPTH * segment + 16
+
+
+def _constants(tables: Tables) -> dict[str, NDArray[Any]]:
+    names = "tasks", "terms", "tiles", "resamplers", "noise", "room"
+    return {name: getattr(tables, name) for name in names}
+
+
+def _state_sizes(tables: Tables) -> dict[str, int]:
+    return {
         "task_states": len(tables.tasks) * layout.TASK_STATE.itemsize,
         "mode_states": len(tables.tiles) * layout.MODE_STATE.itemsize,
         "channels": layout.CHANNEL_STATE.itemsize,
         "lines": 4 * layout.ROOM_LINES * (int(tables.room["length"]) + layout.ROOM_MIRROR),
         "history": 4 * tables.history,
-        "sync": layout.SYNC.itemsize,
+    }
+
+
+def _scratch_sizes(tables: Tables, segment: int) -> dict[str, int]:
+    """Only the flags need clearing."""
+    row_floats, row_flags = _row_sizes(segment)
+    return {
         "flags": 4 * tables.rows * row_flags,
         "frames": 4 * layout.FRAME_DEPTH * segment * layout.CHANNELS,
-        "events": layout.JOB_EVENTS * layout.EVENT.itemsize,
         "bus": 4 * (tables.rows * row_floats + layout.BLOCK),  # a GPU reads a block ahead
     }
-    stages = int(tables.tasks["stage"].max()) + 1
-    header = np.zeros(1, layout.HEADER)
-    header["tasks"], header["stages"], header["segment"] = len(tables.tasks), stages, segment
-    header["row_floats"], header["row_flags"] = row_floats, row_flags
-    places, end = {}, _ALIGN
-    for name, size in sizes.items():
-        header[f"{name}_at"] = places[name] = end
-        end += -(-size // _ALIGN) * _ALIGN
 
-    image = np.zeros(places["frames"], np.uint8)
-    image[: header.nbytes] = header.view(np.uint8)
-    for name, array in constant.items():
-        image[places[name] :][: array.nbytes] = array.reshape(-1).view(np.uint8)
-    live = slice(places["task_states"], places["sync"])
-    if state is not None:
-        image[live] = state
-    return Arena(image, end, live, len(tables.tasks), stages, segment)
+
+def _places(sizes: dict[str, int], start: int) -> tuple[dict[str, int], int]:
+    """Where each part starts, one behind the other, and where the last ends."""
+    padded = (-(-size // _ALIGN) * _ALIGN for size in sizes.values())
+    *places, end = accumulate(padded, initial=start)
+    return dict(zip(sizes, places, strict=True)), end
+
+
+def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _put(image: NDArray[np.uint8], place: int, array: NDArray[Any]) -> None:
+    image[place : place + array.nbytes] = _bytes(array)
 
 
 def awake_modes(tables: Tables, state: State) -> int:

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from gcnsynth.backends.gcn import selftest_results
 from gcnsynth.backends.interface import Engine, Request
 from gcnsynth.errors import BackendError, OptionError
 from gcnsynth.tables import Tables
+
+if TYPE_CHECKING:
+    from gcnsynth.backends.opencl.waves import Waves
 
 _FIXES = {
     "gpu": "install the OpenCL driver of your graphics card, or use --backend cpu",
@@ -71,6 +75,21 @@ _OPENERS: dict[str, Callable[[Tables, Request], Engine]] = {
     "gcn-emulator": _gcn_emulator,
 }
 BACKENDS = tuple(_OPENERS)
+
+
+def open_waves(backend: str, *, throughput: bool = False) -> "Waves | None":
+    """The graphics card that this name stands for, if it plays many pianos in one launch."""
+    if backend not in ("auto", "gpu"):
+        return None
+    if backend == "auto" and not throughput and selftest_results.any_stored():
+        return None
+    with suppress(BackendError):  # `open_engine` tries the other devices, and says what is wrong
+        from gcnsynth.backends.opencl import program, waves
+
+        # One piano fills a GPU that is inside the processor.
+        if cards := [each for each in program.find_devices("gpu") if not each.host_unified_memory]:
+            return waves.waves_on(cards[0])
+    return None
 
 
 def open_engine(backend: str, tables: Tables, request: Request | None = None) -> Engine:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gcnsynth.tables import Audio
+from gcnsynth.tables import Audio, Records
 
 State = NDArray[np.uint8]
 
@@ -17,9 +17,19 @@ class Request:
     """What the caller wants of an engine, beyond the tables."""
 
     state: State | None = None  # from any engine's `capture`, with the same tables
-    throughput: bool = False  # many engines will share the device, so throughput beats latency
+    throughput: bool = False  # many engines will come and go, so throughput beats latency
     max_blocks: int = sys.maxsize  # that a job will need; few save memory, and time in opening
     gcn_target: str = "gfx900"  # for the emulator
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """All that a piano is to play, starting at rest. It needs no other slice."""
+
+    first_block: int
+    blocks: int
+    events: Records  # by block
+    pre_roll: int = 0  # so many of the first blocks only set the piano ringing
 
 
 class Engine(ABC):

@@ -85,7 +85,12 @@ def _run_job(
     with ExitStack() as stack:
         part, file = stack.enter_context(atomic.staging(paths[AUDIO_DIGEST]))
         summary = export(
-            performance, spec, file, watcher, folder=part.parent, tables=tables, throughput=True
+            spec.score(performance, tables),
+            spec,
+            file,
+            watcher,
+            folder=part.parent,
+            throughput=True,
         )
         file.close()
         # The header is the last thing written, so the file is read back, from the page cache.

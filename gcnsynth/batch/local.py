@@ -28,7 +28,7 @@ from gcnsynth.system.process import environment, exit_with_parent
 
 # A GPU needs several files' kernels to fill it, and a core for each file's host work. A CPU is
 # filled by one file, and a second covers the pauses of the first.
-GPU_THREADS, CPU_THREADS = 12, 2
+GPU_THREADS = 12
 MOST_BUILDERS = 8
 
 _ONE_THREAD = dict.fromkeys(
@@ -62,7 +62,7 @@ def run_locally(
         backend, device = _find_device(batch)
         batch = batch.pinned(backend)
         sound = batch.file.sound
-        threads = threads or (CPU_THREADS if backend == "cpu" else min(GPU_THREADS, cores))
+        threads = threads or (cores if backend == "cpu" else min(GPU_THREADS, cores))
         threads = min(threads, len(jobs))
         say(f"rendering on {backend} ({device}), {threads} at a time")
 

@@ -8,7 +8,7 @@ from gcnsynth import midi, preset
 from gcnsynth.backends.choice import BACKENDS
 from gcnsynth.cli.messages import say
 from gcnsynth.engine.options import Sound, SoundOptions, names_a_tuning
-from gcnsynth.engine.rendering import Span
+from gcnsynth.engine.span import Span
 from gcnsynth.preset.microphones import SETUPS
 
 

@@ -30,8 +30,7 @@ class _Reporter(Watcher):
         self._bar, self._spectrogram = bar, spectrogram
 
     def opened(self, rendering: Rendering) -> None:
-        engine = rendering.pipeline.engine
-        say(f"rendering on {engine.backend} ({engine.device})")
+        say(f"rendering on {rendering.stream.backend} ({rendering.stream.device})")
         self._bar.total = rendering.frames
 
     def rendered(self, frames: int) -> None:
@@ -104,7 +103,7 @@ def _write(
         tables = _tables(spec.sound.retuned(performance.tuning), args)
         with atomic.explained(audio or "standard output"), ProgressBar(performance.name) as bar:
             reporter = _Reporter(bar, spectrogram)
-            summary = export(performance, spec, file, reporter, folder=folder, tables=tables)
+            summary = export(spec.score(performance, tables), spec, file, reporter, folder=folder)
         if plot_file or notes_file:
             heard = labels.labels_of(performance, spec, tables)
         if plot_file and spectrogram:

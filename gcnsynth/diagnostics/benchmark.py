@@ -12,7 +12,9 @@ from gcnsynth import midi
 from gcnsynth.backends.arena import awake_modes
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.pipeline import Pipeline
-from gcnsynth.engine.rendering import Rendering, Span
+from gcnsynth.engine.rendering import Rendering
+from gcnsynth.engine.score import Score
+from gcnsynth.engine.span import Span
 from gcnsynth.engine.synth import Synth
 from gcnsynth.layout import BLOCK, KEYS, LOWEST_KEY
 from gcnsynth.midi import protocol
@@ -47,7 +49,7 @@ def storm(second: int, rate: int) -> Iterator[Message]:
 
 def demo_speed(sound: Sound, seconds: float) -> float:
     """Times real time for the start of the demo."""
-    with Rendering(midi.load(DEMO), sound, Span(duration=seconds, tail=0)) as rendering:
+    with Rendering(Score(midi.load(DEMO), sound, Span(duration=seconds, tail=0))) as rendering:
         start = time.perf_counter()
         frames = sum(map(len, rendering))
         return frames / sound.rate / (time.perf_counter() - start)

@@ -10,7 +10,7 @@ DELAY = 32  # output frames
 _GROUP = 32  # output frames that come from one window of the input
 _WINDOW = _GROUP + 2 * DELAY  # its length, in output frames
 _ROWS = 16  # windows in one matrix product, which is too small for BLAS to start threads
-_TILE = _ROWS * _WINDOW
+TILE = _ROWS * _WINDOW  # output frames after which the same sums are done in the same order
 _AT_ONCE = 16  # tiles, which stay in the cache
 
 
@@ -29,8 +29,8 @@ class Decimator:
         for column in range(_GROUP):
             self._matrix[column * factor :][: len(taps), column] = taps / taps.sum() * channels / 2
         self._factor, self._history = factor, 2 * reach
-        self._input = np.zeros((channels, _AT_ONCE * _TILE * factor + self._history), np.float32)
-        self._output = np.empty((channels, _AT_ONCE * _TILE), np.float32)
+        self._input = np.zeros((channels, _AT_ONCE * TILE * factor + self._history), np.float32)
+        self._output = np.empty((channels, _AT_ONCE * TILE), np.float32)
         self._windows = _tiled(self._input, _WINDOW, factor)
         self._groups = _tiled(self._output, _GROUP, 1)
         self._filled = 0  # frames of input after the history
@@ -51,7 +51,7 @@ class Decimator:
             self._filled += len(piece)
             ready = -(-self._filled // factor)
             # What lies beyond the input so far meets only zeros of the matrix, in the frames kept.
-            tiles = slice(given // _TILE, -(-ready // _TILE))
+            tiles = slice(given // TILE, -(-ready // TILE))
             np.matmul(self._windows[:, tiles], self._matrix, out=self._groups[:, tiles])
             for channel, frames in enumerate(self._output):
                 rest[: ready - given, channel] = frames[given:ready]
@@ -65,5 +65,5 @@ def _tiled(samples: Audio, width: int, factor: int) -> Audio:
     """A window for each group, dealt into matrices whose rows do not overlap, as BLAS needs."""
     step = factor * samples.itemsize
     shape = len(samples), _AT_ONCE, _WINDOW // _GROUP, _ROWS, width * factor
-    strides = samples.strides[0], _TILE * step, _GROUP * step, _WINDOW * step, samples.itemsize
+    strides = samples.strides[0], TILE * step, _GROUP * step, _WINDOW * step, samples.itemsize
     return as_strided(samples, shape, strides)

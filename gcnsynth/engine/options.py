@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from gcnsynth import preset as presets
+from gcnsynth.engine import decimator
 from gcnsynth.engine.table_cache import tables_for, without_room
 from gcnsynth.errors import OptionError
 from gcnsynth.preset import Preset, PresetSource
@@ -70,6 +71,11 @@ class Sound:
     def oversampling(self) -> int:
         """The model runs at this multiple of the rate."""
         return -(-LOWEST_MODEL_RATE // self.rate)
+
+    @property
+    def delay(self) -> int:
+        """The frames by which the decimator makes the output late."""
+        return decimator.DELAY if self.oversampling > 1 else 0
 
     @property
     def instrument(self) -> Preset:

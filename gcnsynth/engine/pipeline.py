@@ -47,7 +47,7 @@ class Pipeline:
         self._decimator = (
             decimator.Decimator(sound.oversampling) if sound.oversampling > 1 else None
         )
-        self.delay = decimator.DELAY if self._decimator else 0  # output frames
+        self.delay = sound.delay
         self.next_block = first_block
         self.in_flight: deque[int] = deque()  # the first block of each job in flight
         self._unsent = b""

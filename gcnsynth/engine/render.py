@@ -1,7 +1,9 @@
 """MIDI in, one array out."""
 
+import functools
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Unpack
 
 import numpy as np
@@ -9,8 +11,12 @@ import numpy as np
 from gcnsynth import midi
 from gcnsynth.backends.forks import refuse_forked_child
 from gcnsynth.engine.options import Sound, SoundOptions, names_a_tuning
-from gcnsynth.engine.rendering import Rendering, Span
+from gcnsynth.engine.rendering import Rendering
+from gcnsynth.engine.scheduler import shares_launches, start_together
+from gcnsynth.engine.score import Score
+from gcnsynth.engine.span import Span
 from gcnsynth.errors import GcnsynthWarning, OptionError
+from gcnsynth.system.process import cores
 from gcnsynth.tables import Audio
 
 _SPARE_S = 60  # for an open tail; pages that stay untouched cost nothing
@@ -49,9 +55,9 @@ def render(
     )
     for line in performance.warnings:
         warnings.warn(f"{performance.name}: {line}", GcnsynthWarning, stacklevel=2)
-    with Rendering(performance, sound, span) as rendering:
+    with Rendering(Score(performance, sound, span)) as rendering:
         try:
-            return _gather(rendering, _SPARE_S * sound.rate if tail is None else 0)
+            return _gather(rendering)
         except MemoryError:
             raise OptionError(
                 f"{performance.name}: {rendering.frames / sound.rate / 60:.0f} minutes of audio "
@@ -60,14 +66,40 @@ def render(
             ) from None
 
 
-def _gather(rendering: Rendering, spare: int) -> Audio:
-    audio = np.empty((rendering.frames + spare, 2), np.float32)
+def render_many(scores: Sequence[Score], *, mono: bool = False) -> list[Future[Audio]]:
+    """Start short scores that have one back end, without waiting. Each has its own piano.
+
+    On a graphics card they share launches, and on a CPU each gets a core. Either way a score has
+    the same samples in any company.
+    """
+    refuse_forked_child()
+    opened = functools.partial(Rendering, mono=mono, throughput=True)
+    if not (scores and shares_launches(scores[0].sound.backend)):
+        return [_threads().submit(lambda s: _gather_and_close(opened(s)), s) for s in scores]
+    renderings = list(map(opened, scores))
+    start_together([each.stream for each in renderings])
+    return [_threads().submit(_gather_and_close, each) for each in renderings]
+
+
+@functools.cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), "gcnsynth-render")
+
+
+def _gather_and_close(rendering: Rendering) -> Audio:
+    with rendering:
+        return _gather(rendering)
+
+
+def _gather(rendering: Rendering) -> Audio:
+    spare = _SPARE_S * rendering.rate if rendering.open_ended else 0
+    audio = np.empty((rendering.frames + spare, rendering.channels), np.float32)
     filled = 0
     for chunk in rendering:
         end = filled + len(chunk)
         if end > len(audio):
-            audio.resize((end + spare, 2), refcheck=False)
+            audio.resize((end + spare, rendering.channels), refcheck=False)
         audio[filled:end] = chunk
         filled = end
-    audio.resize((filled, 2), refcheck=False)  # in place
+    audio.resize((filled, rendering.channels), refcheck=False)  # in place
     return audio

@@ -9,7 +9,9 @@ from typing import BinaryIO
 import numpy as np
 
 from gcnsynth.engine.options import MOST_GAIN_DB, Sound
-from gcnsynth.engine.rendering import MOST_TAIL_S, Rendering, Span
+from gcnsynth.engine.rendering import Rendering, peak_of
+from gcnsynth.engine.score import Score
+from gcnsynth.engine.span import MOST_TAIL_S, Span
 from gcnsynth.errors import OptionError
 from gcnsynth.files.encoding import Encoding
 from gcnsynth.files.wav import WavWriter
@@ -36,6 +38,13 @@ class FileSpec:
         if self.encoding.normalize and self.sound.gain:
             raise OptionError("--normalize sets the level, so it does not go with --gain")
 
+    def score(self, performance: Performance, tables: Tables | None = None) -> Score:
+        """What `export` is to play. `tables` replaces those of the sound."""
+        tables = tables or self.sound.retuned(performance.tuning).tables()
+        # Floats lose nothing down there, and the limiter is out of reach.
+        sound = replace(self.sound, gain=-MOST_GAIN_DB) if self.encoding.normalize else self.sound
+        return Score(performance, sound, self.span, tables=tables)
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -61,48 +70,37 @@ class Watcher:
 
 
 def export(
-    performance: Performance,
+    score: Score,
     spec: FileSpec,
     file: BinaryIO,
     watcher: Watcher,
     *,
     folder: Path | None,
-    tables: Tables | None = None,
     throughput: bool = False,
 ) -> Summary:
     """Render into `file`, which is a new file in `folder`, or a WAV stream if there is no folder.
 
-    `tables` and `throughput` are those of `Rendering`.
+    `score` comes from `spec`, and `throughput` is that of `Rendering`.
     """
-    sound, encoding = spec.sound, spec.encoding
-    tables = tables or sound.retuned(performance.tuning).tables()
-    if encoding.normalize:  # Floats lose nothing down there, and the limiter is out of reach.
-        sound = replace(sound, gain=-MOST_GAIN_DB)
-    frames, peak = 0, 0.0
-    with Rendering(
-        performance, sound, spec.span, tables=tables, throughput=throughput
-    ) as rendering:
+    encoding, frames, peak = spec.encoding, 0, 0.0
+    with Rendering(score, mono=encoding.mono, throughput=throughput) as rendering:
         watcher.opened(rendering)
-        pieces = _pieces(rendering, encoding.mono, watcher)
+        pieces = _pieces(rendering, watcher)
         if encoding.normalize:
             pieces = normalized(pieces, encoding.channels, folder)
-        with _writer(file, spec, performance.title, rendering.frames, folder is None) as write:
+        with _writer(file, spec, score.title, rendering.frames, folder is None) as write:
             for piece in pieces:
                 write(piece)
                 watcher.wrote(piece)
                 frames, peak = frames + len(piece), max(peak, peak_of(piece))
-        return Summary(frames, peak, rendering.limited_db, rendering.pipeline.engine.backend)
+        return Summary(frames, peak, rendering.limited_db, rendering.stream.backend)
 
 
-def _pieces(rendering: Rendering, mono: bool, watcher: Watcher) -> Iterator[Audio]:
+def _pieces(rendering: Rendering, watcher: Watcher) -> Iterator[Audio]:
     for chunk in rendering:
         watcher.rendered(len(chunk))
         for first in range(0, len(chunk), _PIECE_FRAMES):
-            piece = chunk[first : first + _PIECE_FRAMES]
-            if mono:
-                piece = (piece[:, 0] + piece[:, 1])[:, None]
-                piece *= np.float32(0.5)
-            yield piece
+            yield chunk[first : first + _PIECE_FRAMES]
 
 
 @contextmanager
@@ -123,11 +121,6 @@ def _writer(
         wav = WavWriter(file, encoding, rate, title, frames + open_tail)
     yield wav.write
     wav.finish()
-
-
-def peak_of(audio: Audio) -> float:
-    """The largest magnitude."""
-    return float(max(audio.max(initial=0), -audio.min(initial=0)))
 
 
 def normalized(chunks: Iterable[Audio], channels: int, folder: Path | None) -> Iterator[Audio]:

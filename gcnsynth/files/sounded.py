@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gcnsynth.engine.action import Action
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.program_changes import parts
-from gcnsynth.engine.rendering import Span, schedule
+from gcnsynth.engine.span import Span, schedule
 from gcnsynth.layout import (
     BLOCK,
     CHANNEL_HUSH,
@@ -110,7 +110,7 @@ class _Score(Action):
         self._rate = tables.rate
         self._keys: list[int] = []  # frame, key, and velocity or 0
         self._pedals: list[int] = []  # frame, controller and depth
-        frames, messages = schedule(performance, tables.rate, 0, end)
+        frames, messages = schedule(performance, tables.rate, end)
         self.play(zip(frames.tolist(), *messages.T.tolist(), strict=True))
         events = np.frombuffer(self.take(), EVENT)
         self._channels, self._played = events["channel"].astype(np.int64), events

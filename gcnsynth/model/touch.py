@@ -12,6 +12,8 @@ from gcnsynth.tables import TOUCH, Records
 _PEDAL_TRAVEL_S = 0.015
 _UNSPECIFIED_RELEASE = 64
 _AUDIBLE_DB = 90.0
+_NO_STRINGS_DB_S = 1000.0
+_SLOWEST_DUPLEX = 1.5  # times the setting
 _STEP = 16  # between the velocities whose energy is worked out
 
 
@@ -28,11 +30,20 @@ def touch(preset: Preset, rate: int, strings: Strings) -> Records:
     between = np.maximum(1 - np.abs(np.arange(129) / _STEP - np.arange(len(some))[:, None]), 0)
     record["energy"][strung] = np.exp(some.T @ between)
     level = hammer.amplitudes(hammers, modes, 2.5)
-    loudest = np.maximum.reduceat(level, np.searchsorted(modes.owner, np.arange(len(strung))))
+    firsts = np.searchsorted(modes.owner, np.arange(len(strung)))
+    loudest = np.maximum.reduceat(level, firsts)
     over = np.log(level / loudest[modes.owner] + 1e-30) + _AUDIBLE_DB / DB_PER_NEPER
     body_s = max(seconds for _, seconds in noises.body_decay_s.points)
     others_s = max(preset.room.decay_s, body_s, 2 * preset.strings.duplex_decay_s)
     record["ring_s"] = max(others_s * _AUDIBLE_DB / 60, np.max(over / -modes.pole.real))
+    free, damped = (
+        _AUDIBLE_DB / np.maximum.reduceat(over / (more - modes.pole.real), firsts)
+        for more in (0, modes.damping * (modes.damper != layout.CHANNEL_ZERO))
+    )
+    record["free_decay"] = _NO_STRINGS_DB_S
+    record["free_decay"][strung], record["damper_decay"][strung] = free, damped - free
+    record["room_decay"] = 60 / max(preset.room.decay_s, body_s)
+    record["duplex_decay"] = 60 / (_SLOWEST_DUPLEX * preset.strings.duplex_decay_s)
     record["shift_stiffness"] = dampers.una_corda_hardness
     record["shift_speed"] = dampers.una_corda_speed
     record["fall_s"] = dampers.fall_s(np.where(midi, midi, _UNSPECIFIED_RELEASE))

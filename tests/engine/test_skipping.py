@@ -8,7 +8,9 @@ from gcnsynth import midi
 from gcnsynth.backends.arena import awake_modes
 from gcnsynth.backends.choice import open_engine
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.rendering import Rendering, Span
+from gcnsynth.engine.rendering import Rendering
+from gcnsynth.engine.score import Score
+from gcnsynth.engine.span import Span
 from gcnsynth.system.resources import DEMO
 
 REPEATS = [(40 + n * 7 % 12, 30 + n * 13 % 90, n / 9, n / 9 + 0.07) for n in range(60)]
@@ -16,7 +18,7 @@ REPEATS = [(40 + n * 7 % 12, 30 + n * 13 % 90, n / 9, n / 9 + 0.07) for n in ran
 
 def rendered(source, backend, **options):
     performance, sound = midi.load(source), Sound(backend=backend)
-    with Rendering(performance, sound, Span(0, 20, 1), **options) as rendering:
+    with Rendering(Score(performance, sound, Span(0, 20, 1), **options)) as rendering:
         return np.concatenate([chunk.copy() for chunk in rendering])
 
 

@@ -49,7 +49,7 @@ def breaking_engine(fault):
     return f"""
 import os, time
 from gcnsynth import BackendError
-from gcnsynth.engine import pipeline
+from gcnsynth.engine import pipeline, scheduler
 real = pipeline.open_engine
 
 def open_engine(*args):
@@ -65,7 +65,7 @@ def open_engine(*args):
     engine.collect = broken
     return engine
 
-pipeline.open_engine = open_engine
+pipeline.open_engine = scheduler.open_engine = open_engine
 """
 
 

@@ -8,7 +8,7 @@ from playing import RATE, error_db
 import gcnsynth
 from gcnsynth import PresetError, Synth, midi
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.rendering import Span
+from gcnsynth.engine.span import Span
 from gcnsynth.files.encoding import Encoding
 from gcnsynth.files.export import FileSpec
 from gcnsynth.files.labels import labels_of

@@ -3,24 +3,22 @@
 import struct
 from collections import defaultdict, deque
 
-import numpy as np
 import pyopencl as cl
 
 from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
 from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_child
 from gcnsynth.backends.interface import Engine, Request, State
-from gcnsynth.backends.opencl.memory import DeviceArena
+from gcnsynth.backends.opencl.memory import DeviceArena, pinned
 from gcnsynth.backends.opencl.program import Shape, build, explained
 from gcnsynth.tables import Audio, Tables
 
 # On a CPU, one core finishes a job this short before a second one has woken for each round.
 _SOLO_BLOCKS = 8
-# Blocks in a segment and in a job. A CPU wants its buses in cache, and a GPU wants few launches.
-# A batch's launches all come from one interpreter, so a card with memory to spare gets fewer.
-_CPU_SIZES, _GPU_SIZES, _THROUGHPUT_SIZES = (64, 4096), (128, 16384), (512, 32768)
-_GROUPS_PER_CORE = 4
-_THROUGHPUT_BYTES = 20 << 30
+# Blocks in a segment and in a job. A core wants its buses in cache. Many cores, which must all be
+# woken for each round, want few launches, and so does a GPU.
+_CPU_SIZES, _MANY_CORES_SIZES, _GPU_SIZES = (64, 4096), (256, 16384), (128, 16384)
+_MANY_CORES = 8
 
 
 class _Workspace(DeviceArena):
@@ -30,9 +28,8 @@ class _Workspace(DeviceArena):
         context, flags = program.context, cl.mem_flags
         super().__init__(context, size)
         audio_bytes = max_blocks * layout.BLOCK * 8
-        # Pinned memory, which a GPU can fill without the host's help.
-        pinned = self.map(cl.Buffer(context, flags.ALLOC_HOST_PTR, layout.JOB_SLOTS * audio_bytes))
-        self.results = pinned.view(np.float32).reshape(layout.JOB_SLOTS, -1, 2)
+        frames = layout.JOB_SLOTS * max_blocks * layout.BLOCK
+        self.results = pinned(self.queue, frames).reshape(layout.JOB_SLOTS, -1, 2)
         self.events = cl.Buffer(context, flags.READ_ONLY, layout.JOB_EVENTS * layout.EVENT.itemsize)
         self.audio = cl.Buffer(context, flags.WRITE_ONLY, audio_bytes)
         self.kernel = cl.Kernel(program, "run_rounds")
@@ -41,7 +38,9 @@ class _Workspace(DeviceArena):
         leak_in_children(self)
 
 
-# A GPU's driver holds up all threads while it allocates or frees, so a batch reuses workspaces.
+# Engines that are set for throughput: those that are open, and the memory of those that were.
+# Fresh memory costs a page fault for each page, and a GPU's driver stalls as it frees.
+_crowds: defaultdict[cl.Device, set[int]] = defaultdict(set)
 _spare: defaultdict[object, list[_Workspace]] = defaultdict(list)
 
 
@@ -51,17 +50,14 @@ class LaunchEngine(Engine):
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
         self.backend = "gpu" if shape.gpu else "cpu"
         self.device = device.name.strip()
-        roomy = request.throughput and device.global_mem_size >= _THROUGHPUT_BYTES
-        gpu_sizes = _THROUGHPUT_SIZES if roomy else _GPU_SIZES
-        segment, blocks = gpu_sizes if shape.gpu else _CPU_SIZES
+        self._cores = 0 if shape.gpu else device.max_compute_units
+        long_jobs = request.max_blocks >= _MANY_CORES_SIZES[1] and not request.throughput
+        cpu_sizes = _MANY_CORES_SIZES if long_jobs and self._cores >= _MANY_CORES else _CPU_SIZES
+        segment, blocks = _GPU_SIZES if shape.gpu else cpu_sizes
         self.max_blocks = min(blocks, request.max_blocks)
         self._arena = lay_out(tables, segment, request.state)
         self._threads = shape.width if shape.gpu else 1
-        self._solo_blocks = 0 if shape.gpu else _SOLO_BLOCKS
-        # PoCL hands out runs of neighbouring groups, and the longest tasks are neighbours. With
-        # few groups, each takes every so-manyth task, and the cores get like shares.
-        cpu_groups = _GROUPS_PER_CORE * device.max_compute_units
-        self._groups = self._arena.tasks if shape.gpu else min(cpu_groups, self._arena.tasks)
+        self._crowd = _crowds[device] if request.throughput else set()
         self._jobs = 0
         self._in_flight: deque[tuple[Audio, list[cl.Event]]] = deque()
         leak_in_children(self)
@@ -75,6 +71,14 @@ class LaunchEngine(Engine):
             except IndexError:
                 self._memory = _Workspace(build(device, shape), size, self.max_blocks)
             self._memory.load(self._arena)
+        self._crowd.add(id(self))
+
+    def _workers(self, blocks: int) -> int:
+        """A GPU has one for each task. A CPU's cores are shared out among a crowd's pianos, and a
+        piano with a core to itself needs no barriers. The samples are the same with any number."""
+        if not self._cores:
+            return self._arena.tasks
+        return 1 if blocks <= _SOLO_BLOCKS else -(-self._cores // max(len(self._crowd), 1))
 
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
         refuse_forked_child()
@@ -82,7 +86,8 @@ class LaunchEngine(Engine):
         result = self._memory.results[self._jobs % layout.JOB_SLOTS, : blocks * layout.BLOCK]
         self._jobs += 1
         rounds = self._arena.rounds(blocks)
-        groups, step = (1, rounds) if blocks <= self._solo_blocks else (self._groups, 1)
+        groups = self._workers(blocks)
+        step = rounds if groups == 1 else 1
         count = len(events) // layout.EVENT.itemsize
         # pyopencl waits for a copy when its event is dropped, so the events are kept.
         copies = []
@@ -94,7 +99,7 @@ class LaunchEngine(Engine):
             kernel.set_arg(3, struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, 0))
             for first in range(0, rounds, step):
                 kernel.set_arg(4, struct.pack("<2I", first, first + step))
-                cl.enqueue_nd_range_kernel(queue, kernel, (groups * threads,), (threads,))
+                cl.enqueue_nd_range_kernel(queue, kernel, (threads, groups), (threads, 1))
             copies.append(cl.enqueue_copy(queue, result, self._memory.audio, is_blocking=False))
             queue.flush()
         self._in_flight.append((result, copies))
@@ -112,6 +117,7 @@ class LaunchEngine(Engine):
     def close(self) -> None:
         if forked() or not hasattr(self, "_memory"):
             return
+        self._crowd.discard(id(self))
         with explained(self.device):
             self._memory.queue.finish()
         self._in_flight.clear()

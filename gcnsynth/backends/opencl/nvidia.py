@@ -17,7 +17,7 @@ from gcnsynth.backends.card_sharing import CardSharing
 from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_child
 from gcnsynth.backends.interface import Request, State
 from gcnsynth.backends.mailbox import LIFE_S, ResidentEngine, mailbox_size
-from gcnsynth.backends.opencl.memory import DeviceArena
+from gcnsynth.backends.opencl.memory import DeviceArena, mapped
 from gcnsynth.backends.opencl.program import Shape, build, explained
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Tables
@@ -56,7 +56,7 @@ class _Workspace(DeviceArena):
         super().__init__(program.context, size)
         self.program = program
         self._host_buffer = _host_buffer(program.context, mailbox_size(max_blocks))
-        self.mailbox = self.map(self._host_buffer)
+        self.mailbox = mapped(self.queue, self._host_buffer)
         self.kernel = cl.Kernel(program, "stay_resident")
         self.kernel.set_args(self.buffer, self._host_buffer, *np.array([0, 0, LIFE_S * 1e9], "u4"))
         leak_in_children(self)

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.rendering import Span
+from gcnsynth.engine.span import Span
 from gcnsynth.errors import BackendError
 from gcnsynth.live.audio import AudioRequest
 from gcnsynth.live.playback.processes import (

@@ -10,7 +10,9 @@ from multiprocessing.connection import Connection
 import numpy as np
 
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.rendering import Rendering, Span
+from gcnsynth.engine.rendering import Rendering
+from gcnsynth.engine.score import Score
+from gcnsynth.engine.span import Span
 from gcnsynth.live.audio import AudioRequest, Fade, Output
 from gcnsynth.live.status import Meters
 from gcnsynth.midi import Performance
@@ -73,10 +75,9 @@ def run_renderer(
         return False
 
     def render(request: RenderRequest) -> None:
-        with Rendering(request.performance, request.sound, request.span) as rendering:
-            link.send(
-                Computing(rendering.pipeline.engine.backend, rendering.pipeline.engine.device)
-            )
+        score = Score(request.performance, request.sound, request.span)
+        with Rendering(score, uncut=True) as rendering:
+            link.send(Computing(rendering.stream.backend, rendering.stream.device))
             while len(ring):  # the output is fading the last request out
                 time.sleep(_POLL_S / 4)
             transport.origin, transport.loaded = ring.taken, request.number

@@ -1,0 +1,198 @@
+"""Many pianos in one launch. One keeps only a small part of a graphics card busy.
+
+Slices from any thread wait in one line. A wave takes as many as fit, and runs them from their
+first block to their last, with one launch for each round. Their audio stays on the card until it
+is read. A slice's samples depend on nothing else in its wave.
+"""
+
+import functools
+import struct
+import threading
+import weakref
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import pyopencl as cl
+
+from gcnsynth.backends.arena import lay_out_many, piano_bytes
+from gcnsynth.backends.forks import leak_in_children, refuse_forked_child
+from gcnsynth.backends.interface import Slice
+from gcnsynth.backends.opencl.memory import Spares, pinned
+from gcnsynth.backends.opencl.program import Shape, build, explained, shape_for
+from gcnsynth.layout import BLOCK
+from gcnsynth.tables import Audio, Tables
+
+_SEGMENT = 64
+_WAVES = 4  # at once: each fills the card while another's round waits for its longest task
+_MOST_PIANOS = 64  # in a wave
+_MOST_BYTES = 3 << 30  # in its arena, whose offsets have 32 bits
+_MEMORY_SHARE = 1 / 16  # of the card's, for that arena
+_BURST = 32  # rounds queued at a time; a driver whose queue is full would block with the GIL held
+_READ_FRAMES = 1 << 19
+_FRAME_BYTES = 8
+
+_opening = threading.Lock()
+
+
+class _Output:
+    """A wave's audio. Its buffer is free again when no slice refers to it."""
+
+    def __init__(self, spares: Spares, blocks: int) -> None:
+        self.buffer = spares.take(blocks * BLOCK * _FRAME_BYTES)
+        weakref.finalize(self, spares.give, self.buffer)
+
+
+@dataclass(frozen=True)
+class Played:
+    """A slice's audio on the card, without its pre-roll."""
+
+    output: _Output
+    frames: range
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    tables: Tables
+    slice: Slice
+    future: Future[Played]
+
+
+class Waves:
+    """One for each device. Any thread may use it."""
+
+    def __init__(self, device: cl.Device, shape: Shape) -> None:
+        self.backend = "gpu" if shape.gpu else "cpu"
+        self.device = device.name.strip()
+        with explained(self.device):
+            self._program = build(device, shape)
+        self._threads = shape.width if shape.gpu else 1
+        self._cores = 0 if shape.gpu else device.max_compute_units
+        share = int(device.global_mem_size * _MEMORY_SHARE)
+        self._most_bytes = min(share, device.max_mem_alloc_size, _MOST_BYTES)
+        context = self._program.context
+        self._arenas, self._outputs = Spares(context), Spares(context)
+        self._readers: list[tuple[cl.CommandQueue, Audio]] = []
+        self._launchers: list[tuple[cl.CommandQueue, cl.Kernel]] = []
+        self._line, self._lock = deque[_Waiting](), threading.Lock()
+        self._pool = ThreadPoolExecutor(_WAVES, "gcnsynth-wave")
+        leak_in_children(self)
+
+    def capacity(self, tables: Tables) -> int:
+        """How many slices of such a piano can be played at once."""
+        return _WAVES * min(_MOST_PIANOS, max(self._most_bytes // piano_bytes(tables, _SEGMENT), 1))
+
+    def submit(self, pianos: Iterable[tuple[Tables, Slice]]) -> list[Future[Played]]:
+        """Put slices in line. Cancel the futures of those that are no longer wanted."""
+        refuse_forked_child()
+        new = [_Waiting(tables, each, Future()) for tables, each in pianos]
+        with self._lock:
+            self._line += new
+        for _ in range(min(len(new), _WAVES)):
+            self._pool.submit(self._work)
+        return [each.future for each in new]
+
+    def read(self, played: Played) -> Iterator[Audio]:
+        """The audio in chunks. The caller may change each, until it asks for the next."""
+        refuse_forked_child()
+        with explained(self.device):
+            try:
+                queue, room = self._readers.pop()
+            except IndexError:
+                queue = cl.CommandQueue(self._program.context)
+                room = pinned(queue, _READ_FRAMES)
+            try:
+                for first in played.frames[::_READ_FRAMES]:
+                    chunk, place = room[: played.frames.stop - first], first * _FRAME_BYTES
+                    cl.enqueue_copy(queue, chunk, played.output.buffer, src_offset=place)
+                    yield chunk
+            finally:
+                self._readers.append((queue, room))
+
+    def _work(self) -> None:
+        while wave := self._next_wave():
+            try:
+                with explained(self.device):
+                    self._run(wave)
+            except Exception as error:  # it is raised in the threads that wait
+                for each in wave:
+                    if not each.future.done():
+                        each.future.set_exception(error)
+
+    def _next_wave(self) -> list[_Waiting]:
+        """The longest first, so that the launches can shrink as slices end."""
+        wave, size = list[_Waiting](), 0
+        with self._lock:
+            while self._line and len(wave) < _MOST_PIANOS:
+                first = self._line[0]
+                size += piano_bytes(first.tables, _SEGMENT) + first.slice.events.nbytes
+                if wave and size > self._most_bytes:
+                    break
+                if self._line.popleft().future.set_running_or_notify_cancel():
+                    wave.append(first)
+        return sorted(wave, key=lambda each: -each.slice.blocks)
+
+    def _run(self, wave: list[_Waiting]) -> None:
+        arena = lay_out_many([(each.tables, each.slice) for each in wave], _SEGMENT)
+        try:
+            queue, kernel = self._launchers.pop()
+        except IndexError:
+            queue = cl.CommandQueue(self._program.context)
+            kernel = cl.Kernel(self._program, "run_rounds")
+        buffer, output = self._arenas.take(arena.size), _Output(self._outputs, arena.slots[-1])
+        zeros = arena.zeros
+        cl.enqueue_fill_buffer(queue, buffer, bytes(4), zeros.start, zeros.stop - zeros.start)
+        # pyopencl waits for a copy when its event is dropped, so the events are kept.
+        copies = [
+            cl.enqueue_copy(queue, buffer, piece, dst_offset=place, is_blocking=False)
+            for place, piece in arena.pieces
+        ]
+        kernel.set_args(buffer, None, output.buffer, bytes(16), bytes(8))
+        ends = np.maximum.accumulate(arena.rounds[::-1]).tolist()  # of the last piano first
+        workers, released = self._cores or arena.tasks, 0
+        for event, rounds in _one_behind(self._bursts(queue, kernel, ends, workers)):
+            event.wait()
+            while released < len(wave) and ends[released] <= rounds:
+                released += 1
+                index = len(wave) - released
+                first, end = arena.slots[index] + wave[index].slice.pre_roll, arena.slots[index + 1]
+                wave[index].future.set_result(Played(output, range(first * BLOCK, end * BLOCK)))
+        del copies
+        self._arenas.give(buffer)
+        self._launchers.append((queue, kernel))
+
+    def _bursts(
+        self, queue: cl.CommandQueue, kernel: cl.Kernel, ends: list[int], workers: int
+    ) -> Iterator[tuple[cl.Event, int]]:
+        """Queue some rounds at each step. Yields the last launch, and the rounds so far."""
+        for rounds in range(1, ends[-1] + 1):
+            pianos = len(ends) - bisect_right(ends, rounds - 1)
+            kernel.set_arg(4, struct.pack("<2I", rounds - 1, rounds))
+            size = pianos * self._threads, workers
+            event = cl.enqueue_nd_range_kernel(queue, kernel, size, (self._threads, 1))
+            if rounds % _BURST == 0 or rounds == ends[-1]:
+                queue.flush()
+                yield event, rounds
+
+
+def _one_behind(bursts: Iterator[tuple[cl.Event, int]]) -> Iterator[tuple[cl.Event, int]]:
+    """Each burst once the next is queued, so that the card has work while the host waits."""
+    last = next(bursts)
+    for burst in bursts:
+        yield last
+        last = burst
+    yield last
+
+
+def waves_on(device: cl.Device) -> Waves:
+    """The same for every caller."""
+    with _opening:
+        return _waves_on(device)
+
+
+@functools.cache
+def _waves_on(device: cl.Device) -> Waves:
+    return Waves(device, shape_for(device))

@@ -1,0 +1,102 @@
+"""How much of its past a moment of music needs.
+
+A string forgets once its damper has closed, and the room within seconds. So the energy that each
+strike can have left at that moment follows from the dampers' history, and the oldest strikes are
+dropped for as long as theirs adds up to nothing beside the music.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcnsynth.layout import BLOCK, CHANNEL_KEY, CHANNEL_SUSTAIN, KEYS
+from gcnsynth.tables import Records
+
+DROPPED_DB = -75.0  # the bound on what is dropped; measured errors lie well below it
+
+_SYMPATHY_DB = 35.0  # what a note loses, at least, on its way into other strings
+_NOISE_DB = 50.0  # what the room must have taken from the noise of a pedal or damper
+_NEAR_S = -0.5, 4.0  # the strikes around a moment that set the music's level
+_OVERESTIMATE_DB = 25.0  # of the bound, at most; where nothing is struck, the bound sets the level
+_CELL = 32  # blocks; the dampers' history is worked out on this grid
+_FELT_LAG = 0.75  # of a damper's travel, which its pressure takes to count in full
+
+
+class Strikes(NamedTuple):
+    """In order of time. Keys count from the lowest."""
+
+    blocks: NDArray[np.int64]
+    keys: NDArray[np.int64]
+    energy: NDArray[np.float32]
+
+    def between(self, first: float, end: float) -> "Strikes":
+        """Those in these blocks."""
+        part = slice(*self.blocks.searchsorted([first, end]))
+        return Strikes(self.blocks[part], self.keys[part], self.energy[part])
+
+
+def first_needed(
+    touch: Records, rate: int, strikes: Strikes, events: Records, known: int, moment: int
+) -> int:
+    """The block from which a piano at rest must play, to sound right from block `moment` on.
+
+    `events` tell the dampers' history from block `known`. Before it, all count as open.
+    """
+    block_s = BLOCK / rate
+    latest = max(moment - round(_NOISE_DB / float(touch["room_decay"]) / block_s), 0)
+    past = strikes.between(moment - float(touch["ring_s"]) / block_s, moment)
+    if not len(past.blocks) or past.blocks[0] >= latest:
+        return latest
+    cells = (moment - known) // _CELL
+    origin = moment - cells * _CELL
+    loss = _losses(touch, _damped_blocks(events, origin, cells) * block_s, _CELL * block_s)
+    cell = np.clip(-((origin - past.blocks) // _CELL), 0, cells)  # the next line of the grid
+    earlier_s = np.maximum(origin - past.blocks, 0) * block_s
+    free = np.minimum(touch["free_decay"], touch["room_decay"])
+    own = loss[cell, past.keys] + free[past.keys] * earlier_s
+    others = np.minimum(
+        loss.min(axis=1)[cell] + free.min() * earlier_s,
+        touch["duplex_decay"] * (moment - past.blocks) * block_s,
+    )
+    left = np.cumsum(past.energy * 10 ** (-np.minimum(own, others + _SYMPATHY_DB) / 10))
+    near = strikes.between(*(moment + seconds / block_s for seconds in _NEAR_S))
+    level = max(float(near.energy.sum()), left[-1] * 10 ** (-_OVERESTIMATE_DB / 10))
+    dropped = left.searchsorted(level * 10 ** (DROPPED_DB / 10), "right")
+    return min(int(past.blocks[dropped]), latest) if dropped < len(left) else latest
+
+
+def _losses(touch: Records, damped_s: NDArray[np.float64], cell_s: float) -> NDArray[np.float64]:
+    """The least dB that sound in each key's strings loses from each line of the grid to the last.
+
+    At any time it may leave the strings for the room.
+    """
+    lost = np.zeros((len(damped_s) + 1, KEYS))
+    np.cumsum(touch["free_decay"] * cell_s + touch["damper_decay"] * damped_s, 0, out=lost[1:])
+    in_room = touch["room_decay"] * cell_s * np.arange(len(lost))[:, None]
+    return np.asarray(np.minimum.accumulate(lost[::-1] + in_room)[::-1] - lost)
+
+
+def _damped_blocks(events: Records, origin: int, cells: int) -> NDArray[np.float64]:
+    """For each cell and key, the blocks of full pressure that its damper gives at least."""
+    blocks, channels = events["block"].astype(np.int64) - origin, events["channel"]
+    end, lines = cells * _CELL, _CELL * np.arange(cells + 1)
+
+    pedal = channels == CHANNEL_SUSTAIN
+    moves = np.concatenate([[0], np.clip(blocks[pedal], 0, end), [end]])
+    pressure = np.append(1, (1 - events["b"][pedal]) ** 3)
+    pressed = np.diff(np.interp(lines, moves, np.append(0, np.cumsum(pressure * np.diff(moves)))))
+
+    # A key's damper is open from each of its events to the next, or until it has fallen.
+    own = np.flatnonzero(channels < CHANNEL_KEY + KEYS)
+    own = own[np.argsort(channels[own], kind="stable")]
+    keys, since = channels[own].astype(np.int64) - CHANNEL_KEY, blocks[own]
+    until = np.where(np.diff(keys, append=KEYS), end, np.roll(since, -1))
+    fallen = since + np.ceil(_FELT_LAG / np.maximum(events["c"][own], 1e-9)).astype(np.int64)
+    until = np.where(events["b"][own] > 0, until, np.minimum(until, fallen))
+    opens, closes = (
+        np.bincount(np.clip(cell, 0, cells) * KEYS + keys, minlength=(cells + 1) * KEYS)
+        for cell in (since // _CELL, -(-until // _CELL))
+    )
+    is_open = np.cumsum((opens - closes).reshape(-1, KEYS)[:-1], axis=0)
+    return np.where(is_open, 0.0, pressed[:, None])

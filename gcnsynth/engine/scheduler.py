@@ -1,0 +1,126 @@
+"""Gets scores played: a single file, a batch's files and clips all come through here.
+
+A graphics card needs many pianos to be busy, so there a score is cut into slices, and the slices
+of all scores under way share launches. On any other device a pre-roll would be work for nothing,
+so one piano plays the score through.
+"""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
+
+from gcnsynth.backends.choice import open_engine, open_waves
+from gcnsynth.backends.interface import Request
+from gcnsynth.engine.score import Score
+from gcnsynth.layout import BLOCK, JOB_EVENTS, JOB_SLOTS
+from gcnsynth.system.process import cores
+from gcnsynth.tables import Audio, Tables
+
+if TYPE_CHECKING:
+    from gcnsynth.backends.opencl.waves import Played, Waves
+
+_TAIL_STEP_S = 1.5  # computed at a time, while the end is not known
+_SLICES_AHEAD = 16  # of one score; it asks for more when half are left
+_SLICES_OF_A_FILE = 6  # on average, between the first launch and the last read
+
+
+class Stream(ABC):
+    """A score's sound at the model's rate, from its `begin` on, and without an end.
+
+    The caller may change each chunk, until it asks for the next.
+    """
+
+    backend: str
+    device: str
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Audio]: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Drop the work that is left."""
+
+
+def open_stream(score: Score, *, throughput: bool = False, uncut: bool = False) -> Stream:
+    """`throughput` is that of `Request`. `uncut` gives just the samples that a `Synth` would."""
+    waves = None if uncut else open_waves(score.sound.backend, throughput=throughput)
+    return _Sliced(score, waves) if waves else _Whole(score, throughput)
+
+
+def shares_launches(backend: str) -> bool:
+    """Whether the scores of a batch are cut into slices on this back end."""
+    return open_waves(backend, throughput=True) is not None
+
+
+def scores_at_once(backend: str, tables: Tables) -> int:
+    """How many whole pieces must be under way to keep a device busy."""
+    if waves := open_waves(backend, throughput=True):
+        return max(waves.capacity(tables) // _SLICES_OF_A_FILE, 2)
+    return cores()
+
+
+def start_together(streams: Sequence[Stream]) -> None:
+    """Put the first slices of these streams, which have one back end, into the same launches."""
+    if sliced := [each for each in streams if isinstance(each, _Sliced)]:
+        _Sliced.top_up(sliced)
+
+
+class _Sliced(Stream):
+    def __init__(self, score: Score, waves: "Waves") -> None:
+        self.backend, self.device = waves.backend, waves.device
+        self._score, self._waves, self._goal = score, waves, score.likely_end
+        self._under_way: deque[Future[Played]] = deque()
+
+    @staticmethod
+    def top_up(streams: Sequence["_Sliced"]) -> None:
+        wanted = []
+        for stream in streams:
+            for _ in range(_SLICES_AHEAD - len(stream._under_way)):
+                if not (each := stream._score.next_slice(stream._goal)):
+                    break
+                wanted.append((stream, each))
+        futures = streams[0]._waves.submit((s._score.tables, each) for s, each in wanted)
+        for (stream, _), future in zip(wanted, futures, strict=True):
+            stream._under_way.append(future)
+
+    def __iter__(self) -> Iterator[Audio]:
+        while True:
+            if len(self._under_way) <= _SLICES_AHEAD // 2:
+                self.top_up([self])
+            if self._under_way:
+                yield from self._waves.read(self._under_way.popleft().result())
+            else:
+                self._goal += round(_TAIL_STEP_S * self._score.tables.rate / BLOCK)
+
+    def close(self) -> None:
+        while self._under_way:
+            self._under_way.pop().cancel()
+
+
+class _Whole(Stream):
+    def __init__(self, score: Score, throughput: bool) -> None:
+        request = Request(throughput=throughput, gcn_target=score.sound.gcn_target)
+        self._score, self._engine = score, open_engine(score.sound.backend, score.tables, request)
+        self.backend, self.device = self._engine.backend, self._engine.device
+
+    def __iter__(self) -> Iterator[Audio]:
+        """The next job is always under way."""
+        score, engine = self._score, self._engine
+        first, goal, in_flight = score.begin, score.end, 0
+        while True:
+            while in_flight < JOB_SLOTS and first < goal:
+                end = min(goal, first + engine.max_blocks)
+                if len(events := score.events(first, end)) > JOB_EVENTS:
+                    events = score.events(first, end := int(events["block"][JOB_EVENTS]))
+                engine.submit(first, end - first, events.tobytes())
+                first, in_flight = end, in_flight + 1
+            if in_flight:
+                in_flight -= 1
+                yield engine.collect()
+            else:
+                goal += round(_TAIL_STEP_S * score.tables.rate / BLOCK)
+
+    def close(self) -> None:
+        self._engine.close()

@@ -1,0 +1,186 @@
+"""A span of a performance as the kernels' events, whole or cut into slices.
+
+Cuts and pre-rolls depend on the music and the piano alone. Nothing here needs a device.
+"""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from gcnsynth import layout
+from gcnsynth.backends.interface import Slice
+from gcnsynth.engine.action import SKIP, Action
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.pre_roll import Strikes, first_needed
+from gcnsynth.engine.program_changes import parts
+from gcnsynth.engine.span import Span, schedule, standing
+from gcnsynth.layout import BLOCK, CHANNELS, KEYS, LOWEST_KEY
+from gcnsynth.midi import Performance, protocol
+from gcnsynth.tables import Records, Tables
+
+# One file needs about ten pianos to be quick on a GPU. More would cost a batch more pre-rolls.
+_SLICES = 10
+_SHORTEST_S, _LONGEST_S = 15.0, 60.0
+_LIKELY_TAIL_S = 4.0
+_LOOK_BACK_S = 10.0  # where the search for a pre-roll starts; it doubles for as long as it must
+_SETTLING_S = 1.0  # an action that starts within a piece knows of no pedal change under way
+_MOST_AHEAD = 64  # slices
+
+
+class Score:
+    """What one `Rendering` plays. Blocks are at the model's rate, and frames at the output's.
+
+    `tables` replaces those of `sound`; `skip` = 0 computes every mode that is not exactly zero.
+    Of the tables only `rate` and `touch` are read here. A score can be pickled, so another process
+    can make it, and `work_ahead`.
+    """
+
+    def __init__(
+        self,
+        performance: Performance,
+        sound: Sound,
+        span: Span = Span(),
+        *,
+        tables: Tables | None = None,
+        skip: float = SKIP,
+    ) -> None:
+        self.sound, self.span, self.end_s = sound, span, span.end(performance)
+        self.tables = tables = tables or sound.retuned(performance.tuning).tables()
+        self.title = performance.title
+        self.start = round(span.start * sound.rate)  # the first frame
+        # The length without an open-ended tail.
+        self.frames = round((self.end_s + (span.tail or 0)) * sound.rate) - self.start
+        ring_s = float(tables.touch["ring_s"])
+        first, *later = parts(performance, sound)
+        self.later = [  # the other pianos of a take
+            part
+            for part in later
+            if part.start < self.end_s and part.performance.duration >= span.start - ring_s
+        ]
+        self._per_s = tables.rate / BLOCK
+        self._memory = round((ring_s + _LOOK_BACK_S) * self._per_s)  # no pre-roll looks further
+        self._moment = self.start * sound.oversampling // BLOCK
+        self.begin = self._open(first.performance, skip)  # the first block to compute
+        self._cut = self.begin  # where the next slice takes over
+        self._ahead = deque[Slice]()
+
+    def _open(self, performance: Performance, skip: float) -> int:
+        """Start the action as late as will do, and return where the piano must start."""
+        frames, messages = schedule(performance, self.tables.rate, self.end_s)
+        since = frames.searchsorted((self._moment - self._memory) * BLOCK)
+        self._strikes = _strikes(frames[since:], messages[since:], self.tables.touch)
+        back = round(_LOOK_BACK_S * self._per_s)
+        while True:
+            known = max(self._moment - back, 0)
+            self._action: Action | None = Action(self.tables, skip, performance.foresight)
+            self.gains = self._action.gains  # block, gain and glide, for the caller
+            earlier = int(frames.searchsorted(known * BLOCK))
+            self._frames, self._messages = frames[earlier:], messages[earlier:]
+            if earlier:
+                state = standing(messages[:earlier]).tolist()
+                self._action.play((known * BLOCK, a, b, c) for a, b, c in state)
+            self._events = np.empty(0, layout.EVENT)
+            self._known = self._played = known  # the events cover these blocks
+            begin = self._first_needed(self._moment, back)
+            if not known or begin >= known + _SETTLING_S * self._per_s:
+                return begin - begin % self.sound.oversampling  # an output frame starts there
+            back *= 2
+
+    def _first_needed(self, moment: int, back: int) -> int:
+        if not moment:
+            return 0
+        since = max(moment - back, self._known)
+        self._play_until(moment)
+        events = self._from_rest(since, moment)
+        touch, rate = self.tables.touch, self.tables.rate
+        return first_needed(touch, rate, self._strikes, events, since, moment)
+
+    def _play_until(self, block: int) -> None:
+        if block <= self._played or not self._action:
+            return
+        due = int(self._frames.searchsorted(block * BLOCK))
+        columns = self._messages[:due].T.tolist()
+        self._action.play(zip(self._frames[:due].tolist(), *columns, strict=True))
+        self._frames, self._messages = self._frames[due:], self._messages[due:]
+        new = self._action.take(block if len(self._frames) else None)
+        if not len(self._frames):
+            self._action = None
+        self._events = np.frombuffer(self._events.tobytes() + new, layout.EVENT)
+        self._played = block
+
+    def _place(self, block: int) -> int:
+        return int(self._events["block"].searchsorted(np.uint32(block)))
+
+    def _from_rest(self, first: int, end: int) -> Records:
+        """The events of these blocks, after some that put each channel where it then was."""
+        earlier = self._events[: (place := self._place(first))]
+        last = np.full(CHANNELS + KEYS, -1)
+        np.maximum.at(last, earlier["channel"], np.arange(place))
+        state = earlier[last[:CHANNELS][last[:CHANNELS] >= 0]]
+        state["block"], state["a"] = first, state["b"]  # it jumps there, and stays
+        own = self._events[place : self._place(end)]
+        return np.frombuffer(state.tobytes() + own.tobytes(), layout.EVENT)
+
+    def _forget(self, block: int) -> None:
+        if block > self._known:
+            self._events, self._known = self._from_rest(block, (1 << 32) - 1), block
+
+    def events(self, first: int, end: int) -> Records:
+        """For a piano that plays it all: ask from `begin` on, and never for earlier blocks."""
+        self._play_until(end)
+        if first == self.begin:
+            return self._from_rest(first, end)
+        self._events = self._events[self._place(first) :]
+        return self._events[: self._place(end)]
+
+    def next_slice(self, goal: int) -> Slice | None:
+        """For many pianos: the next slice, unless those so far reach block `goal`.
+
+        The first one's sound is wanted from `begin` on, since the limiter has a past too.
+        """
+        if self._ahead:
+            return self._ahead.popleft()
+        return self._new_slice() if self._cut < goal else None
+
+    def work_ahead(self) -> None:
+        """Make the first slices now."""
+        while self._cut < self.likely_end and len(self._ahead) < _MOST_AHEAD:
+            self._ahead.append(self._new_slice())
+
+    @property
+    def end(self) -> int:
+        """The block before which the output's frames are complete, but for an open-ended tail."""
+        return -(-(self.start + self.frames + self.sound.delay) * self.sound.oversampling // BLOCK)
+
+    @property
+    def likely_end(self) -> int:
+        """The same with a usual tail."""
+        return self.end + (round(_LIKELY_TAIL_S * self._per_s) if self.span.tail is None else 0)
+
+    def _new_slice(self) -> Slice:
+        cut = self._cut
+        first, back = self.begin, round(_LOOK_BACK_S * self._per_s)
+        if cut != self.begin:
+            while (first := self._first_needed(cut, back)) < cut - back > self._known:
+                back *= 2
+            first = max(first, self.begin)
+        heard = max(cut, self._moment)
+        whole_s = (self.likely_end - self._moment) / self._per_s
+        usual = min(max(whole_s / _SLICES, _SHORTEST_S), _LONGEST_S) * self._per_s
+        # No slice is shorter than its pre-roll, so under a held pedal the work doubles at most.
+        length, left = max(usual, heard - first), self.likely_end - heard
+        self._cut = heard + math.ceil(left / max(round(left / length), 1) if left > 0 else length)
+        self._play_until(self._cut)
+        events = self._from_rest(first, self._cut)
+        self._forget(self._cut - self._memory)
+        return Slice(first, self._cut - first, events, cut - first)
+
+
+def _strikes(frames: np.ndarray, messages: np.ndarray, touch: Records) -> Strikes:
+    status, keys, velocity = messages.T.astype(np.int64)
+    keys -= LOWEST_KEY
+    struck = (status & protocol.KIND_MASK == protocol.NOTE_ON) & (keys >= 0) & (keys < KEYS)
+    struck &= velocity > protocol.SILENT_VELOCITY
+    keys = keys[struck]
+    return Strikes(frames[struck] // BLOCK, keys, touch["energy"][keys, velocity[struck]])

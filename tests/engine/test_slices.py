@@ -1,0 +1,140 @@
+"""Pre-rolls, slices and waves. Where there is no graphics card, the CPU plays the waves."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from pieces import RATE
+from playing import error_db
+
+import gcnsynth
+from gcnsynth import midi
+from gcnsynth.backends.opencl import program, waves
+from gcnsynth.engine import scheduler, score
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.render import render_many
+from gcnsynth.engine.rendering import Rendering
+from gcnsynth.engine.score import Score
+from gcnsynth.engine.span import Span, standing
+from gcnsynth.layout import BLOCK
+from gcnsynth.midi.keyboard_state import KeyboardState
+from gcnsynth.system.resources import DEMO
+
+STACCATO = [(48 + n * 7 % 24, 60 + n * 13 % 40, n / 2, n / 2 + 0.1) for n in range(48)]
+
+
+@pytest.fixture
+def in_waves(backend, monkeypatch):
+    """Slices of 4 s, in waves on the back end."""
+    device = program.find_devices(backend)[0]
+    monkeypatch.setattr(scheduler, "open_waves", lambda *_, **__: waves.waves_on(device))
+    monkeypatch.setattr(score, "_SHORTEST_S", 4.0)
+    return backend
+
+
+def played(music, sound, span=Span(), **options):
+    with Rendering(Score(midi.load(music), sound, span), **options) as rendering:
+        return np.concatenate([chunk.copy() for chunk in rendering])
+
+
+def pre_roll_s(notes, start):
+    return start - Score(midi.load(notes), Sound(), Span(start, 1)).begin * BLOCK / RATE
+
+
+def test_a_pre_roll_is_as_long_as_the_music_needs():
+    assert 1.5 < pre_roll_s(STACCATO, 22) < 5
+    assert pre_roll_s([(28, 100, 1, 23), *STACCATO], 22) >= 21  # a held bass note
+    assert pre_roll_s([(28, 100, 1, 8), *STACCATO], 22) < 5
+
+
+@pytest.mark.parametrize("start", [9.3, 17.0])
+def test_a_span_sounds_as_it_does_in_the_whole(start):
+    sound = Sound(backend="cpu")
+    whole = played(DEMO, sound, Span(0, start + 2, 0))[round(start * RATE) :]
+    assert error_db(played(DEMO, sound, Span(start, 2, 0)), whole) < -80
+
+
+def test_a_span_finds_the_limiter_where_the_whole_left_it():
+    notes = [*STACCATO, *((key, 127, 19.8, 19.9) for key in range(40, 80, 3))]
+    sound = Sound(backend="cpu", gain=12, rate=16000)
+    whole = played(notes, sound, Span(0, 21.5, 0))[round(20.5 * 16000) :]
+    assert error_db(played(notes, sound, Span(20.5, 1, 0)), whole) < -70
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_standing_messages_leave_the_same_state_as_all(seed):
+    rng, count = np.random.default_rng(seed), 400
+    status = rng.choice([0x80, 0x90, 0xB0], count) + rng.integers(0, 2, count)
+    controls = rng.choice([7, 11, 64, 64, 64, 66, 67, 88, 121, 123], count)
+    number = np.where(status < 0xB0, rng.integers(60, 66, count), controls)
+    value = rng.choice([0, 50, 127], count) | (number <= 11) * (seed % 4 > 0)  # some never mute
+    messages = np.column_stack([status, number, value]).astype(np.uint8)
+    states = KeyboardState(), KeyboardState()
+    for state, rows in zip(states, (messages, standing(messages)), strict=True):
+        for row in rows.tolist():
+            state.follow(*row)
+    first, second = ([s.releases(), [s.level(0), s.level(1)]] for s in states)
+    assert first == second
+
+
+def test_slices_join_to_what_one_piano_plays(in_waves):
+    sound, span = Sound(backend=in_waves, gain=15), Span(0, 12)  # loud enough to be limited
+    planned = Score(midi.load(DEMO), sound, span)
+    assert len(list(iter(lambda: planned.next_slice(planned.end), None))) > 1
+    cut, whole = played(DEMO, sound, span), played(DEMO, sound, span, uncut=True)
+    assert abs(len(cut) - len(whole)) < RATE // 20
+    frames = min(len(cut), len(whole))
+    assert error_db(cut[:frames], whole[:frames]) < -80
+
+
+def test_a_tail_runs_on_past_the_slices_that_were_foreseen(in_waves, monkeypatch):
+    monkeypatch.setattr(score, "_LIKELY_TAIL_S", 0.1)
+    notes, sound = [(60, 100, 0, 0.3)], Sound(backend=in_waves)
+    assert np.array_equal(played(notes, sound), played(notes, sound, uncut=True))
+
+
+def scores(backend):
+    music = midi.load(STACCATO)
+    sounds = [Sound(backend=backend, rate=16000, preset=name) for name in ("upright", "felt")]
+    return [Score(music, sounds[n % 2], Span(5 * n, 0.5 + n / 4, 0)) for n in range(4)]
+
+
+def test_many_pianos_in_one_launch_sound_as_each_does_alone(in_waves, monkeypatch):
+    sizes, lay_out = [], waves.lay_out_many
+    monkeypatch.setattr(waves, "lay_out_many", lambda p, s: sizes.append(len(p)) or lay_out(p, s))
+    together = [each.result() for each in render_many(scores(in_waves), mono=True)]
+    assert sizes == [4]
+    for each, audio in zip(scores(in_waves), together, strict=True):
+        assert audio.shape == (each.frames, 1) and audio.any()
+        with Rendering(each, mono=True, uncut=True) as alone:
+            assert np.array_equal(audio, np.concatenate([chunk.copy() for chunk in alone]))
+
+
+def test_a_core_for_each_piano_gives_what_render_gives():
+    for each, future in zip(scores("cpu"), render_many(scores("cpu")), strict=True):
+        span, options = each.span, {"preset": each.sound.preset, "rate": 16000, "backend": "cpu"}
+        alone = gcnsynth.render(STACCATO, **vars(span), **options)
+        assert np.array_equal(future.result(), alone)
+
+
+def test_a_score_made_ahead_elsewhere_and_played_in_company_repeats_exactly(in_waves):
+    def play(ahead):
+        planned = Score(midi.load(STACCATO), Sound(backend=in_waves), Span(3, 9, 0))
+        if ahead:
+            planned.work_ahead()
+            planned = pickle.loads(pickle.dumps(planned))
+        return render_many([planned])[0].result()
+
+    alone = play(False)
+    for audio in ThreadPoolExecutor(2).map(play, [True, False]):
+        assert np.array_equal(audio, alone)
+
+
+def test_a_wave_that_fails_tells_whoever_waits_and_the_next_one_plays(in_waves, monkeypatch):
+    notes, sound = [(60, 80, 0, 0.1)], Sound(backend=in_waves)
+    with monkeypatch.context() as patch:
+        patch.setattr(waves.Spares, "take", lambda self, _: waves.cl.Buffer(self._context, 0, 0))
+        with pytest.raises(gcnsynth.BackendError, match="OpenCL failed"):
+            played(notes, sound)
+    assert played(notes, sound).any()
