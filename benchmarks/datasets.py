@@ -1,72 +1,77 @@
-"""Times one file to an array, and a batch of varied files to 24-bit WAV.
+"""Speed on one device: one file to an array, the whole command, and batches.
 
-python benchmarks/datasets.py MUSIC_FOLDER --backend gpu
+    python benchmarks/datasets.py FILE.mid... --batch FOLDER --backend gpu --storage /dev/shm
+
+Each figure is the median of three warm runs, but a batch is run once. A batch is FOLDER so many
+times over, and its time is that of the whole process.
 """
 
 import argparse
-import random
+import json
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-import mido
-import soundfile
-
 import gcnsynth
+from gcnsynth.system.resources import DEMO
+
+RATE = 48000
+BATCHES = ["", "--vary --labels --rate 16000 --mono"]
 
 
-def write_variants(sources: list[Path], folder: Path, count: int) -> None:
-    """Copies of the sources in turn, each at another tempo and in another key."""
-    chance, files = random.Random(0), [mido.MidiFile(path) for path in sources]
-    for number in range(count):
-        file, shift = files[number % len(files)], chance.randint(-3, 3)
-        notes = [m for track in file.tracks for m in track if m.type in ("note_on", "note_off")]
-        ticks = file.ticks_per_beat
-        for sign in 1, -1:
-            for note in notes:
-                vars(note)["note"] += sign * shift
-            if sign == 1:
-                file.ticks_per_beat = round(ticks * chance.uniform(0.85, 1.2))
-                file.save(folder / f"{number:03}.mid")
-        file.ticks_per_beat = ticks
+def seconds(work: Callable[..., object], *arguments: object, runs: int = 3) -> float:
+    """The median time of a call."""
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        work(*arguments)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
 
 def main() -> None:
+    """Print a line for each figure."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("music", type=Path, help="a folder of piano pieces")
+    parser.add_argument("files", type=Path, nargs="*")
     parser.add_argument("--backend", default="auto")
-    parser.add_argument("--files", type=int, default=100)
-    parser.add_argument("--storage", default="/dev/shm", help="memory-backed, 15 GB free")
-    parser.add_argument("--runs", nargs="*", default=["", "--vary"], help="options of each batch")
+    parser.add_argument("--batch", type=Path, help="a folder of MIDI files")
+    parser.add_argument("--times", type=int, default=3, help="copies of that folder")
+    parser.add_argument("--runs", nargs="+", default=BATCHES, help="the options of each batch")
+    parser.add_argument("--storage", type=Path, help="where the audio goes")
     args = parser.parse_args()
-    sources = sorted(args.music.glob("*.mid"))
 
-    gcnsynth.render(sources[0], backend=args.backend, duration=1)
-    for path in sources:
-        start = time.perf_counter()
-        seconds = len(gcnsynth.render(path, backend=args.backend)) / 48000
-        print(f"{path.name:20} {seconds / (time.perf_counter() - start):6.0f} times real time")
+    def command(*words: object) -> None:
+        render = [sys.executable, "-m", "gcnsynth", "render", "--backend", args.backend]
+        subprocess.run([*render, *map(str, words)], check=True, capture_output=True)
+
+    def to_array(path: Path) -> float:
+        return len(gcnsynth.render(path, backend=args.backend)) / RATE
 
     with tempfile.TemporaryDirectory(dir=args.storage) as name:
         inputs, outputs = Path(name, "in"), Path(name, "out")
-        inputs.mkdir()
-        write_variants(sources, inputs, args.files)
-        command = [sys.executable, "-m", "gcnsynth", "render", "-o", f"{outputs}/"]
-        command += ["--backend", args.backend]
-        subprocess.run([*command, *sources[:2], "--duration", "1"], check=True)  # warms the caches
-        for options in args.runs:
-            shutil.rmtree(outputs)
-            start = time.perf_counter()
-            subprocess.run([*command, inputs, *options.split()], check=True, capture_output=True)
-            wall = time.perf_counter() - start
-            seconds = sum(soundfile.info(path).duration for path in outputs.glob("*.wav"))
+        command(DEMO, "--duration", 1, "-o", Path(name, "warm.wav"))
+        for path in args.files[:1]:
+            wall = seconds(command, path, "-o", Path(name, "one.wav"))
+            print(f"{path.name:24} the whole command {wall:8.2f} s")
+        for copy in range(args.times if args.batch else 0):
+            shutil.copytree(args.batch, inputs / str(copy))
+        for options in args.runs if args.batch else ():
+            wall = seconds(command, inputs, "-o", f"{outputs}/", *options.split(), runs=1)
+            rows = (outputs / "manifest.jsonl").read_text(encoding="utf-8").splitlines()
+            length = sum(json.loads(row)["duration"] for row in rows)
             print(
-                f"{args.files} files {options:10} {seconds / wall:6.0f} times real time "
-                f"({seconds / 3600:.1f} hours in {wall:.1f} s)"
+                f"{f'{len(rows)} files':24} as a batch        {length / wall:8.0f} times real time "
+                f"({length / 3600:.1f} hours in {wall:.1f} s) {options}"
             )
+            shutil.rmtree(outputs)
+    for path in args.files:  # last, since from here on this process holds the device
+        speed = to_array(path) / seconds(to_array, path)
+        print(f"{path.name:24} to an array       {speed:8.0f} times real time")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """An instrument at one sample rate, as the numbers that the action and the kernels read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,3 +50,7 @@ class Tables:
     noise: NDArray[np.float32]
     room: Records
     touch: Records
+
+    def for_scores(self) -> "Tables":
+        """Without the large arrays that only a kernel reads, to send to another process."""
+        return replace(self, tiles=self.tiles[:0], noise=self.noise[:0])

@@ -9,9 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gcnsynth.batch.job import BatchSpec, Job, failure, run_job
+from gcnsynth.batch.job import BatchSpec, Job, failure, prepare, run_job
 from gcnsynth.batch.manifest import Entry
-from gcnsynth.batch.variation import varied_tables
 from gcnsynth.errors import BackendError, OptionError
 from gcnsynth.files.export import Watcher
 from gcnsynth.version import VERSION
@@ -71,9 +70,7 @@ def _with_whole_paths(job: Job) -> Job:
 def _work(job: Job, batch: BatchSpec, release: str) -> Entry:
     if release != VERSION:
         raise BackendError(f"a worker has gcnsynth {VERSION}, not {release}")
-    sound = batch.file.sound
-    tables = partial(varied_tables, sound, job.seed, batch.vary) if batch.vary else sound.tables
-    return run_job(job, batch, tables, _UntilCancelled())
+    return run_job(job, batch, partial(prepare, job, batch), _UntilCancelled())
 
 
 class _UntilCancelled(Watcher):

@@ -10,10 +10,10 @@ from gcnsynth.batch import outputs
 from gcnsynth.batch.manifest import DONE, FAILED, Entry
 from gcnsynth.batch.outputs import AUDIO_DIGEST, LABELS_DIGEST
 from gcnsynth.batch.variation import varied_tables
+from gcnsynth.engine.score import Score
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.files import atomic, labels
 from gcnsynth.files.export import FileSpec, Watcher, export
-from gcnsynth.tables import Tables
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +56,37 @@ class Job:
         return outputs.paths_of(self.folder, self.claim["output"])
 
 
-def run_job(job: Job, batch: BatchSpec, tables: Callable[[], Tables], watcher: Watcher) -> Entry:
+@dataclass(frozen=True)
+class Prepared:
+    """What a file needs before the device, which is nearly all of its work in Python."""
+
+    score: Score
+    own_piano: bool  # or else the batch's
+    labels: bytes | None
+    warnings: list[str]
+    notices: list[str]
+
+
+def prepare(job: Job, batch: BatchSpec) -> Prepared:
+    """Read a job's music, and make its piano, its score and its labels."""
+    spec, performance = batch.file, midi.load(job.source, **batch.music)
+    sound = spec.sound.retuned(performance.tuning)
+    tables = varied_tables(sound, job.seed, batch.vary) if batch.vary else sound.tables()
+    return Prepared(
+        spec.score(performance, tables),
+        bool(batch.vary or performance.tuning),
+        labels.to_json(labels.labels_of(performance, spec, tables)) if batch.labels else None,
+        list(performance.warnings),
+        spec.span.notices(performance),
+    )
+
+
+def run_job(
+    job: Job, batch: BatchSpec, prepared: Callable[[], Prepared], watcher: Watcher
+) -> Entry:
     """Write a job's files as hidden parts, and return the outcome for `outputs.record`."""
     try:
-        return _run_job(job, batch, tables, watcher)
+        return _run_job(job, batch, prepared(), watcher)
     except Exception as error:  # whatever one file does, the others go on
         return failure(job, error)
 
@@ -71,34 +98,18 @@ def failure(job: Job, error: BaseException) -> Entry:
     return {"status": FAILED, "error": midi.plain_text(cause).removeprefix(f"{name}: ")}
 
 
-def _run_job(
-    job: Job, batch: BatchSpec, get_tables: Callable[[], Tables], watcher: Watcher
-) -> Entry:
-    performance = midi.load(job.source, **batch.music)
-    files = _files_in_the_way(job, batch)
-    spec, paths = batch.file, job.paths
-    if performance.tuning:  # the piano that was prepared for this file is not the one
-        sound = spec.sound.retuned(performance.tuning)
-        tables = varied_tables(sound, job.seed, batch.vary) if batch.vary else sound.tables()
-    else:
-        tables = get_tables()
+def _run_job(job: Job, batch: BatchSpec, prepared: Prepared, watcher: Watcher) -> Entry:
+    spec, paths, files = batch.file, job.paths, _files_in_the_way(job, batch)
     with ExitStack() as stack:
         part, file = stack.enter_context(atomic.staging(paths[AUDIO_DIGEST]))
-        summary = export(
-            spec.score(performance, tables),
-            spec,
-            file,
-            watcher,
-            folder=part.parent,
-            throughput=True,
-        )
+        summary = export(prepared.score, spec, file, watcher, folder=part.parent, throughput=True)
         file.close()
         # The header is the last thing written, so the file is read back, from the page cache.
         digests, size = {AUDIO_DIGEST: outputs.digest(part)}, part.stat().st_size
         files[AUDIO_DIGEST]["part"] = part.name
-        if batch.labels:
+        if prepared.labels:
             part, file = stack.enter_context(atomic.staging(paths[LABELS_DIGEST]))
-            file.write(labels.to_json(labels.labels_of(performance, spec, tables)))
+            file.write(prepared.labels)
             file.close()
             digests[LABELS_DIGEST], files[LABELS_DIGEST]["part"] = outputs.digest(part), part.name
     return {
@@ -111,8 +122,8 @@ def _run_job(
         "duration": summary.frames / spec.sound.rate,
         "peak": summary.peak,
         "limited_db": summary.limited_db,
-        "warnings": list(performance.warnings),
-        "notices": spec.span.notices(performance),
+        "warnings": prepared.warnings,
+        "notices": prepared.notices,
     }
 
 

@@ -9,14 +9,15 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gcnsynth.backends.choice import open_engine, open_waves
 from gcnsynth.backends.interface import Request
+from gcnsynth.engine.options import Sound
 from gcnsynth.engine.score import Score
 from gcnsynth.layout import BLOCK, JOB_EVENTS, JOB_SLOTS
 from gcnsynth.system.process import cores
-from gcnsynth.tables import Audio, Tables
+from gcnsynth.tables import Audio
 
 if TYPE_CHECKING:
     from gcnsynth.backends.opencl.waves import Played, Waves
@@ -54,11 +55,25 @@ def shares_launches(backend: str) -> bool:
     return open_waves(backend, throughput=True) is not None
 
 
-def scores_at_once(backend: str, tables: Tables) -> int:
-    """How many whole pieces must be under way to keep a device busy."""
-    if waves := open_waves(backend, throughput=True):
-        return max(waves.capacity(tables) // _SLICES_OF_A_FILE, 2)
-    return cores()
+class Device(NamedTuple):
+    """Where a batch is played."""
+
+    backend: str  # never "auto"
+    name: str
+    sliced: bool
+    scores_at_once: int  # whole pieces that keep it busy
+
+
+def survey(sound: Sound) -> Device:
+    """Open the device that many scores with this sound would get."""
+    if waves := open_waves(sound.backend, throughput=True):
+        at_once = max(waves.capacity(sound.tables()) // _SLICES_OF_A_FILE, 2)
+        return Device(waves.backend, waves.device, True, at_once)
+    request = Request(throughput=True, gcn_target=sound.gcn_target)
+    engine = open_engine(sound.backend, sound.tables(), request)
+    engine.close()
+    # One piano fills any other GPU, and a second covers the pauses of the first.
+    return Device(engine.backend, engine.device, False, cores() if engine.backend == "cpu" else 2)
 
 
 def start_together(streams: Sequence[Stream]) -> None:

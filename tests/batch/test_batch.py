@@ -29,10 +29,10 @@ from pieces import (
 from playing import error_db
 
 from gcnsynth import BackendError, preset
-from gcnsynth.batch.local import builders
 from gcnsynth.batch.variation import variation_seed
 from gcnsynth.preset.schema import RULES
 from gcnsynth.preset.variation import vary
+from gcnsynth.system.workers import worker_processes
 
 OUT = Path("out")
 
@@ -185,7 +185,7 @@ def test_a_batch_is_resumed_after_a_signal(spawn, command, batch, number):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_the_builders_of_pianos_end_with_the_batch(spawn, number):
+def test_the_workers_end_with_the_batch(spawn, number):
     make({"tune.mid": ENDLESS})
     process = spawn("tune.mid", "-o", "out/", "--vary", start_new_session=True)
     wait_until(lambda: writing_in(OUT))
@@ -195,8 +195,8 @@ def test_the_builders_of_pianos_end_with_the_batch(spawn, number):
     assert b"Traceback" not in said
 
 
-def test_a_dead_builder_is_an_error_of_ours():
-    with pytest.raises(BackendError, match="resume"), builders(1) as pool:
+def test_a_dead_worker_is_an_error_of_ours():
+    with pytest.raises(BackendError, match="resume"), worker_processes(1, "os", "resume") as pool:
         pool.submit(os._exit, 1).result()
 
 

@@ -65,7 +65,7 @@ def cannot_start(command, monkeypatch):
 
     def run(*words):
         with monkeypatch.context() as patch:
-            patch.setattr(local, "_find_device", refuse)
+            patch.setattr(local, "survey", refuse)
             assert "no GPU" in command(*words, "--preset", "felt", "-o", "out/", status=1)[-1]
 
     return run

@@ -75,7 +75,8 @@ class Waves:
         self._most_bytes = min(share, device.max_mem_alloc_size, _MOST_BYTES)
         context = self._program.context
         self._arenas, self._outputs = Spares(context), Spares(context)
-        self._readers: list[tuple[cl.CommandQueue, Audio]] = []
+        # A card has few queues of its own, and a read must not stand behind a wave's launches.
+        self._reading, self._rooms = cl.CommandQueue(context), list[Audio]()
         self._launchers: list[tuple[cl.CommandQueue, cl.Kernel]] = []
         self._line, self._lock = deque[_Waiting](), threading.Lock()
         self._pool = ThreadPoolExecutor(_WAVES, "gcnsynth-wave")
@@ -100,17 +101,16 @@ class Waves:
         refuse_forked_child()
         with explained(self.device):
             try:
-                queue, room = self._readers.pop()
+                room = self._rooms.pop()
             except IndexError:
-                queue = cl.CommandQueue(self._program.context)
-                room = pinned(queue, _READ_FRAMES)
+                room = pinned(self._reading, _READ_FRAMES)
             try:
                 for first in played.frames[::_READ_FRAMES]:
                     chunk, place = room[: played.frames.stop - first], first * _FRAME_BYTES
-                    cl.enqueue_copy(queue, chunk, played.output.buffer, src_offset=place)
+                    cl.enqueue_copy(self._reading, chunk, played.output.buffer, src_offset=place)
                     yield chunk
             finally:
-                self._readers.append((queue, room))
+                self._rooms.append(room)
 
     def _work(self) -> None:
         while wave := self._next_wave():
