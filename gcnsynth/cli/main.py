@@ -23,6 +23,7 @@ COMMANDS = {
     "info": "list a MIDI file's tracks, channels, instruments, notes and pedals",
     "presets": "list the instruments, or print one for editing",
     "fit": "make a preset from recorded notes",
+    "export": "write a preset as an SFZ sample library",
     "devices": "list compute, audio and MIDI devices",
     "doctor": "test each back end, and name the fix for what is missing",
     "bench": "measure a device's speed",

@@ -88,7 +88,9 @@ def export(
         pieces = _pieces(rendering, watcher)
         if encoding.normalize:
             pieces = normalized(pieces, encoding.channels, folder)
-        with _writer(file, spec, score.title, rendering.frames, folder is None) as write:
+        open_tail = round(MOST_TAIL_S * spec.sound.rate) if spec.span.tail is None else 0
+        most = None if folder is None else rendering.frames + open_tail
+        with audio_file(file, encoding, spec.sound.rate, score.title, most) as write:
             for piece in pieces:
                 write(piece)
                 watcher.wrote(piece)
@@ -104,21 +106,17 @@ def _pieces(rendering: Rendering, watcher: Watcher) -> Iterator[Audio]:
 
 
 @contextmanager
-def _writer(
-    file: BinaryIO, spec: FileSpec, title: str, frames: int, stream: bool
+def audio_file(
+    file: BinaryIO, encoding: Encoding, rate: int, title: str, most_frames: int | None
 ) -> Iterator[Callable[[Audio], None]]:
-    rate, encoding = spec.sound.rate, spec.encoding
+    """Yield a function that adds audio to `file`, which without `most_frames` is a stream."""
     if encoding.type != "wav":
         from gcnsynth.files.compressed import compressed_file
 
         with compressed_file(file, encoding, rate, title) as write:
             yield write
         return
-    if stream:
-        wav = WavWriter(file, encoding, rate)
-    else:
-        open_tail = round(MOST_TAIL_S * rate) if spec.span.tail is None else 0
-        wav = WavWriter(file, encoding, rate, title, frames + open_tail)
+    wav = WavWriter(file, encoding, rate, "" if most_frames is None else title, most_frames)
     yield wav.write
     wav.finish()
 

@@ -29,6 +29,7 @@ from gcnsynth.cli.main import main
 # Added to a command, to keep it short and on the rig's devices.
 ADDED = {
     "bench": "--seconds 1",
+    "export": "--layers 1 --dry --set board.resonance=0 --set strings.loss_db_s=60",
     "fit": "--rounds 0",
     "render": "--duration 5",
     "play": "--audio scarlett --duration 0.2 --tail 0",

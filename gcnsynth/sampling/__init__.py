@@ -1,0 +1,1 @@
+"""A preset in, a sample library out. `library.write` does it."""
