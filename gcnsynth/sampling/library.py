@@ -12,14 +12,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gcnsynth.engine.options import Sound
+from gcnsynth.engine.rendering import peak_of
 from gcnsynth.errors import OptionError, OutputError
 from gcnsynth.files import atomic
 from gcnsynth.files.encoding import Encoding
-from gcnsynth.files.export import PEAK_DB, audio_file, peak_of
+from gcnsynth.files.export import PEAK_DB, audio_file
 from gcnsynth.model.piano import ALL_KEYS
 from gcnsynth.sampling import sfz
 from gcnsynth.sampling.samples import Kind, Sample, Studio, layers
-from gcnsynth.system.process import TERMINATION_SIGNALS
+from gcnsynth.system.process import TERMINATION_SIGNALS, cores
 from gcnsynth.tables import Audio
 
 LAYERS, MOST_LAYERS = 6, 16
@@ -103,7 +104,7 @@ def write(
         stack.callback(remove_parts)
         atomic.sweep(map(atomic.target_of, outputs))
         with atomic.replacing_all([path], put_in_place) as (file,):
-            pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
+            pool = ThreadPoolExecutor(min(_MOST_THREADS, cores()))
             try:
                 for some in pool.map(record, [*ALL_KEYS, None]):
                     regions += some

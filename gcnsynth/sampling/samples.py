@@ -7,7 +7,9 @@ from enum import Enum
 import numpy as np
 
 from gcnsynth.engine.options import MOST_GAIN_DB, Sound
-from gcnsynth.engine.rendering import Rendering, Span
+from gcnsynth.engine.rendering import Rendering
+from gcnsynth.engine.score import Score
+from gcnsynth.engine.span import Span
 from gcnsynth.layout import BLOCK
 from gcnsynth.midi import Performance
 from gcnsynth.midi.protocol import (
@@ -206,7 +208,8 @@ class Studio:
         performance = Performance(rows[:, 0], rows[:, 1:].astype(np.uint8), end_s)
         span, first = Span(tail=None if until_quiet else 0), round(last_s * self._rate)
         audio, filled = np.empty((first + round(seconds * self._rate), 2), np.float32), 0
-        with Rendering(performance, self._sound, span, tables=tables, throughput=True) as chunks:
+        score = Score(performance, self._sound, span, tables=tables)
+        with Rendering(score, throughput=True, uncut=True) as chunks:
             for chunk in chunks:
                 piece = audio[filled : filled + len(chunk)]
                 np.multiply(chunk[: len(piece)], self._gain, out=piece)
