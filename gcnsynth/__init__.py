@@ -15,15 +15,18 @@ from gcnsynth.errors import (
 )
 
 if TYPE_CHECKING:
-    from gcnsynth.engine.render import render
+    from gcnsynth.api import labels, render, save_labels
     from gcnsynth.engine.synth import Synth
-    from gcnsynth.midi import Note
+    from gcnsynth.midi import Note, Pedal
     from gcnsynth.preset import Preset
 else:
     # These load on first use, so that the command can set NumPy up before NumPy loads.
     _HOMES = {
         "Note": "midi",
-        "render": "engine.render",
+        "Pedal": "midi",
+        "labels": "api",
+        "render": "api",
+        "save_labels": "api",
         "Preset": "preset",
         "Synth": "engine.synth",
     }
@@ -49,8 +52,11 @@ __all__ = [
     "Note",
     "OptionError",
     "OutputError",
+    "Pedal",
     "Preset",
     "PresetError",
     "Synth",
+    "labels",
     "render",
+    "save_labels",
 ]

@@ -20,6 +20,7 @@ COMMANDS = {
     "play": "play MIDI files through the sound card",
     "live": "play from a MIDI keyboard",
     "render": "turn MIDI files into audio files",
+    "labels": "write the notes as they sound, as JSON or MIDI, without audio",
     "info": "list a MIDI file's tracks, channels, instruments, notes and pedals",
     "presets": "list the instruments, or print one for editing",
     "fit": "make a preset from recorded notes",

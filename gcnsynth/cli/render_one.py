@@ -8,16 +8,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from gcnsynth.batch.variation import tables_for_file
 from gcnsynth.cli import options
 from gcnsynth.cli.messages import ProgressBar, say, say_limited
-from gcnsynth.engine.options import Sound
 from gcnsynth.engine.program_changes import readable_presets
 from gcnsynth.engine.rendering import Rendering
 from gcnsynth.errors import OptionError, OutputError
 from gcnsynth.files import atomic, labels
 from gcnsynth.files.export import FileSpec, Summary, Watcher, export
 from gcnsynth.midi import Performance
-from gcnsynth.tables import Audio, Tables
+from gcnsynth.tables import Audio
 
 if TYPE_CHECKING:
     from gcnsynth.files.plot import Spectrogram
@@ -100,7 +100,7 @@ def _write(
         files = dict(zip(paths, opened, strict=True))
         file = files[audio] if audio else stack.enter_context(_standard_output())
         plot_file, notes_file = files.get(args.plot), files.get(new_notes)
-        tables = _tables(spec.sound.retuned(performance.tuning), args)
+        tables = tables_for_file(spec.sound.retuned(performance.tuning), args.inputs[0], args.vary)
         with atomic.explained(audio or "standard output"), ProgressBar(performance.name) as bar:
             reporter = _Reporter(bar, spectrogram)
             summary = export(spec.score(performance, tables), spec, file, reporter, folder=folder)
@@ -114,16 +114,6 @@ def _write(
         if notes_file:
             notes_file.write(labels.to_json(heard))
     return summary
-
-
-def _tables(sound: Sound, args: argparse.Namespace) -> Tables:
-    if not args.vary:
-        return sound.tables()
-    from gcnsynth.batch.manifest import stored
-    from gcnsynth.batch.variation import variation_seed, varied_tables
-
-    name = stored(Path(args.inputs[0]).name)
-    return varied_tables(sound, variation_seed(sound.instrument.seed, name), args.vary)
 
 
 def _audio_path(name: str, args: argparse.Namespace, file_type: str) -> Path | None:

@@ -1,6 +1,6 @@
 """The options that decide what is heard, and on which device it is computed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from gcnsynth.engine import decimator
 from gcnsynth.engine.table_cache import tables_for, without_room
 from gcnsynth.errors import OptionError
 from gcnsynth.preset import Preset, PresetSource
+from gcnsynth.preset.fields import nearest
 from gcnsynth.preset.files import load_with_files
 from gcnsynth.tables import LOWEST_MODEL_RATE, Tables
 
@@ -19,6 +20,8 @@ MOST_GAIN_DB = 60.0
 
 # The tuner's craft, which goes with any pitch and temperament.
 _TUNERS_SETTINGS = ("stretch", "stretch_cents", "error_cents", "unison_width", "unison_cents")
+# What other libraries, and the command, call our keywords.
+_OTHER_NAMES = {"sr": "rate", "fs": "rate", "samplerate": "rate", "set": "settings"}
 
 
 def names_a_tuning(settings: Mapping[str, object] | None) -> bool:
@@ -27,6 +30,14 @@ def names_a_tuning(settings: Mapping[str, object] | None) -> bool:
     names = [key.removeprefix("tuning.") for key in settings or () if key.startswith("tuning.")]
     names += section if isinstance(section, Mapping) else ()
     return any(name not in _TUNERS_SETTINGS for name in names)
+
+
+def check_keywords(call: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Raise `TypeError`, as Python would, but with the keyword that may have been meant."""
+    for name in given:
+        if name not in known:
+            hint = nearest(_OTHER_NAMES.get(name, name), known) or f"; it takes {', '.join(known)}"
+            raise TypeError(f"{call}() got an unexpected keyword argument {name!r}{hint}")
 
 
 class SoundOptions(TypedDict, total=False):

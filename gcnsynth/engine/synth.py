@@ -9,7 +9,7 @@ from typing import Protocol, Self, Unpack
 
 import numpy as np
 
-from gcnsynth.engine.options import Sound, SoundOptions
+from gcnsynth.engine.options import Sound, SoundOptions, check_keywords
 from gcnsynth.engine.pipeline import Pipeline
 from gcnsynth.errors import BackendError, OptionError
 from gcnsynth.layout import BLOCK
@@ -42,6 +42,7 @@ class Synth:
     def __init__(self, *, buffer: int = sys.maxsize, **options: Unpack[SoundOptions]) -> None:
         if operator.index(buffer) < 1:
             raise OptionError(f"the buffer must be at least one frame, not {buffer}")
+        check_keywords("Synth", options, ["buffer", *SoundOptions.__annotations__])
         sound = Sound(**options)
         max_blocks = -(-int(buffer) * sound.oversampling // BLOCK)
         self._pipeline = pipeline = Pipeline(sound, max_blocks=max_blocks)

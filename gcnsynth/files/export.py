@@ -121,6 +121,11 @@ def audio_file(
     wav.finish()
 
 
+def normalizing_gain(peak: float) -> np.float32:
+    """What takes a peak to `PEAK_DB`."""
+    return np.float32(10 ** (PEAK_DB / 20) / peak if peak else 1)
+
+
 def normalized(chunks: Iterable[Audio], channels: int, folder: Path | None) -> Iterator[Audio]:
     """The same audio with its peak at `PEAK_DB`. It waits in a nameless file in `folder`."""
     import tempfile
@@ -131,7 +136,7 @@ def normalized(chunks: Iterable[Audio], channels: int, folder: Path | None) -> I
             peak = max(peak, peak_of(chunk))
             spool.write(chunk.data)
         spool.seek(0)
-        gain = np.float32(10 ** (PEAK_DB / 20) / peak if peak else 1)
+        gain = normalizing_gain(peak)
         buffer = np.empty((_CHUNK_FRAMES, channels), np.float32)
         while size := spool.readinto(buffer.data):
             chunk = buffer[: size // buffer[0].nbytes]

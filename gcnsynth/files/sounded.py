@@ -22,10 +22,8 @@ from gcnsynth.layout import (
     LOWEST_KEY,
 )
 from gcnsynth.midi import Performance
-from gcnsynth.midi.protocol import PEDAL_ON, SOFT, SOSTENUTO, SUSTAIN
+from gcnsynth.midi.protocol import PEDAL_NAMES, PEDAL_ON
 from gcnsynth.tables import Records, Tables
-
-PEDALS = {SUSTAIN: "sustain", SOSTENUTO: "sostenuto", SOFT: "soft"}
 
 NOTE = np.dtype(
     [("key", "i8"), ("velocity", "i8")]
@@ -36,6 +34,7 @@ CHANGE = np.dtype([("time", "f8"), ("value", "i8")])
 """A pedal's new position."""
 
 _HALFWAY = 0.5  # a damper counts as down below this lift
+_SHORTEST_S = 1e-5  # mir_eval refuses a note of no length
 _KEY_STRIDE = 1 << 40  # more than any frame, so that one number sorts by key and then by time
 
 Times = NDArray[np.float64]
@@ -99,7 +98,7 @@ def offsets(notes: Records, sustain: Records, end: float) -> Times:
     order = np.argsort(notes["key"], kind="stable")
     again = np.flatnonzero(np.diff(notes["key"][order]) == 0)
     ends[order[again]] = np.minimum(ends[order[again]], notes["onset"][order[again + 1]])
-    return np.asarray(np.maximum(ends, notes["onset"]))
+    return np.asarray(np.maximum(ends, notes["onset"] + _SHORTEST_S))
 
 
 class _Score(Action):
@@ -138,7 +137,7 @@ class _Score(Action):
         frames, numbers, depths = np.array(self._pedals, np.int64).reshape(-1, 3).T
         changes = np.empty(len(frames), CHANGE)
         changes["time"], changes["value"] = frames / self._rate, depths
-        return {name: changes[numbers == number] for number, name in PEDALS.items()}
+        return {name: changes[numbers == number] for number, name in PEDAL_NAMES.items()}
 
     def notes(self) -> Records:
         """The notes that are struck, without `damper` and `offset`."""

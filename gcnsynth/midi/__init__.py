@@ -1,6 +1,7 @@
 """MIDI files and note lists -> timed piano messages. The rules are in docs/midi.md."""
 
-from gcnsynth.midi.loader import MIDI_SUFFIXES, LoadOptions, Note, Source, inspect, load
+from gcnsynth.midi.loader import MIDI_SUFFIXES, LoadOptions, Source, inspect, load
+from gcnsynth.midi.objects import Note, Pedal
 from gcnsynth.midi.performance import (
     MAX_BYTES,
     MAX_CHUNKS,
@@ -20,6 +21,7 @@ __all__ = [
     "MIDI_SUFFIXES",
     "LoadOptions",
     "Note",
+    "Pedal",
     "Performance",
     "Source",
     "inspect",

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth.midi.performance import Recording
-from gcnsynth.midi.protocol import CHANNEL_COUNT, CONTROL_CHANGE, KIND_MASK, NOTE_ON, PEDALS
+from gcnsynth.midi.protocol import CHANNEL_COUNT, CONTROL_CHANGE, KIND_MASK, NOTE_ON, PEDAL_NAMES
 from gcnsynth.midi.set_up import follow_set_up
 from gcnsynth.midi.text import decode_text
 
@@ -42,8 +42,6 @@ _FAMILIES = (
 INSTRUMENTS = (*", ".join(_FAMILIES).split(", "), "drums")
 """By program, with `DRUMS` last."""
 
-_PEDAL_NAMES = dict(zip(PEDALS, ("sustain", "sostenuto", "soft"), strict=True))
-
 
 class Part(NamedTuple):
     """What one track plays on one channel."""
@@ -73,7 +71,7 @@ def list_tracks(recording: Recording) -> list[Track]:
         status, number, value = recording.messages[rows].T
         strikes, controls = status & KIND_MASK == NOTE_ON, status & KIND_MASK == CONTROL_CHANGE
         keys = number[strikes]
-        moves = {name: value[controls & (number == n)] for n, name in _PEDAL_NAMES.items()}
+        moves = {name: value[controls & (number == n)] for n, name in PEDAL_NAMES.items()}
         port, channel = divmod(int(recording.parts[rows[0]]), CHANNEL_COUNT)
         part = Part(
             decode_text(recording.ports[port]),

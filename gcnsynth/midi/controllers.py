@@ -16,6 +16,7 @@ from gcnsynth.midi.protocol import (
     KIND_MASK,
     NOTE_OFF,
     NOTE_ON,
+    PEDAL_NAMES,
     PEDAL_ON,
     PEDALS,
     RESET_CONTROLLERS,
@@ -29,14 +30,17 @@ Rows = NDArray[np.intp]
 _GAP_S = 0.01, 0.2  # a damper does nothing in a shorter change, and a longer one may be meant
 
 
-def settle_controllers(performance: Performance, resets: Sequence[float]) -> Performance:
+def settle_controllers(
+    performance: Performance, resets: Sequence[float], true_pedals: bool
+) -> Performance:
     """Make a file's controllers mean to the piano what they meant to its author.
 
-    `resets` are the times of its GM, GS and XG resets.
+    `resets` are the times of its GM, GS and XG resets. `true_pedals` are never taken for switches.
     """
     score, notices = _Score(performance.times, performance.messages), list(performance.notices)
-    continuous = False
-    for pedal, name in (SOFT, "soft"), (SUSTAIN, "sustain"):
+    continuous = true_pedals
+    for pedal in () if true_pedals else (SOFT, SUSTAIN):
+        name = PEDAL_NAMES[pedal]
         continuous, overridden = score.settle_pedal(pedal)
         notices += (
             f"ignored the on/off {name} pedal of channel {channel + 1}: another has its position"

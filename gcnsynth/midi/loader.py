@@ -3,30 +3,38 @@
 import io
 import math
 import os
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypedDict
+from typing import Any, BinaryIO, Protocol, TypeAlias, TypedDict
 
 import numpy as np
 
 from gcnsynth.errors import MidiError, OptionError
 from gcnsynth.midi.contents import Track, list_tracks
 from gcnsynth.midi.controllers import settle_controllers
+from gcnsynth.midi.objects import read_object
 from gcnsynth.midi.performance import (
     MAX_BYTES,
     MAX_CHUNKS,
-    MAX_EVENTS,
     MAX_SECONDS,
-    TOO_MANY_EVENTS,
     Performance,
     Recording,
 )
 from gcnsynth.midi.piano_part import LONG_SILENCE_S, Choice, piano_part
-from gcnsynth.midi.protocol import CHANNEL_COUNT, DATA_MAX, KIND_MASK, NOTE_OFF, NOTE_ON
-from gcnsynth.midi.smf import read_mido, read_smf
+from gcnsynth.midi.protocol import (
+    CHANNEL_COUNT,
+    CONTROL_CHANGE,
+    DATA_MAX,
+    HIGHEST_KEY,
+    KIND_MASK,
+    LOWEST_KEY,
+    NOTE_OFF,
+    NOTE_ON,
+)
+from gcnsynth.midi.smf import read_smf
 from gcnsynth.midi.take import as_played
 from gcnsynth.midi.text import plain_text
 from gcnsynth.system.announce import announce
@@ -34,17 +42,6 @@ from gcnsynth.system.resources import DEMO
 
 MIDI_SUFFIXES = (".mid", ".midi", ".kar", ".rmi", ".smf")
 """For finding MIDI files in a folder. `load` itself goes by content."""
-
-_SHAPE = "each note must be four numbers: key, velocity, start, end"
-
-
-class Note(NamedTuple):
-    """One stroke of a key. Middle C is key 60, velocity is 1 to 127, and times are seconds."""
-
-    key: int
-    velocity: int
-    start: float
-    end: float
 
 
 class MidoFile(Protocol):
@@ -54,8 +51,29 @@ class MidoFile(Protocol):
     ticks_per_beat: int
 
 
+class PrettyMidi(Protocol):
+    """Stands for `pretty_midi.PrettyMIDI`."""
+
+    instruments: list[Any]
+
+
+class SymusicScore(Protocol):
+    """Stands for `symusic.Score`."""
+
+    def dumps_midi(self) -> bytes: ...
+
+
 Source: TypeAlias = (
-    str | os.PathLike[str] | bytes | BinaryIO | MidoFile | Sequence[tuple[int, int, float, float]]
+    str
+    | os.PathLike[str]
+    | bytes
+    | BinaryIO
+    | MidoFile
+    | PrettyMidi
+    | SymusicScore
+    | Sequence[Any]  # notes and pedals, or mido's messages
+    | np.ndarray
+    | Performance
 )
 
 
@@ -78,7 +96,10 @@ def load(
     transpose: int = 0,
     retune: bool = True,
 ) -> Performance:
-    """Read a path, bytes, a binary stream, a `mido.MidiFile` or a list of notes.
+    """Read a path, bytes, a binary stream, notes, or an object of mido, pretty_midi or symusic.
+
+    Notes are a list of `Note` and `Pedal`, or an array with rows of key, velocity, start and end.
+    A `Performance` is taken too, but its channels and tracks have been chosen.
 
     `channels` (1 to 16) are played, drums or not; by default, all but drums are. `tracks` (from 1)
     picks whose notes are played. `speed` 2 is twice as fast, and `transpose` is in semitones.
@@ -86,6 +107,10 @@ def load(
     `OptionError`. Prints nothing, and any thread may call it.
     """
     _check_options(channels, tracks, speed, transpose)
+    if isinstance(source, Performance):
+        if channels is not None or tracks is not None:
+            raise OptionError("give channels and tracks to the midi.load that reads the file")
+        return _changed(source, float(speed), int(transpose), retune)
     source = _or_demo(source)
     with _naming(source) as name:
         recording = _read(source)
@@ -130,7 +155,43 @@ def _performance(recording: Recording, choice: Choice, name: str) -> Performance
     )
     if recording.take is not None:
         return as_played(performance, recording)
-    return settle_controllers(performance, [time for time in recording.resets if time <= duration])
+    resets = [time for time in recording.resets if time <= duration]
+    return settle_controllers(performance, resets, recording.true_pedals)
+
+
+def _changed(performance: Performance, speed: float, transpose: int, retune: bool) -> Performance:
+    """A performance that has been read already, at another speed or pitch."""
+    if speed != 1:
+        with _naming(performance):
+            _check_length(performance.duration / speed)
+        performance = replace(
+            performance,
+            times=performance.times / speed,
+            duration=performance.duration / speed,
+            idle_from=performance.idle_from / speed,
+            programs=tuple((time / speed, name) for time, name in performance.programs),
+        )
+    if transpose:
+        messages = performance.messages.astype(np.int16)
+        notes = messages[:, 0] < CONTROL_CHANGE
+        messages[notes, 1] += transpose
+        keep = ~notes | ((messages[:, 1] >= LOWEST_KEY) & (messages[:, 1] <= HIGHEST_KEY))
+        cents = performance.tuning  # A note's tuning moves with it.
+        moved = (cents[min(max(key - transpose, 0), len(cents) - 1)] for key in range(len(cents)))
+        performance = replace(
+            performance,
+            times=performance.times[keep],
+            messages=messages[keep].astype(np.uint8),
+            tuning=tuple(moved),
+        )
+    return performance if retune else replace(performance, tuning=())
+
+
+def _check_length(seconds: float) -> None:
+    if seconds > MAX_SECONDS:
+        raise MidiError(
+            f"lasts {seconds / 3600:.4g} hours, over the limit of {MAX_SECONDS // 3600}"
+        )
 
 
 def _check_options(channels: object, tracks: object, speed: object, transpose: object) -> None:
@@ -171,8 +232,7 @@ def _ending(recording: Recording) -> tuple[float, float, list[str]]:
                 f"the file ends {duration - last_note:,.0f} s after its last note; "
                 f"that silence is left out{unless}"
             )
-    if end > MAX_SECONDS:
-        raise MidiError(f"lasts {end / 3600:.4g} hours, over the limit of {MAX_SECONDS // 3600}")
+    _check_length(end)
     return duration if duration <= MAX_SECONDS else end, end, notices
 
 
@@ -187,7 +247,7 @@ def _naming(source: object) -> Iterator[str]:
 
 
 def _name(source: object) -> str:
-    if isinstance(source, list | tuple):
+    if isinstance(source, list | tuple | np.ndarray):
         return "<notes>"
     for name in (source, getattr(source, "filename", None), getattr(source, "name", None)):
         if isinstance(name, str | os.PathLike):
@@ -198,16 +258,15 @@ def _name(source: object) -> str:
 def _read(source: Any) -> Recording:
     if isinstance(source, bytes | bytearray | memoryview):
         return read_smf(bytes(source))
-    if isinstance(source, list | tuple):
-        return _read_notes(source)
     if isinstance(source, str | os.PathLike | io.BufferedIOBase):
         return read_smf(_read_bytes(source))
-    if "mido" in sys.modules and isinstance(source, sys.modules["mido"].MidiFile):
-        return read_mido(source)
-    raise OptionError(
-        "MIDI input must be a path, bytes, a binary stream, a mido.MidiFile or a list of notes, "
-        f"not {type(source).__name__}"
-    )
+    if (recording := read_object(source)) is None:
+        raise OptionError(
+            "MIDI input must be a path, bytes, a binary stream, a list or an array of notes, a "
+            "list of mido messages, a mido.MidiFile, a pretty_midi.PrettyMIDI, a symusic.Score "
+            f"or the result of midi.load, not {type(source).__name__}"
+        )
+    return recording
 
 
 def _read_bytes(source: str | os.PathLike[str] | io.BufferedIOBase) -> bytes:
@@ -221,41 +280,3 @@ def _read_bytes(source: str | os.PathLike[str] | io.BufferedIOBase) -> bytes:
         raise MidiError(error.strerror or str(error)) from error
     except ValueError as error:  # a closed stream, or a null character in a path
         raise MidiError(str(error)) from error
-
-
-def _read_notes(notes: Sequence[tuple[int, int, float, float]]) -> Recording:
-    """Play `notes`, given in any order, on channel 1."""
-    if 2 * len(notes) > MAX_EVENTS:
-        raise MidiError(TOO_MANY_EVENTS)
-    try:
-        table = np.array(notes, np.float64) if notes else np.empty((0, len(Note._fields)))
-    except (TypeError, ValueError, OverflowError) as error:
-        raise MidiError(_SHAPE) from error
-    if table.shape[1:] != (len(Note._fields),):
-        raise MidiError(_SHAPE)
-    key, velocity, start, end = table.T
-    for valid, rule in (
-        (np.isin(key, range(DATA_MAX + 1)), "key must be a whole number, 0 to 127"),
-        (np.isin(velocity, range(1, DATA_MAX + 1)), "velocity must be a whole number, 1 to 127"),
-        (np.isfinite(start) & (start >= 0), "start must be finite and not negative"),
-        (np.isfinite(end) & (end >= start), "end must be finite and not before the start"),
-    ):
-        if not valid.all():
-            raise MidiError(f"note at index {valid.argmin()}: the {rule}")
-    for index in np.flatnonzero(velocity == 1).tolist():
-        if isinstance(given := notes[index][1], bool) or not isinstance(given, Integral):
-            raise MidiError(
-                f"note at index {index}: the velocity runs from 1 to 127, not up to {given}: "
-                "the loudest is 127, and the whole number 1 presses a key silently"
-            )
-
-    table = table[np.argsort(start, kind="stable")]
-    pairs = np.zeros((len(table), 2, 3), np.uint8)
-    pairs[:, :, 0] = NOTE_ON, NOTE_OFF
-    pairs[:, :, 1] = table[:, :1]
-    pairs[:, 0, 2] = table[:, 1]
-    times = table[:, 2:].ravel()
-    order = np.argsort(times, kind="stable")
-    first = np.zeros(len(order), np.uint16)  # track and part
-    duration = float(end.max(initial=0))
-    return Recording(times[order], pairs.reshape(-1, 3)[order], duration, first, first)

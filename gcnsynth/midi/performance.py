@@ -53,6 +53,8 @@ class Recording(NamedTuple):
     """The times of its GM, GS and XG resets."""
     take: tuple[str, ...] | None = None
     """If `live` recorded it, the presets of programs 2 and up."""
+    true_pedals: bool = False
+    """Whether the pedals' values are known to be positions, however few there are."""
 
 
 @dataclass(frozen=True, eq=False)

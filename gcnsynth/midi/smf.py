@@ -39,7 +39,7 @@ def read_smf(data: bytes) -> Recording:
     ticks = np.frombuffer(reader.ticks, np.int64)
     order = np.argsort(ticks, kind="stable")
     ticks, messages = ticks[order], reader.messages().take(order, axis=0)
-    times = _seconds(
+    times = seconds_at(
         np.append(ticks, last_tick), layout.division, reader.tempo_ticks, reader.tempos
     )
 
@@ -63,7 +63,7 @@ def read_smf(data: bytes) -> Recording:
         row = int(first + order[first:last].searchsorted(earlier))
         sysex.append(SetUpMessage(row, int(first), int(ports[run]), payload))
     resets = sorted(tick for tick, *_, payload in reader.sysex if RESET.match(payload))
-    reset_times = _seconds(resets, layout.division, reader.tempo_ticks, reader.tempos)
+    reset_times = seconds_at(resets, layout.division, reader.tempo_ticks, reader.tempos)
     return Recording(
         times[:-1],
         messages,
@@ -113,7 +113,7 @@ def _charset(source: Any) -> str:
     return "latin1" if latin else "utf-8"
 
 
-def _seconds(
+def seconds_at(
     ticks: ArrayLike, division: int, tempo_ticks: ArrayLike, tempos: ArrayLike
 ) -> NDArray[np.float64]:
     """Return the time of each tick. Of several tempos on one tick, the last one given holds.

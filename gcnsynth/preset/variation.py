@@ -110,7 +110,7 @@ def vary(preset: Preset, seed: int, strength: float = 1.0) -> Preset:
     return load(preset, {**changes, "mics.setup": microphones})
 
 
-def _generator(key: str, seed: int) -> np.random.Generator:
+def _generator(key: str, seed: int) -> "np.random.Generator":
     """One for each setting, so that a change to the tables above disturbs no other."""
     return np.random.default_rng([seed, zlib.crc32(key.encode())])
 

@@ -46,7 +46,7 @@ def expected_rows(source):
 
 
 def assert_agrees(data, source):
-    with mock.patch.object(loader, "settle_controllers", lambda as_read, _: as_read):
+    with mock.patch.object(loader, "settle_controllers", lambda as_read, *_: as_read):
         performance = load(data, channels=range(1, 17))
     expected, length = expected_rows(source)
     np.testing.assert_array_equal(performance.messages, expected[:, 1:])
