@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -16,6 +17,10 @@ from gcnsynth import midi  # noqa: E402
 RATE = 48000
 ONDINE = ROOT.parent / "shared" / "midi" / "music" / "ondine.mid"
 SOUND_FONT = Path("/usr/share/sounds/sf2/FluidR3_GM.sf2")
+
+# What a benchmark plays is kept as a user's would be, but not among the user's takes.
+_DATA = tempfile.TemporaryDirectory()
+os.environ["XDG_DATA_HOME"] = _DATA.name
 
 
 def add_options(parser, duration_s):

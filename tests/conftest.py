@@ -1,3 +1,4 @@
+import uuid
 from pathlib import Path
 
 import pieces
@@ -5,6 +6,7 @@ import pytest
 
 from gcnsynth.backends.opencl import program
 from gcnsynth.cli.main import main
+from gcnsynth.system import resources
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -12,6 +14,16 @@ def compiled_kernel():
     """Otherwise whichever command came first would say that it compiles the kernel."""
     for device in program.find_devices("cpu")[:1]:
         program.build(device, program.shape_for(device))
+
+
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path_factory, monkeypatch):
+    """No test, and no command that it starts, reads or writes the user's own takes and state."""
+    home = tmp_path_factory.getbasetemp() / "data" / uuid.uuid4().hex
+    monkeypatch.setenv("XDG_DATA_HOME", str(home))
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(home))
+    assert resources.data_folder() == home / "gcnsynth"
+    return resources.data_folder()
 
 
 @pytest.fixture(scope="session")

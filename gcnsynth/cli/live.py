@@ -1,13 +1,16 @@
 """`gcnsynth live`: play from a MIDI keyboard."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from gcnsynth import preset
 from gcnsynth.cli import options
 from gcnsynth.cli.devices import NO_SOUND_DEVICE, add_audio_options, audio_request
 from gcnsynth.cli.messages import say, say_limited
+from gcnsynth.live import calibration
 from gcnsynth.live.audio import NoSoundDeviceError
+from gcnsynth.live.keyboard.journal import Journal
 from gcnsynth.live.keyboard.midi_process import VIRTUAL_PORT, MidiRequest
 from gcnsynth.live.keyboard.session import Session
 from gcnsynth.live.keyboard.takes import open_takes
@@ -18,14 +21,27 @@ from gcnsynth.terminal.view import showing
 _HINT = "q quit"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the options."""
+def add_keyboard_options(parser: argparse.ArgumentParser) -> Callable[..., object]:
+    """Which keyboards, and whether their playing is kept. Returns what adds to that group."""
     add = parser.add_argument_group("keyboard").add_argument
     add("--midi", metavar="NAME", help="part of a name from `gcnsynth devices` (default: all)")
     add("--virtual", action="store_true", help=f"open a port named {VIRTUAL_PORT}, for a DAW")
     add("--midi-api", type=str.lower, choices=SYSTEMS, help="default: the first with a keyboard")
     add("--invert-sustain", action="store_true", help="for a pedal that works the wrong way round")
-    add(
+    add("--no-journal", action="store_true", help="do not keep what is played")
+    return add
+
+
+def midi_request(args: argparse.Namespace) -> MidiRequest:
+    """What the keyboard options ask for, with the calibrations that the user has made."""
+    return MidiRequest(
+        args.midi, args.midi_api, args.virtual, args.invert_sustain, calibration.load()
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the options."""
+    add_keyboard_options(parser)(
         "--program",
         action="append",
         metavar="NAME|FILE",
@@ -44,12 +60,17 @@ def run(args: argparse.Namespace) -> int:
     for name in args.program or ():
         preset.load(name, sound["settings"])  # report a mistake now, not in mid-performance
     others = args.program or [name for name in preset.names() if name != args.preset]
-    midi = MidiRequest(args.midi, args.midi_api, args.virtual, args.invert_sustain)
-    presets, requests = [args.preset, *others], (audio_request(args), midi)
+    presets, requests = [args.preset, *others], (audio_request(args), midi_request(args))
+    journal = None if args.no_journal else Journal(others, say)
     with (
         controls() as keys,
         Session(
-            sound, presets, requests, open_takes(args.record, args.record_midi, others), say
+            sound,
+            presets,
+            requests,
+            open_takes(args.record, args.record_midi, others),
+            say,
+            journal,
         ) as session,
     ):
         try:

@@ -96,6 +96,15 @@ def audio_devices() -> list[AudioDevice]:
     return sorted(devices, key=lambda device: (device.index != first, not device.default))
 
 
+def survey() -> list[str]:
+    """The outputs' names, for a child process that has no further use for PortAudio."""
+    _sounddevice()
+    try:
+        return [device.name for device in audio_devices()]
+    finally:
+        _terminate_portaudio()
+
+
 def _sounddevice() -> Any:
     try:
         import sounddevice

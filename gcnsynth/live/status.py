@@ -30,6 +30,11 @@ def shared_meters() -> Meters:
     return RawValue(Meters)
 
 
+def minutes(seconds: float) -> str:
+    """Like "1:05"."""
+    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"
+
+
 @dataclass
 class Status:
     """Everything that is shown. Only a file has a position."""
@@ -54,9 +59,7 @@ class Status:
         if self.position_s is None:
             return ""
         times = min(self.position_s, self.length_s), self.length_s
-        return " / ".join(f"{int(s) // 60}:{int(s) % 60:02}" for s in times) + (
-            " paused" if self.paused else ""
-        )
+        return " / ".join(map(minutes, times)) + (" paused" if self.paused else "")
 
     def figures(self) -> str:
         """The back end, its load, the latency and the dropouts."""

@@ -23,7 +23,7 @@ FORMAT = 1
 PresetSource: TypeAlias = str | os.PathLike[str] | Preset
 Values = dict[str, Any]
 
-_MOST_BYTES = 1 << 20
+MOST_BYTES = 1 << 20
 _SCALA, _KBM = "tuning.scala", "tuning.kbm"
 _CORRECTION = f"{corrections.SECTION}."
 
@@ -125,8 +125,8 @@ def _read(path: Path, children: tuple[Path, ...], files: list[Path]) -> Values:
     files.append(path)
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_MOST_BYTES + 1)
-        if len(text) > _MOST_BYTES:
+            text = file.read(MOST_BYTES + 1)
+        if len(text) > MOST_BYTES:
             raise PresetError(f"{path}: a preset is at most 1 MiB")
         document = tomllib.loads(text)
     except OSError as error:

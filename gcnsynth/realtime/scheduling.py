@@ -42,11 +42,11 @@ def return_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
 
 
-def lower_priority() -> None:
+def lower_priority(steps: int = 5) -> None:
     """Let the processes that this one has started go first."""
     if sys.platform != "win32":
         with suppress(OSError):
-            os.nice(5)
+            os.nice(steps)
 
 
 class Throttle:

@@ -1,21 +1,28 @@
 """The MIDI process of `live`: listens to keyboards, and follows them as they come and go."""
 
+import queue
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from typing import NamedTuple
 
 import numpy as np
 
 from gcnsynth.errors import DeviceError
 from gcnsynth.live import matching
+from gcnsynth.live.calibration import Calibration, keyboard_name
 from gcnsynth.live.ports import SYSTEMS, MidiSystem, midi_inputs
 from gcnsynth.midi.keyboard_state import Bytes, KeyboardState
 from gcnsynth.midi.protocol import (
     ACTIVE_SENSING,
+    CHANNEL_COUNT,
+    CHANNEL_MASK,
     CONTROL_CHANGE,
     DATA_MAX,
+    FULL_LEVELS,
     KIND_MASK,
     NOTE_OFF,
     NOTE_ON,
@@ -24,12 +31,16 @@ from gcnsynth.midi.protocol import (
     SUSTAIN,
     SYSTEM_EXCLUSIVE,
     SYSTEM_RESET,
+    is_press,
 )
 from gcnsynth.midi.set_up import reset_controls
 from gcnsynth.realtime.ring import Ring
 from gcnsynth.realtime.scheduling import keep_responsive
 
 VIRTUAL_PORT = "gcnsynth"
+# A window's own keys have this channel, and the music that it plays has the next. Neither can then
+# lift a keyboard's keys or pedals.
+WINDOW_CHANNEL = CHANNEL_COUNT - 2
 
 _POLL_S = 0.1
 _LOOP_BACKS = "midi through", "midi-through"
@@ -45,6 +56,10 @@ class MidiRequest:
     api: str | None = None
     virtual: bool = False
     invert_sustain: bool = False
+    calibrations: Mapping[str, Calibration] = field(default_factory=dict)  # by `keyboard_name`
+    window: bool = False  # it is told what is `Heard`, and plays too, so it needs no MIDI system
+    ignored: frozenset[str] = frozenset()  # keyboards, by `keyboard_name`
+    withheld: frozenset[int] = frozenset()  # controllers that only the window is to hear
 
     def choose(self, names: list[str]) -> list[str]:
         """Those of the ports that are meant."""
@@ -58,20 +73,65 @@ class MidiRequest:
 class Listening:
     """Sent at the start, and when the open ports change."""
 
-    ports: tuple[str, ...]
+    ports: tuple[str, ...] = ()
+    keyboards: tuple[str, ...] = ()  # all that could be listened to, by `keyboard_name`
+
+
+class Heard(NamedTuple):
+    """Sent to a window: a press or a controller, before calibration."""
+
+    keyboard: str
+    message: Bytes
 
 
 def run_midi_process(link: Connection, ring: Ring[np.int64], request: MidiRequest) -> None:
-    """Write rows of nanoseconds and three bytes into the ring, until told to stop."""
-    system, told = _pick_system(request), None
-    with system.listening():
-        keyboards = Keyboards(system, request, RingWriter(ring), link.send)
+    """Write rows of nanoseconds and three bytes into the ring, until told to stop.
+
+    A window sends a changed `MidiRequest`, messages to play at once, and each `Cue`.
+    """
+    writer, told, keyboards = RingWriter(ring), None, None
+    tell: Callable[[object], None] = link.send
+    if request.window:
+        from gcnsynth.live.practice import Accompanist
+
+        tell, accompanist = _teller(link), Accompanist(writer.post)
+    with ExitStack() as stack:
+        try:
+            system = _pick_system(request)
+            stack.enter_context(system.listening())
+            keyboards = Keyboards(system, request, writer, tell)
+            stack.callback(keyboards.close)
+        except DeviceError as error:
+            if not request.window or request.name is not None or request.virtual:
+                raise
+            tell(str(error))
         keep_responsive()
         while True:
-            if (ports := keyboards.poll()) != told:
-                link.send(Listening(told := ports))
-            if link.poll(_POLL_S):
-                return keyboards.close()
+            if (listening := keyboards.poll() if keyboards else Listening()) != told:
+                tell(told := listening)
+            writer.flush()
+            next_poll = time.perf_counter() + _POLL_S
+            while (wait_s := next_poll - time.perf_counter()) > 0 and link.poll(wait_s):
+                if (command := link.recv()) is None:
+                    return
+                if isinstance(command, tuple):
+                    writer.post(time.perf_counter(), command)
+                elif not isinstance(command, MidiRequest):
+                    accompanist.cue(command)
+                elif keyboards:
+                    keyboards.follow(command)
+
+
+def _teller(link: Connection) -> Callable[[object], None]:
+    """A `link.send` that any thread may call, and that never waits for a slow parent."""
+    outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+
+    def work() -> None:
+        while True:
+            link.send(outbox.get())
+
+    threading.Thread(target=work, daemon=True).start()
+    return outbox.put
 
 
 def _pick_system(request: MidiRequest) -> MidiSystem:
@@ -108,14 +168,29 @@ class _Keyboard:
     """An open port, and what is held down through it."""
 
     def __init__(
-        self, system: MidiSystem, name: str, writer: RingWriter, *, virtual: bool, invert: bool
+        self,
+        system: MidiSystem,
+        name: str,
+        request: MidiRequest,
+        writer: RingWriter,
+        tell: Callable[[object], None],
+        *,
+        virtual: bool,
     ) -> None:
-        self._writer, self._invert = writer, invert
+        self.name, self._writer, self._tell = keyboard_name(name), writer, tell
+        self.follow(request)
         self._state = KeyboardState()
         self._sensing = False
         self._silent_polls = 0
         self._lock = threading.Lock()
         self.port = system.open(name, self._receive, virtual=virtual)
+
+    def follow(self, request: MidiRequest) -> None:
+        """Take its calibration, and the controllers to withhold."""
+        calibration = request.calibrations.get(self.name, Calibration())
+        self._velocities = calibration.velocity_table()
+        self._pedal = calibration.pedal_table(invert=request.invert_sustain)
+        self._request = request
 
     def _receive(self, seconds: float, message: bytes) -> None:
         self._silent_polls = 0
@@ -131,12 +206,21 @@ class _Keyboard:
                     self._post(seconds, control)
         elif len(data) == _DATA_BYTES.get(kind) and max(data, default=0) <= DATA_MAX:
             number, value = (*data, 0, 0)[:2]
-            if self._invert and kind == CONTROL_CHANGE and number == SUSTAIN:
-                value = DATA_MAX - value
+            if self._request.window and (kind == CONTROL_CHANGE or is_press(status, value)):
+                self._tell(Heard(self.name, (status, number, value)))
+            if kind == NOTE_ON:
+                value = self._velocities[value]
+            elif kind == CONTROL_CHANGE and number == SUSTAIN:
+                value = self._pedal[value]
             with self._lock:
                 self._post(seconds, (status, number, value))
 
     def _post(self, seconds: float, message: Bytes) -> None:
+        if self._request.window and (status := message[0]) != SYSTEM_RESET:
+            if status & KIND_MASK == CONTROL_CHANGE and message[1] in self._request.withheld:
+                return
+            channel = min(status & CHANNEL_MASK, WINDOW_CHANNEL - 1)
+            message = status & KIND_MASK | channel, *message[1:]
         self._state.follow(*message)
         self._writer.post(seconds, message)
 
@@ -166,7 +250,7 @@ class Keyboards:
         system: MidiSystem,
         request: MidiRequest,
         writer: RingWriter,
-        say: Callable[[str], None],
+        say: Callable[[object], None],
     ) -> None:
         self._system, self._request, self._writer, self._say = system, request, writer, say
         self._open: dict[str, _Keyboard] = {}
@@ -174,17 +258,30 @@ class Keyboards:
         self._virtual = self._connect(VIRTUAL_PORT, virtual=True) if request.virtual else None
 
     def _connect(self, name: str, *, virtual: bool = False) -> _Keyboard:
-        invert = self._request.invert_sustain
-        return _Keyboard(self._system, name, self._writer, virtual=virtual, invert=invert)
+        request, writer = self._request, self._writer
+        return _Keyboard(self._system, name, request, writer, self._say, virtual=virtual)
 
-    def poll(self) -> tuple[str, ...]:
-        """Drop the ports that have gone and open the new ones. Returns the names of all."""
-        wanted = self._request.choose(self._system.inputs())
+    def follow(self, request: MidiRequest) -> None:
+        """Go by another request from now on. Its ports are opened at the next poll."""
+        newly_withheld, self._request = request.withheld - self._request.withheld, request
+        for keyboard in filter(None, (self._virtual, *self._open.values())):
+            keyboard.follow(request)
+        # A volume slider that is given another job must not leave the piano turned down.
+        for number in newly_withheld & FULL_LEVELS.keys():
+            for channel in range(WINDOW_CHANNEL):
+                full = CONTROL_CHANGE | channel, number, FULL_LEVELS[number]
+                self._writer.post(time.perf_counter(), full)
+
+    def poll(self) -> Listening:
+        """Drop the ports that have gone and open the new ones."""
+        found = self._request.choose(self._system.inputs())
+        wanted = [name for name in found if keyboard_name(name) not in self._request.ignored]
         for name, keyboard in list(self._open.items()):
             if name not in wanted or not keyboard.port.connected:
                 self._open.pop(name).port.close()
                 keyboard.let_go()
-                self._say(f"{name} is unplugged; its keys and pedals are released")
+                if keyboard.name not in self._request.ignored:
+                    self._say(f"{name} is unplugged; its keys and pedals are released")
         self._refused &= set(wanted)
         for name in wanted:
             try:
@@ -200,9 +297,13 @@ class Keyboards:
             if each and each.fell_silent():
                 each.let_go()
                 self._say(f"{name} has fallen silent; its keys and pedals are released")
-        self._writer.flush()
-        own = [f"the virtual port {VIRTUAL_PORT}"] if self._virtual else []
-        return tuple(f"{name} ({self._system.name})" for name in (*own, *self._open))
+        own = {f"the virtual port {VIRTUAL_PORT}": self._virtual} if self._virtual else {}
+        calibrated = self._request.calibrations
+        ports = (
+            f"{name} ({self._system.name}{', calibrated' * (each.name in calibrated)})"
+            for name, each in (own | self._open).items()
+        )
+        return Listening(tuple(ports), tuple(dict.fromkeys(map(keyboard_name, found))))
 
     def close(self) -> None:
         """Close every port."""

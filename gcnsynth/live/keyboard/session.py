@@ -14,7 +14,8 @@ from gcnsynth.live.keyboard.audio_process import (
     Running,
     run_audio_process,
 )
-from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, run_midi_process
+from gcnsynth.live.keyboard.journal import Journal
+from gcnsynth.live.keyboard.midi_process import Heard, Listening, MidiRequest, run_midi_process
 from gcnsynth.live.keyboard.takes import Take
 from gcnsynth.live.status import FRAME_S, Status, shared_meters
 from gcnsynth.midi.protocol import KIND_MASK, PROGRAM_CHANGE
@@ -36,7 +37,11 @@ class Session:
         requests: tuple[AudioRequest, MidiRequest],
         takes: Sequence[Take],
         say: Callable[[str], None],
+        journal: Journal | None = None,
+        hear: Callable[[Heard], None] = lambda _: None,
     ) -> None:
+        self._journal, self._hear, self._window = journal, hear, requests[1].window
+        self.keyboards: tuple[str, ...] = ()  # all that could be listened to
         self._programs = [
             Program(number, f"program {number + 1}, {name}", options | SoundOptions(preset=name))
             for number, name in enumerate(presets)
@@ -59,11 +64,20 @@ class Session:
             )
             self._children = stack.pop_all()
 
-    def step(self) -> None:
+    @property
+    def ready(self) -> bool:
+        """Whether the piano can be played."""
+        return self._ready
+
+    def tell_keyboards(self, command: object) -> None:
+        """Send a window's command to `run_midi_process`."""
+        self._keyboards.send(command)
+
+    def step(self, wait_s: float = FRAME_S) -> None:
         """Wait a moment, record, and bring `status` up to date. Raises whatever has gone wrong."""
         # The audio process is heard first, so that its absence is the error that is reported.
         children = [self._piano, self._keyboards] if self._running else [self._piano]
-        wait_for_messages(children, FRAME_S)
+        wait_for_messages(children, wait_s)
         for child in children:
             for message in child.receive():
                 self._handle(message)
@@ -77,8 +91,10 @@ class Session:
                 f"playing through {message.card} at {message.rate} Hz, "
                 f"computed on {message.backend} ({message.device})"
             )
+        elif isinstance(message, Heard):
+            self._hear(message)
         elif isinstance(message, Listening):
-            self._ports = message.ports
+            self._ports, self.keyboards = message.ports, message.keyboards
             self._say(f"listening to {self._sources}" if message.ports else self._sources)
             if not self._ready:
                 self._begin()
@@ -101,8 +117,11 @@ class Session:
             with self._guarding(take):
                 take.start(self._running.rate)
                 self._say(f"recording to {take.paths[0]}")
+        if self._journal:
+            self._journal.start(self._running.rate)
         self._say("ready")
-        lower_priority()
+        if not self._window:  # which starts further sessions, and they would inherit it
+            lower_priority()
 
     def _drain(self) -> int | None:
         """Record and show what was played. Returns the last program that was asked for."""
@@ -114,6 +133,8 @@ class Session:
         for take in list(self._takes):
             with self._guarding(take):
                 take.write(audio, played[~asked])
+        if self._journal:
+            self._journal.write(len(audio), played[~asked])
         for _, status, number, value in played.tolist():
             self.status.keyboard.follow(status, number, value)
         return int(played[asked][-1, 2]) if asked.any() else None
@@ -146,6 +167,8 @@ class Session:
 
     def _finish(self) -> None:
         self._drain()
+        if self._journal:
+            self._journal.close()
         if self._takes and self.status.meters.unrecorded:
             self._say("the recording has a gap, as it could not be written in time")
             self.complete = False
