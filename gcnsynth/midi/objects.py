@@ -102,8 +102,8 @@ def _read_notes(items: Sequence[Any] | NDArray[Any]) -> Recording:
     notes = _checked(items)
     for index in np.flatnonzero(notes[:, 1] == 1).tolist():
         given = items[index][1]
-        if isinstance(given, np.floating) and notes[:, 1].max() > 1:
-            continue  # in an array of floats, every number is one
+        if isinstance(items[index], np.ndarray) and notes[:, 1].max() > 1:
+            continue  # an array has one type, and its other velocities show the scale
         if isinstance(given, bool) or not isinstance(given, Integral):
             raise MidiError(
                 f"note at index {index}: the velocity runs from 1 to 127, not up to {given}: "
