@@ -1,11 +1,12 @@
 """An instrument at one sample rate, as the numbers that the action and the kernels read."""
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gcnsynth.layout import F32, KEYS, record
+from gcnsynth.layout import F32, KEYS, TILE, U32, record
 
 # What depends on the rate is designed for this one, so all rates sound alike.
 LOWEST_MODEL_RATE = 44100
@@ -35,6 +36,14 @@ TOUCH = record(
     duplex_decay=F32,
 )
 
+# Which mode lies in each place of a tile, so that its motion can be carried into other tables.
+MODE_LABEL = record(
+    identity=(U32, TILE),  # its part, key, partial and number; 0 for none
+    size=(F32, TILE),  # after the same playing, its amplitude is in proportion to this
+)
+Part = IntEnum("Part", "STRING CREEP KNOCK PHANTOM SYMPATHY BODY DUPLEX NOISE BOARD")
+PART_SHIFT = 24  # bits of an identity below its part
+
 
 @dataclass(frozen=True)
 class Tables:
@@ -50,7 +59,8 @@ class Tables:
     noise: NDArray[np.float32]
     room: Records
     touch: Records
+    labels: Records  # one for each tile
 
     def for_scores(self) -> "Tables":
         """Without the large arrays that only a kernel reads, to send to another process."""
-        return replace(self, tiles=self.tiles[:0], noise=self.noise[:0])
+        return replace(self, tiles=self.tiles[:0], noise=self.noise[:0], labels=self.labels[:0])

@@ -130,14 +130,19 @@ def _constants(tables: Tables) -> dict[str, NDArray[Any]]:
     return {name: getattr(tables, name) for name in names}
 
 
-def _state_sizes(tables: Tables) -> dict[str, int]:
+def _state_parts(tables: Tables) -> dict[str, np.dtype[Any]]:
+    line = int(tables.room["length"]) + layout.ROOM_MIRROR
     return {
-        "task_states": len(tables.tasks) * layout.TASK_STATE.itemsize,
-        "mode_states": len(tables.tiles) * layout.MODE_STATE.itemsize,
-        "channels": layout.CHANNEL_STATE.itemsize,
-        "lines": 4 * layout.ROOM_LINES * (int(tables.room["length"]) + layout.ROOM_MIRROR),
-        "history": 4 * tables.history,
+        "task_states": np.dtype((layout.TASK_STATE, (len(tables.tasks),))),
+        "mode_states": np.dtype((layout.MODE_STATE, (len(tables.tiles),))),
+        "channels": np.dtype((layout.CHANNEL_STATE, (1,))),
+        "lines": np.dtype((layout.F32, (layout.ROOM_LINES, line))),
+        "history": np.dtype((layout.F32, (tables.history,))),
     }
+
+
+def _state_sizes(tables: Tables) -> dict[str, int]:
+    return {name: part.itemsize for name, part in _state_parts(tables).items()}
 
 
 def _scratch_sizes(tables: Tables, segment: int) -> dict[str, int]:
@@ -163,6 +168,13 @@ def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
 
 def _put(image: NDArray[np.uint8], place: int, array: NDArray[Any]) -> None:
     image[place : place + array.nbytes] = _bytes(array)
+
+
+def state_record(tables: Tables) -> np.dtype[np.void]:
+    """A captured state as a record of its parts."""
+    parts, (places, size) = _state_parts(tables), _places(_state_sizes(tables), 0)
+    formats, offsets = list(parts.values()), list(places.values())
+    return np.dtype({"names": [*parts], "formats": formats, "offsets": offsets, "itemsize": size})
 
 
 def awake_modes(tables: Tables, state: State) -> int:

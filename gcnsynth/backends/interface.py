@@ -20,6 +20,7 @@ class Request:
     throughput: bool = False  # many engines will come and go, so throughput beats latency
     max_blocks: int = sys.maxsize  # that a job will need; few save memory, and time in opening
     gcn_target: str = "gfx900"  # for the emulator
+    reuse: bool = False  # others like it will follow, so its memory is kept for them
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,10 @@ class Engine(ABC):
     @abstractmethod
     def capture(self) -> State:
         """Everything that the next job starts from. No job may be in flight."""
+
+    def restore(self, state: State) -> None:
+        """Go on from a state for these tables. No job may be in flight."""
+        raise NotImplementedError
 
     def barrier_rate(self) -> float | None:
         """Global barriers a second with no work between them, if the engine can time that."""

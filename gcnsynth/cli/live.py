@@ -8,6 +8,8 @@ from gcnsynth import preset
 from gcnsynth.cli import options
 from gcnsynth.cli.devices import NO_SOUND_DEVICE, add_audio_options, audio_request
 from gcnsynth.cli.messages import say, say_limited
+from gcnsynth.engine.options import MOST_GAIN_DB
+from gcnsynth.errors import OutputError
 from gcnsynth.live import calibration
 from gcnsynth.live.audio import NoSoundDeviceError
 from gcnsynth.live.keyboard.journal import Journal
@@ -15,10 +17,13 @@ from gcnsynth.live.keyboard.midi_process import VIRTUAL_PORT, MidiRequest
 from gcnsynth.live.keyboard.session import Session
 from gcnsynth.live.keyboard.takes import open_takes
 from gcnsynth.live.ports import SYSTEMS
-from gcnsynth.terminal.keys import controls
+from gcnsynth.terminal.keys import DOWN, LEFT, RIGHT, UP, controls
 from gcnsynth.terminal.view import showing
 
-_HINT = "q quit"
+_HINT = "1-9 or left/right preset, +/- or up/down volume, r record, q quit"
+_PROGRAM_STEPS = {LEFT: -1, RIGHT: 1}
+_VOLUME_STEPS_DB = {"-": -1, DOWN: -1, "+": 1, "=": 1, UP: 1}
+_TAKE = Path("take.wav"), Path("take.mid")  # what `r` records, unless options name the files
 
 
 def add_keyboard_options(parser: argparse.ArgumentParser) -> Callable[..., object]:
@@ -75,7 +80,9 @@ def run(args: argparse.Namespace) -> int:
     ):
         try:
             with showing(session.status, _HINT, say) as draw:
-                while "q" not in keys():
+                while "q" not in (pressed := keys()):
+                    for key in pressed:
+                        _obey(key, session, args)
                     session.step()
                     draw()
         except NoSoundDeviceError as error:
@@ -84,3 +91,22 @@ def run(args: argparse.Namespace) -> int:
         finally:
             say_limited(session.status.meters.limited_db)
     return 0 if session.complete else 1
+
+
+def _obey(key: str, session: Session, args: argparse.Namespace) -> None:
+    if key in _PROGRAM_STEPS:
+        session.change_program((session.program + _PROGRAM_STEPS[key]) % len(session.presets))
+    elif "1" <= key <= "9":
+        session.change_program(int(key) - 1)
+    elif key in _VOLUME_STEPS_DB:
+        gain = session.sound.gain + _VOLUME_STEPS_DB[key]
+        session.set(gain=min(max(gain, -MOST_GAIN_DB), MOST_GAIN_DB))
+    elif key == "r" and session.recording:
+        session.stop_recording()
+    elif key == "r":
+        named = args.record, args.record_midi
+        audio, midi = named if any(named) else _TAKE
+        try:
+            session.record(open_takes(audio, midi, session.presets[1:]))
+        except OutputError as error:
+            say(f"cannot record: {error}")

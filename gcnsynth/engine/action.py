@@ -25,7 +25,7 @@ from gcnsynth.midi.keyboard_state import (
     Message,
 )
 from gcnsynth.midi.protocol import DATA_MAX, SILENT_VELOCITY, SOFT, SUSTAIN
-from gcnsynth.tables import Tables
+from gcnsynth.tables import Records, Tables
 
 # A mode sleeps when what it has still to give is this part of its note's energy.
 SKIP = 1e-11
@@ -54,22 +54,9 @@ class Action(Listener):
     """
 
     def __init__(self, tables: Tables, skip: float = SKIP, foresight: Foresight = LIVE) -> None:
-        touch, block_s = tables.touch, BLOCK / tables.rate
-        self._block_s = block_s
-        self._speed: list[float] = touch["speed"].tolist()
-        self._stiffness = array("d", touch["stiffness"].tolist())
-        self._floor = [array("d", row) for row in (skip * touch["energy"]).T.tolist()]
-        self._fall: list[float] = (block_s / touch["fall_s"]).tolist()
-        self._lift: list[float] = touch["lift"].tolist()
-        self._thud = array("d", np.sqrt(touch["damper_noise"]).tolist())
-        self._swish = float(np.sqrt(touch["pedal_noise"]))
-        # At the loudest noise's pace, or a faint one would draw out what is still sounding.
-        loudest = max(self._thud), self._swish
-        self._noise_steps = [a * block_s / s for a, s in zip(loudest, _NOISE_S, strict=True)]
-        self._pedal_step = block_s / float(touch["pedal_travel_s"])
-        self._shifted = float(touch["shift_speed"]), float(touch["shift_stiffness"])
-        change_s = min(float(touch["damping_s"]) * _CHANGE_DB / 60, _LONGEST_CHANGE_S)
-        self._change_blocks = 0 if foresight.continuous_pedal else round(change_s / block_s)
+        self._block_s = block_s = BLOCK / tables.rate
+        self._skip, self._continuous_pedal = skip, foresight.continuous_pedal
+        self._read_touch(tables.touch)
         self._with_change = round(WITH_CHANGE_S / block_s)
 
         self._state = KeyboardState(foresight)
@@ -89,6 +76,37 @@ class Action(Listener):
         self._lifted_at = self._pressed_at = self._damped_at = 0
         self._caught: set[int] | None = None  # from the press on, the keys that wait for the pedal
         self.gains: list[tuple[int, float, bool]] = []  # block, gain and glide, for the caller
+
+    def _read_touch(self, touch: Records) -> None:
+        block_s, skip = self._block_s, self._skip
+        self.set_speeds(touch["speed"].tolist())
+        self._stiffness = array("d", touch["stiffness"].tolist())
+        self._floor = [array("d", row) for row in (skip * touch["energy"]).T.tolist()]
+        self._fall: list[float] = (block_s / touch["fall_s"]).tolist()
+        self._lift: list[float] = touch["lift"].tolist()
+        self._thud = array("d", np.sqrt(touch["damper_noise"]).tolist())
+        self._swish = float(np.sqrt(touch["pedal_noise"]))
+        # At the loudest noise's pace, or a faint one would draw out what is still sounding.
+        loudest = max(self._thud), self._swish
+        self._noise_steps = [a * block_s / s for a, s in zip(loudest, _NOISE_S, strict=True)]
+        self._pedal_step = block_s / float(touch["pedal_travel_s"])
+        self._shifted = float(touch["shift_speed"]), float(touch["shift_stiffness"])
+        change_s = min(float(touch["damping_s"]) * _CHANGE_DB / 60, _LONGEST_CHANGE_S)
+        self._change_blocks = 0 if self._continuous_pedal else round(change_s / block_s)
+
+    def set_speeds(self, speeds: list[float]) -> None:
+        """Give the hammers another speed for each velocity, in mm per sample."""
+        self._speed = speeds
+
+    def retouch(self, touch: Records, block: int) -> None:
+        """Be another piano's action from this block on, with the keys and pedals where they are."""
+        self._read_touch(touch)
+        shift = self._state.depth(SOFT) / DATA_MAX
+        self._slower, self._softer = self._shifted[0] ** shift, self._shifted[1] ** shift
+        if (lift := self._lift[self._state.depth(SUSTAIN)]) != self._pedal_lift:
+            self._pedal_lift = lift
+            self.advance(max(block, self.block) * BLOCK)
+            self._emit(CHANNEL_SUSTAIN, 0, lift, self._pedal_step)
 
     def play(self, messages: Iterable[Message]) -> None:
         """Apply messages. Those that mean nothing to a piano are passed over."""

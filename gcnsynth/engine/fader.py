@@ -24,6 +24,12 @@ class Fader:
         """Schedule gains, each from the start of a block, with or without a glide."""
         self._changes += ((block * BLOCK, gain, glide) for block, gain, glide in changes)
 
+    def turn(self, gain: float, frame: int) -> None:
+        """Glide to another fixed gain from this frame, the next to be processed."""
+        if gain != self._fixed:
+            self._from = float(self._at(np.array(frame))) * self._fixed / gain
+            self._since, self._fixed = frame, gain
+
     def process(self, audio: Audio, first: int) -> None:
         """Scale, in place, audio that starts at frame `first`."""
         while self._changes and self._changes[0][0] < first + len(audio):

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, Unpack
 
 from gcnsynth import preset as presets
 from gcnsynth.engine import decimator
-from gcnsynth.engine.table_cache import tables_for, without_room
+from gcnsynth.engine.table_cache import build_tables, tables_for, without_room
 from gcnsynth.errors import OptionError
 from gcnsynth.preset import Preset, PresetSource
 from gcnsynth.preset.fields import nearest
@@ -40,16 +40,21 @@ def check_keywords(call: str, given: Iterable[str], known: Collection[str]) -> N
             raise TypeError(f"{call}() got an unexpected keyword argument {name!r}{hint}")
 
 
-class SoundOptions(TypedDict, total=False):
-    """The fields of `Sound`, as keyword arguments."""
+class Changes(TypedDict, total=False):
+    """The options, besides the settings, that can change while a piano sounds."""
 
     preset: PresetSource
-    settings: Mapping[str, object] | None
     seed: int | None
     mics: str | None
-    rate: int
     dry: bool
     gain: float
+
+
+class SoundOptions(Changes, total=False):
+    """The fields of `Sound`, as keyword arguments."""
+
+    settings: Mapping[str, object] | None
+    rate: int
     backend: str
     gcn_target: str
 
@@ -103,6 +108,40 @@ class Sound:
         named = {"seed": self.seed, "mics.setup": self.mics}
         chosen = {key: value for key, value in named.items() if value is not None}
         return load_with_files(self.preset, {**(self.settings or {}), **chosen})
+
+    def changed(
+        self, settings: Mapping[str, object] | None = None, **changes: Unpack[Changes]
+    ) -> "Sound":
+        """This sound with further settings. A new `preset` keeps none of the earlier ones."""
+        check_keywords("set", changes, ["settings", *Changes.__annotations__])
+        if not isinstance(settings, Mapping | None):
+            raise OptionError('settings look like {"room.decay_s": 2}; name a preset with preset=')
+        if settings or changes.keys() - {"dry", "gain"}:
+            plain = replace(self, preset=self.instrument, settings=settings, seed=None, mics=None)
+            sound = replace(plain, **changes)
+            sound.instrument  # noqa: B018 (a mistake is raised here)
+        else:
+            sound = replace(self, **changes)
+            vars(sound)["_loaded"] = self._loaded
+        return sound
+
+    def same_piano(self, other: "Sound") -> bool:
+        """Whether the two have the same tables, at one rate."""
+        return (self.instrument, self.dry) == (other.instrument, other.dry)
+
+    def tables_after(self, last: "Sound", tables: Tables) -> Tables:
+        """The tables, given those of the sound before. A knob's many places go into no cache."""
+        piano, room = self.instrument, last.instrument.room
+        level_apart = replace(piano, room=replace(piano.room, level_db=room.level_db))
+        if (level_apart, self.dry) == (last.instrument, last.dry):
+            from gcnsynth.model.piano import with_room_level
+
+            tables = with_room_level(tables, piano)
+        elif isinstance(self.preset, Preset):
+            tables = build_tables(piano, tables.rate)
+        else:
+            tables = tables_for(piano, tables.rate)
+        return without_room(tables) if self.dry else tables
 
     def retuned(self, cents: tuple[float, ...]) -> "Sound":
         """The same with each of the 88 keys moved by so many cents, if any are given."""

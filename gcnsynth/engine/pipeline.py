@@ -3,10 +3,12 @@
 import struct
 from bisect import bisect_left
 from collections import deque
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from gcnsynth import layout
 from gcnsynth.backends.choice import open_engine
-from gcnsynth.backends.interface import Request
+from gcnsynth.backends.interface import Engine, Request
 from gcnsynth.engine import decimator
 from gcnsynth.engine.action import SKIP, Action
 from gcnsynth.engine.fader import Fader
@@ -15,6 +17,9 @@ from gcnsynth.engine.options import Sound
 from gcnsynth.layout import BLOCK, JOB_EVENTS, JOB_SLOTS
 from gcnsynth.midi.keyboard_state import LIVE, Foresight
 from gcnsynth.tables import Audio, Tables
+
+if TYPE_CHECKING:
+    from gcnsynth.engine.handover import Successor
 
 _EVENT_BYTES = layout.EVENT.itemsize
 _JOB_BYTES = JOB_EVENTS * _EVENT_BYTES
@@ -53,6 +58,28 @@ class Pipeline:
         self._unsent = b""
         request = Request(throughput=throughput, max_blocks=max_blocks, gcn_target=sound.gcn_target)
         self.engine = open_engine(sound.backend, tables, request)
+        self._backend, self._request = sound.backend, request
+        self.changing_until = first_block  # the block at which the last handover is over
+
+    def open_another(self, tables: Tables) -> Engine:
+        """An engine that could take over from this one. Any thread may call this."""
+        return open_engine(self._backend, tables, replace(self._request, reuse=True))
+
+    def hand_over(self, successor: "Successor", *, instant: bool) -> None:
+        """Change the piano at the next block, which must not be before `changing_until`."""
+        from gcnsynth.engine.handover import GradualHandover, InstantHandover
+
+        assert self.next_block >= self.changing_until
+        owed = [self.engine.collect().copy() for _ in self.in_flight]
+        kind = InstantHandover if instant else GradualHandover
+        self.engine = handover = kind(self.engine, successor, self.next_block, owed)
+        self.tables, self.changing_until = successor.tables, handover.end
+        self.action.retouch(self.tables.touch, self.next_block)
+
+    def set_gain(self, gain_db: float) -> None:
+        """Glide to another gain, from the next audio that is collected."""
+        block = self.in_flight[0] if self.in_flight else self.next_block
+        self._fader.turn(10 ** (gain_db / 20), block * BLOCK)
 
     def submit(self, end_block: int) -> bool:
         """Start a job that goes towards `end_block`, if there is a free slot and work to do."""

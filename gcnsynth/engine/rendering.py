@@ -1,8 +1,6 @@
 """A score as a stream of finished audio, in constant memory."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -10,10 +8,8 @@ import numpy as np
 from gcnsynth.engine.decimator import DELAY, TILE, Decimator
 from gcnsynth.engine.fader import Fader
 from gcnsynth.engine.limiter import THRESHOLD, Limiter
-from gcnsynth.engine.program_changes import Part
 from gcnsynth.engine.scheduler import open_stream
 from gcnsynth.engine.score import Score
-from gcnsynth.engine.span import Span
 from gcnsynth.layout import BLOCK
 from gcnsynth.tables import Audio
 
@@ -32,54 +28,19 @@ class Rendering:
     def __init__(
         self, score: Score, *, mono: bool = False, throughput: bool = False, uncut: bool = False
     ) -> None:
-        self._score, self._sound, self._later = score, score.sound, list(score.later)
-        self.open_ended, self._uncut = score.span.tail is None, uncut
+        self._score, self._sound = score, score.sound
+        self.open_ended = score.span.tail is None
         self.frames, self.rate = score.frames, score.sound.rate  # without an open-ended tail
         self.channels = 1 if mono else 2
-        # A take with several pianos has a second limiter, for their sum.
-        self._limiters = [Limiter(self.rate) for _ in range(2 if self._later else 1)]
-        self._ringing: list[_Ringing] = []
+        self._limiter = Limiter(self.rate)
         self.stream = open_stream(score, throughput=throughput, uncut=uncut)
 
     @property
     def limited_db(self) -> float:
         """The most that the sound has been turned down so far."""
-        return max(each.reduction_db for each in self._limiters)
+        return self._limiter.reduction_db
 
     def __iter__(self) -> Iterator[Audio]:
-        return self._with_later_pianos(self._limiters[1]) if self._later else self._first_piano()
-
-    def _with_later_pianos(self, limiter: Limiter) -> Iterator[Audio]:
-        """A take with program changes. Each piano is open only while it is heard."""
-        rate, now, chunks = self.rate, self._score.start, self._first_piano()
-        while (chunk := next(chunks, None)) is not None or (self.open_ended and self._ringing):
-            audio = np.zeros((rate, self.channels), "f4") if chunk is None else chunk.copy()
-            filled = 0 if chunk is None else len(chunk)
-            for each in list(self._ringing):
-                filled = max(filled, self._add(each, audio, now))
-            while self._later and round(self._later[0].start * rate) < now + len(audio):
-                self._ringing.append(self._ring(self._later.pop(0)))
-                self._add(self._ringing[-1], audio, now)
-            now += filled
-            if filled:
-                limiter.process(audio[:filled])
-                yield audio[:filled]
-
-    def _ring(self, part: Part) -> "_Ringing":
-        """A later piano, as far as it is heard in the span."""
-        start = max(part.start, self._score.span.start)
-        last = max(part.performance.duration, start)
-        music = replace(part.performance, duration=last, idle_from=math.inf)
-        score = Score(music, part.sound, Span(start, self._score.end_s - start))
-        return _Ringing(Rendering(score, mono=self.channels == 1, uncut=self._uncut), score.start)
-
-    def _add(self, piano: "_Ringing", audio: Audio, first: int) -> int:
-        if (filled := piano.add_to(audio, first)) < len(audio):
-            self._ringing.remove(piano)
-            piano.rendering.close()
-        return filled
-
-    def _first_piano(self) -> Iterator[Audio]:
         chunks, owed, rest = self._finished(), self.frames, np.empty((0, self.channels), "f4")
         while owed:
             chunk = next(chunks)
@@ -108,7 +69,7 @@ class Rendering:
                 audio = (audio[:, 0] + audio[:, 1])[:, None]
                 audio *= np.float32(0.5)
             if len(audio):
-                self._limiters[0].process(audio)
+                self._limiter.process(audio)
                 dropped = min(unwanted, len(audio))
                 unwanted -= dropped
                 if dropped < len(audio):
@@ -130,8 +91,6 @@ class Rendering:
 
     def close(self) -> None:
         """Free the device."""
-        for each in self._ringing:
-            each.rendering.close()
         self.stream.close()
 
     def __enter__(self) -> Self:
@@ -139,26 +98,6 @@ class Rendering:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class _Ringing:
-    """A later piano of a take, whose sound starts at `frame`."""
-
-    def __init__(self, rendering: Rendering, frame: int) -> None:
-        self.rendering, self._frame = rendering, frame
-        self._chunks, self._rest = iter(rendering), np.empty((0, 2), np.float32)
-
-    def add_to(self, audio: Audio, first: int) -> int:
-        """Add to audio that starts at frame `first`. Returns how far into it the sound reaches."""
-        while (at := self._frame - first) < len(audio):
-            if not len(self._rest):
-                self._rest = next(self._chunks, self._rest)
-                if not len(self._rest):
-                    break
-            piece, self._rest = self._rest[: len(audio) - at], self._rest[len(audio) - at :]
-            audio[at : at + len(piece)] += piece
-            self._frame += len(piece)
-        return at
 
 
 def _spare_frames(pre_roll: Audio, factor: int) -> int:

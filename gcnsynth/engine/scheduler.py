@@ -5,10 +5,12 @@ of all scores under way share launches. On any other device a pre-roll would be 
 so one piano plays the score through.
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from gcnsynth.backends.choice import open_engine, open_waves
@@ -17,10 +19,11 @@ from gcnsynth.engine.options import Sound
 from gcnsynth.engine.score import Score
 from gcnsynth.layout import BLOCK, JOB_EVENTS, JOB_SLOTS
 from gcnsynth.system.process import cores
-from gcnsynth.tables import Audio
+from gcnsynth.tables import Audio, Tables
 
 if TYPE_CHECKING:
     from gcnsynth.backends.opencl.waves import Played, Waves
+    from gcnsynth.engine.handover import Handover
 
 _TAIL_STEP_S = 1.5  # computed at a time, while the end is not known
 _SLICES_AHEAD = 16  # of one score; it asks for more when half are left
@@ -46,7 +49,9 @@ class Stream(ABC):
 
 def open_stream(score: Score, *, throughput: bool = False, uncut: bool = False) -> Stream:
     """`throughput` is that of `Request`. `uncut` gives just the samples that a `Synth` would."""
-    waves = None if uncut else open_waves(score.sound.backend, throughput=throughput)
+    waves = (
+        None if uncut or score.changes else open_waves(score.sound.backend, throughput=throughput)
+    )
     return _Sliced(score, waves) if waves else _Whole(score, throughput)
 
 
@@ -117,16 +122,21 @@ class _Sliced(Stream):
 class _Whole(Stream):
     def __init__(self, score: Score, throughput: bool) -> None:
         request = Request(throughput=throughput, gcn_target=score.sound.gcn_target)
-        self._score, self._engine = score, open_engine(score.sound.backend, score.tables, request)
+        self._open = partial(open_engine, score.sound.backend, request=request)
+        self._score, self._tables, self._engine = score, score.tables, self._open(score.tables)
         self.backend, self.device = self._engine.backend, self._engine.device
 
     def __iter__(self) -> Iterator[Audio]:
         """The next job is always under way."""
-        score, engine = self._score, self._engine
+        score, engine, changes = self._score, self._engine, deque(self._score.changes)
         first, goal, in_flight = score.begin, score.end, 0
+        change = changes[0][0] if changes else sys.maxsize
         while True:
-            while in_flight < JOB_SLOTS and first < goal:
-                end = min(goal, first + engine.max_blocks)
+            if first >= change and not in_flight:
+                engine = self._hand_over(changes.popleft()[1].tables(), first)
+                change = max(changes[0][0], engine.end) if changes else sys.maxsize
+            while in_flight < JOB_SLOTS and first < min(goal, change):
+                end = min(goal, change, first + engine.max_blocks)
                 if len(events := score.events(first, end)) > JOB_EVENTS:
                     events = score.events(first, end := int(events["block"][JOB_EVENTS]))
                 engine.submit(first, end - first, events.tobytes())
@@ -136,6 +146,15 @@ class _Whole(Stream):
                 yield engine.collect()
             else:
                 goal += round(_TAIL_STEP_S * score.tables.rate / BLOCK)
+
+    def _hand_over(self, tables: Tables, block: int) -> "Handover":
+        """A take's program change goes just as it went live."""
+        from gcnsynth.engine.carry import Carry
+        from gcnsynth.engine.handover import GradualHandover, Successor
+
+        successor = Successor(tables, Carry(self._tables, tables), self._open(tables))
+        self._tables, self._engine = tables, GradualHandover(self._engine, successor, block)
+        return self._engine
 
     def close(self) -> None:
         self._engine.close()

@@ -13,7 +13,7 @@ from gcnsynth.backends.interface import Slice
 from gcnsynth.engine.action import SKIP, Action
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.pre_roll import Strikes, first_needed
-from gcnsynth.engine.program_changes import parts
+from gcnsynth.engine.program_changes import later_pianos
 from gcnsynth.engine.span import Span, schedule, standing
 from gcnsynth.layout import BLOCK, CHANNELS, KEYS, LOWEST_KEY
 from gcnsynth.midi import Performance, protocol
@@ -51,17 +51,17 @@ class Score:
         self.start = round(span.start * sound.rate)  # the first frame
         # The length without an open-ended tail.
         self.frames = round((self.end_s + (span.tail or 0)) * sound.rate) - self.start
-        ring_s = float(tables.touch["ring_s"])
-        first, *later = parts(performance, sound)
-        self.later = [  # the other pianos of a take
-            part
-            for part in later
-            if part.start < self.end_s and part.performance.duration >= span.start - ring_s
-        ]
         self._per_s = tables.rate / BLOCK
+        self.changes = [  # in a take: a block, and the piano that takes over there
+            (round(time * self._per_s), piano)
+            for time, piano in later_pianos(performance, sound)
+            if time < self.end_s
+        ]
+        pianos = [tables, *(piano.tables() for _, piano in self.changes)]
+        ring_s = max(float(each.touch["ring_s"]) for each in pianos)
         self._memory = round((ring_s + _LOOK_BACK_S) * self._per_s)  # no pre-roll looks further
         self._moment = self.start * sound.oversampling // BLOCK
-        self.begin = self._open(first.performance, skip)  # the first block to compute
+        self.begin = self._open(performance, skip)  # the first block to compute
         self._cut = self.begin  # where the next slice takes over
         self._ahead = deque[Slice]()
 
@@ -70,7 +70,8 @@ class Score:
         frames, messages = schedule(performance, self.tables.rate, self.end_s)
         since = frames.searchsorted((self._moment - self._memory) * BLOCK)
         self._strikes = _strikes(frames[since:], messages[since:], self.tables.touch)
-        back = round(_LOOK_BACK_S * self._per_s)
+        # One piano's forecast of what has died does not hold for another.
+        back = self._memory if self.changes else round(_LOOK_BACK_S * self._per_s)
         while True:
             known = max(self._moment - back, 0)
             self._action: Action | None = Action(self.tables, skip, performance.foresight)
@@ -82,6 +83,11 @@ class Score:
                 self._action.play((known * BLOCK, a, b, c) for a, b, c in state)
             self._events = np.empty(0, layout.EVENT)
             self._known = self._played = known  # the events cover these blocks
+            passed = sum(block <= known for block, _ in self.changes)
+            self.changes = self.changes[max(passed - 1, 0) :]
+            self._touches = deque(self.changes)
+            if self.changes:
+                return known + -known % self.sound.oversampling
             begin = self._first_needed(self._moment, back)
             if not known or begin >= known + _SETTLING_S * self._per_s:
                 return begin - begin % self.sound.oversampling  # an output frame starts there
@@ -97,6 +103,14 @@ class Score:
         return first_needed(touch, rate, self._strikes, events, since, moment)
 
     def _play_until(self, block: int) -> None:
+        while self._touches and self._touches[0][0] < block:
+            change, piano = self._touches.popleft()
+            self._play_one_piano_until(change)
+            if self._action:
+                self._action.retouch(piano.tables().touch, max(change, self._played))
+        self._play_one_piano_until(block)
+
+    def _play_one_piano_until(self, block: int) -> None:
         if block <= self._played or not self._action:
             return
         due = int(self._frames.searchsorted(block * BLOCK))
@@ -144,7 +158,9 @@ class Score:
         return self._new_slice() if self._cut < goal else None
 
     def work_ahead(self) -> None:
-        """Make the first slices now."""
+        """Make the first slices now. A take with changes of piano is never cut."""
+        if self.changes:
+            return
         while self._cut < self.likely_end and len(self._ahead) < _MOST_AHEAD:
             self._ahead.append(self._new_slice())
 

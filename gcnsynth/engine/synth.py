@@ -4,19 +4,22 @@ import operator
 import sys
 import weakref
 from bisect import bisect_left
-from collections.abc import Sequence
-from typing import Protocol, Self, Unpack
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Protocol, Self, Unpack
 
 import numpy as np
 
-from gcnsynth.engine.options import Sound, SoundOptions, check_keywords
+from gcnsynth.engine.options import Changes, Sound, SoundOptions, check_keywords
 from gcnsynth.engine.pipeline import Pipeline
 from gcnsynth.errors import BackendError, OptionError
 from gcnsynth.layout import BLOCK
 from gcnsynth.midi.keyboard_state import LET_GO, Message
 from gcnsynth.midi.protocol import ACTIVE_SENSING, SENSING_S, SYSTEM_EXCLUSIVE, SYSTEM_RESET
 from gcnsynth.midi.set_up import reset_controls
-from gcnsynth.tables import Audio
+from gcnsynth.tables import Audio, Tables
+
+if TYPE_CHECKING:
+    from gcnsynth.engine.handover import Successor
 
 _frame = operator.itemgetter(0)
 _PASSED_OVER = 0xF0  # stands for a message that shows only that its sender is still there
@@ -43,10 +46,15 @@ class Synth:
         if operator.index(buffer) < 1:
             raise OptionError(f"the buffer must be at least one frame, not {buffer}")
         check_keywords("Synth", options, ["buffer", *SoundOptions.__annotations__])
-        sound = Sound(**options)
-        max_blocks = -(-int(buffer) * sound.oversampling // BLOCK)
-        self._pipeline = pipeline = Pipeline(sound, max_blocks=max_blocks)
-        self._close = weakref.finalize(self, pipeline.close)
+        self._sound, self._buffer = Sound(**options), int(buffer)
+        self._open(self._sound.tables())
+
+    def _open(self, tables: Tables) -> None:
+        sound = self._sound
+        max_blocks = -(-self._buffer * sound.oversampling // BLOCK)
+        self._pipeline = pipeline = Pipeline(sound, tables=tables, max_blocks=max_blocks)
+        self._next: list[Successor] = []  # the piano that `set` has made, until it takes over
+        self._close = weakref.finalize(self, _close, pipeline, self._next)
         self._oversampling = sound.oversampling
         self._waiting: list[Message] = []
         self._sorted = True
@@ -63,6 +71,44 @@ class Synth:
     def limited_db(self) -> float:
         """The most that the limiter has turned the sound down; 0 while output has been linear."""
         return self._pipeline.limiter.reduction_db
+
+    def set(self, settings: Mapping[str, object] | None = None, **changes: Unpack[Changes]) -> None:
+        """Change the piano from the next `process` on. What is ringing goes on in the new one.
+
+        `settings` add to those so far. Also `seed`, `mics`, `dry`, `gain`, and `preset`, which
+        drops earlier settings. After an error, nothing has changed.
+        """
+        from gcnsynth.engine.carry import Carry
+        from gcnsynth.engine.handover import Successor
+
+        self._refuse_if_closed()
+        sound, pipeline = self._sound.changed(settings, **changes), self._pipeline
+        if not sound.same_piano(self._sound):
+            tables = sound.tables_after(self._sound, self._tables)
+            carry, engine = Carry(pipeline.tables, tables), pipeline.open_another(tables)
+            if self._next:
+                self._next.pop().engine.close()
+            self._next.append(Successor(tables, carry, engine))
+        pipeline.set_gain(sound.gain)
+        self._sound = sound
+
+    def reset(self) -> None:
+        """Fall silent at once, lift every key and pedal, and drop the messages that are waiting.
+
+        From here on it sounds like a new `Synth` with the present settings.
+        """
+        self._refuse_if_closed()
+        tables = self._tables
+        self.close()
+        self._open(tables)
+
+    @property
+    def _tables(self) -> Tables:
+        return self._next[0].tables if self._next else self._pipeline.tables
+
+    def _refuse_if_closed(self) -> None:
+        if not self._close.alive:
+            raise BackendError("this Synth is closed")
 
     def send(self, message: MidiMessage, offset: int = 0) -> None:
         """Play a `mido.Message` so many frames into the next `process`, or beyond it."""
@@ -106,10 +152,20 @@ class Synth:
 
     def process(self, frames: int) -> Audio:
         """The next frames, as float32 of shape (frames, 2)."""
-        if not self._close.alive:
-            raise BackendError("this Synth is closed")
+        self._refuse_if_closed()
         if frames < 0:
             raise OptionError(f"cannot process {frames} frames")
+        if self._next:
+            # A change that comes hard on the heels of another waits for that one to end.
+            pipeline = self._pipeline
+            if pipeline.next_block < pipeline.changing_until:
+                first = max(
+                    -((self._now - pipeline.changing_until * BLOCK) // self._oversampling), 1
+                )
+                if first < frames:
+                    return np.concatenate([self.process(first), self.process(frames - first)])
+            elif (self._now + frames * self._oversampling) // BLOCK > pipeline.next_block:
+                pipeline.hand_over(self._next.pop(), instant=True)
         self._now += operator.index(frames) * self._oversampling
         if 0 < self._sensed_until < self._now:
             self._let_go()
@@ -159,3 +215,9 @@ class Synth:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _close(pipeline: Pipeline, successors: "list[Successor]") -> None:
+    pipeline.close()
+    for each in successors:
+        each.engine.close()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gcnsynth.engine.action import Action
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.program_changes import parts
+from gcnsynth.engine.program_changes import later_pianos
 from gcnsynth.engine.span import Span, schedule
 from gcnsynth.layout import (
     BLOCK,
@@ -57,17 +57,19 @@ def sounded(
     """What is heard in a render. It computes no audio. `tables` replaces those of `sound`."""
     tables, end = tables or sound.tables(), span.end(performance)
     start = round(span.start * sound.rate) / sound.rate
-    found = []
-    for part in parts(performance, sound):
-        own = tables if part.sound is sound else part.sound.tables()
-        score, piano = _Score(part.performance, own, end), part.sound.instrument
+    found, changes_of_piano = [], [(0.0, sound), *later_pianos(performance, sound)]
+    times = [time for time, _ in changes_of_piano]
+    pianos = np.array([id(each) for _, each in changes_of_piano])
+    for each in {id(each): each for _, each in changes_of_piano}.values():
+        own = tables if each is sound else each.tables()
+        score, piano = _Score(performance, own, end), each.instrument
         notes = score.notes()
+        if performance.programs:  # A note is labelled by the piano on which it is struck.
+            notes = notes[pianos[np.searchsorted(times, notes["onset"], "right") - 1] == id(each)]
         if piano.keyboard_map:
             notes = notes[~np.isin(notes["key"], piano.keyboard_map.silent_keys())]
         notes = notes[notes["onset"] > start - float(own.touch["ring_s"])]
         found.append(score.damped(notes, piano.dampers.highest_key))
-    if performance.programs:  # the pedals are the same for all pianos
-        score = _Score(performance, tables, end)
     notes, pedals = np.concatenate(found), score.pedals()
     notes = notes[np.lexsort((notes["key"], notes["onset"]))]
     notes["offset"] = offsets(notes, pedals["sustain"], end)

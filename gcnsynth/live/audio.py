@@ -1,7 +1,10 @@
 """Sound cards, through sounddevice and PortAudio."""
 
+import ctypes
+import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any, Self
@@ -22,6 +25,8 @@ TIMEOUT_TICKS = 30  # counted in ticks, so that a pause of this very process is 
 _INVALID_RATE = -9997  # paInvalidSampleRate
 _LEAST_SLACK_S = 0.05  # a callback later than this is a dropout, reported or not
 _JACK = "JACK"
+# Not the MIDI client's name: two clients of one name that open at once both fail.
+_JACK_CLIENT = b"gcnsynth-audio"
 
 Fill = Callable[[Audio, float], bool]
 """Writes into a silent buffer that was due at that time. Returns False if its audio is late."""
@@ -105,7 +110,15 @@ def survey() -> list[str]:
         _terminate_portaudio()
 
 
+def _name_jack_client() -> None:
+    """PortAudio joins JACK as sounddevice is imported, which has no call to name it before."""
+    if sys.platform == "linux" and "sounddevice" not in sys.modules:
+        with suppress(OSError, AttributeError):  # no PortAudio, or one without JACK
+            ctypes.CDLL("libportaudio.so.2").PaJack_SetClientName(_JACK_CLIENT)
+
+
 def _sounddevice() -> Any:
+    _name_jack_client()
     try:
         import sounddevice
     except (ImportError, OSError) as error:

@@ -26,7 +26,6 @@ from gcnsynth.midi.protocol import (
     SYSTEM_RESET,
     VELOCITY_PREFIX,
     VOLUME,
-    is_press,
 )
 
 Bytes = tuple[int, int, int]  # status, data 1, data 2
@@ -111,18 +110,6 @@ class KeyboardState:
     def follow(self, status: int, number: int, value: int) -> None:
         """Apply one message, where only the state is of interest."""
         self.play([(0, status, number, value)], Listener())
-
-    def rings_out(self, status: int, number: int, value: int) -> bool:
-        """Follow a message unless it takes a key or pedal down, and tell whether it was followed.
-
-        This is for a piano that another has taken over from: a pedal that went down again would
-        keep it alive for ever.
-        """
-        is_pedal = status & 0xF0 == CONTROL_CHANGE and number in PEDALS
-        if is_press(status, value) or (is_pedal and value >= self.depth(number, status & 15)):
-            return False
-        self.follow(status, number, value)
-        return True
 
     def play(self, messages: Iterable[Message], listener: Listener) -> None:
         """Apply messages. Those that mean nothing to a piano are passed over.

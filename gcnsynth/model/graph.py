@@ -8,8 +8,8 @@ import numpy as np
 from gcnsynth import layout
 from gcnsynth.layout import BLOCK, TILE
 from gcnsynth.model import resampling
-from gcnsynth.model.modes import Modes, discretise
-from gcnsynth.tables import Records
+from gcnsynth.model.modes import Modes, Whole, discretise
+from gcnsynth.tables import MODE_LABEL, Records
 
 Terms = Sequence[tuple[int, float]]  # bus rows, and their weights
 Taps = Sequence[tuple[float, float]]  # delays in seconds, and their weights
@@ -101,10 +101,25 @@ class Graph:
         terms = np.array(self._terms, layout.TERM)
         return tasks, terms, self._tiles(), resampling.resamplers(self.lower_rates)
 
+    def labels(self) -> Records:
+        """Which mode lies where in the tiles. One without a size never moves, and gets none."""
+        identity, size = np.zeros((2, self._first_tiles[-1], TILE))
+        places = self._places()
+        size.put(places, np.concatenate([modes.size for modes in self._banks]))
+        identity.put(places, np.concatenate([modes.identity for modes in self._banks]))
+        labels = np.empty(len(size), MODE_LABEL)
+        labels["size"] = size
+        labels["identity"] = identity * (labels["size"] != 0)
+        return labels
+
+    def _places(self) -> Whole:
+        counts = np.array(list(map(len, self._banks)))
+        gaps = TILE * np.array(self._first_tiles[:-1]) + counts - np.cumsum(counts)
+        return np.asarray(np.arange(counts.sum()) + np.repeat(gaps, counts))
+
     def _tiles(self) -> Records:
         counts, first_tiles = np.array(list(map(len, self._banks))), np.array(self._first_tiles)
-        modes, ends = Modes.join(*self._banks), np.cumsum(counts)
-        places = np.arange(len(modes)) + np.repeat(TILE * first_tiles[:-1] + counts - ends, counts)
+        modes, ends, places = Modes.join(*self._banks), np.cumsum(counts), self._places()
         # Padding shares its bank's last damper, as its run of modes must.
         padding = {**_PADDING, "damper": np.repeat(modes.damper[ends - 1], np.diff(first_tiles))}
         tiles = np.zeros(first_tiles[-1], layout.MODE_TILE)

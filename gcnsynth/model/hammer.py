@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gcnsynth import layout
-from gcnsynth.model.modes import Modes, Real, Whole
+from gcnsynth.model.modes import Modes, Real, Whole, identities
 from gcnsynth.model.rng import key_normals
 from gcnsynth.model.strings import Strings
 from gcnsynth.preset import Preset
-from gcnsynth.tables import LOWEST_MODEL_RATE
+from gcnsynth.tables import LOWEST_MODEL_RATE, Part
 
 _MOST_PARTIALS = 68  # that the hammer feels; the rest of its bank goes to low partials in full
 _STRING_MODES = layout.HAMMER_MODES - 1  # the last is the felt's creep
@@ -81,7 +81,8 @@ def creep(hammers: Felt, strings: Strings) -> Modes:
     and the top keys, whose contact outlasts a period, would drop into them.
     """
     read, owner = 1000 * hammers.creep_s_kg / _SILENT, np.arange(len(strings.keys))
-    return Modes.of(_RECOVERY, _SILENT + 0j, read=read, damper=strings.damper, owner=owner)
+    labels = {"owner": owner, "identity": identities(Part.CREEP, strings.keys, 0)}
+    return Modes.of(_RECOVERY, _SILENT + 0j, read=read, damper=strings.damper, **labels)
 
 
 def task_fields(hammers: Felt, strings: Strings, felt_modes: Modes, rate: int) -> dict[str, Real]:

@@ -3,11 +3,12 @@ phantom partials at sums of the transverse ones and rings the string's lengthwis
 
 import numpy as np
 
-from gcnsynth.model.modes import Modes, Real, amplitude, band_passes, poles
+from gcnsynth.model.modes import Modes, Real, amplitude, band_passes, identities, poles
 from gcnsynth.model.rng import key_normals
+from gcnsynth.model.soundboard import full_scale
 from gcnsynth.model.strings import Strings
 from gcnsynth.preset import Preset
-from gcnsynth.tables import LOWEST_MODEL_RATE
+from gcnsynth.tables import LOWEST_MODEL_RATE, Part
 
 # A square doubles frequencies, so only partials below this may be squared.
 SQUARED_BELOW_HZ = LOWEST_MODEL_RATE / 4
@@ -37,4 +38,7 @@ def longitudinal(preset: Preset, strings: Strings, loud_power: Real) -> tuple[Mo
     pole = np.hstack([forced, 2j * np.pi * hz - _FREE_DECAY])
     peak = np.outer(gain, np.append(_FORCED_PEAKS, _FREE_PEAK / number))
     exists = np.hstack([np.tile(long[:, None], _FORCED_MODES), hz < SQUARED_BELOW_HZ])
-    return band_passes(pole[exists], peak[exists], owner=np.nonzero(exists)[0]), gain**2
+    owner, place = np.nonzero(exists)
+    identity, size = identities(Part.PHANTOM, keys[owner], place), full_scale(preset)
+    modes = band_passes(pole[exists], peak[exists], owner=owner, identity=identity, size=size)
+    return modes, gain**2

@@ -19,8 +19,9 @@ from gcnsynth.model.modes import (
     band_pass_responses,
     band_passes,
 )
-from gcnsynth.model.soundboard import WIDTH_M, Soundboard, bridge_places
+from gcnsynth.model.soundboard import WIDTH_M, Soundboard, bridge_places, full_scale
 from gcnsynth.preset import Preset
+from gcnsynth.tables import Part
 
 SOUND_M_S = 343.0
 ZONE_KEYS = 24  # so many neighbours share their delays
@@ -60,7 +61,8 @@ class Pickup:
 
     def modes(self, microphone: int) -> Modes:
         """The board as one microphone hears it."""
-        return band_passes(self.board.pole, self.peaks[microphone])
+        modes = band_passes(self.board.pole, self.peaks[microphone])
+        return modes.numbered(Part.BOARD, microphone, full_scale(self.board.preset))
 
     def mean_power(self, hz: Real) -> Real:
         """The smooth part of the power gain into the stereo mix."""

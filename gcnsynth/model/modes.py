@@ -1,12 +1,13 @@
 """Resonances in physical terms, and their coefficients at a rate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gcnsynth import layout
+from gcnsynth.tables import PART_SHIFT, Part
 
 Real = NDArray[np.float64]
 Complex = NDArray[np.complex128]
@@ -28,12 +29,15 @@ class Modes:
     damping: Real  # 1/s that its damper adds at full pressure
     damper: Whole  # channel
     owner: Whole  # the place of its key among those that are strung
+    identity: Whole  # this and the next are those of `tables.MODE_LABEL`
+    size: Real
 
     @classmethod
     def of(cls, pole: ArrayLike, gain: ArrayLike, **others: ArrayLike) -> Self:
         """Modes with no damper and no hammer, unless `others` says so. Arrays are flattened."""
         defaults = {"shift": 0j, "read": 0j, "damping": 0.0, "damper": layout.CHANNEL_ZERO}
-        given = {"pole": pole, "gain": gain, **defaults, "owner": 0, **others}
+        defaults |= {"owner": 0, "identity": 0, "size": 1.0}
+        given = {"pole": pole, "gain": gain, **defaults, **others}
         arrays = np.broadcast_arrays(*given.values())
         return cls(**{name: array.flatten() for name, array in zip(given, arrays, strict=True)})
 
@@ -53,10 +57,21 @@ class Modes:
         """Each mode's frequency."""
         return self.pole.imag / (2 * np.pi)
 
+    def numbered(self, part: Part, key: int = 0, drive: float = 1.0) -> Self:
+        """Band-passes that are known by their order. Their input is in proportion to `drive`."""
+        numbers = identities(part, key, np.arange(len(self)))
+        return replace(self, identity=numbers, size=self.gain.real * drive)
+
     def by_owner(self, owners: int) -> list[Self]:
         """The modes of each key. They must be in order of owner."""
         ends = np.searchsorted(self.owner, np.arange(owners + 1)).tolist()
         return [self[ends[n] : ends[n + 1]] for n in range(owners)]
+
+
+def identities(part: Part, key: ArrayLike, partial: ArrayLike, number: ArrayLike = 0) -> Whole:
+    """Names for modes that stay the same whatever the settings."""
+    within = np.left_shift(key, 16) | np.left_shift(partial, 3) | np.asarray(number)
+    return np.asarray(part << PART_SHIFT | within)
 
 
 def poles(hz: ArrayLike, loss_factor: ArrayLike) -> Complex:

@@ -4,10 +4,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth import layout
-from gcnsynth.model.modes import DB_PER_NEPER, Modes, Real, Whole, amplitude, band_passes, poles
+from gcnsynth.model.modes import (
+    DB_PER_NEPER,
+    Modes,
+    Real,
+    Whole,
+    amplitude,
+    band_passes,
+    identities,
+    poles,
+)
 from gcnsynth.model.rng import key_uniforms, rng
 from gcnsynth.model.soundboard import full_scale
 from gcnsynth.preset import Preset
+from gcnsynth.tables import Part
 
 _KNOCK_MODES = 16
 _BODY_MODES = 256
@@ -25,7 +35,8 @@ def knock(preset: Preset, keys: Whole) -> Modes:
     shape = noises.knock_shape_db(hz) + noises.knock_brightness_db(column) * np.log2(hz / 500)
     level = amplitude(noises.knock_db(column) + shape + preset.board.voicing_db(column))
     peak = 4 * noises.amount * full_scale(preset) * level * np.sign(sign)
-    return band_passes(poles(hz, 0.08), peak, owner=np.arange(len(keys))[:, None])
+    owner, identity = np.arange(len(keys)), identities(Part.KNOCK, column, np.arange(_KNOCK_MODES))
+    return band_passes(poles(hz, 0.08), peak, owner=owner[:, None], identity=identity, size=peak)
 
 
 def body(preset: Preset) -> tuple[Modes, Modes]:
@@ -44,7 +55,7 @@ def body(preset: Preset) -> tuple[Modes, Modes]:
     level = noises.amount * full_scale(preset) * amplitude(noises.body_shape_db(hz))
     level *= np.minimum(1, 2 * np.log2(1.05 * _BODY_HZ[1] / hz)) ** 2  # no edge at the top
     peak = level * np.sqrt(spacing / slowest) * generator.choice([-1, 1], count)
-    modes = band_passes(2j * np.pi * hz - slowest * haste, peak)
+    modes = band_passes(2j * np.pi * hz - slowest * haste, peak).numbered(Part.BODY)
     # The two overlap by more than an octave, so no edge is heard between them.
     halves = np.split(np.argsort(np.log2(hz) + generator.uniform(-0.8, 0.8, count)), 2)
     case, frame = (modes[half[np.argsort(-modes.pole.real[half])]] for half in halves)
@@ -62,7 +73,8 @@ def colour(source: int, rate: int) -> Modes:
     """Modes that turn a noise row into that source's sound, with a mean square of one."""
     hz = np.geomspace(*_BANDS_HZ[source], 16)
     pole, peak = poles(hz, 0.3), (-1) ** np.arange(16) / hz
-    return band_passes(pole, peak * np.sqrt(rate / np.sum(peak**2 * -pole.real)))
+    modes = band_passes(pole, peak * np.sqrt(rate / np.sum(peak**2 * -pole.real)))
+    return modes.numbered(Part.NOISE, source)
 
 
 def samples(preset: Preset) -> NDArray[np.float32]:

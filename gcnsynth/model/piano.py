@@ -8,7 +8,9 @@
 Nothing feeds back, so the whole is stable if each mode is.
 """
 
+import functools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from enum import IntEnum
 from itertools import groupby
 from typing import NamedTuple
@@ -48,7 +50,28 @@ class _Source(NamedTuple):
 def strung(preset: Preset, keys: Iterable[int] = ALL_KEYS) -> tuple[Pickup, Strings]:
     """The microphones on the board, and these keys' strings as voiced for them."""
     microphones = pickup(soundboard(preset))
-    return microphones, voiced(microphones, solve(microphones.board, np.array(sorted(keys))))
+    return microphones, voiced(microphones, _solved(_Unheard(preset), tuple(sorted(keys))))
+
+
+class _Unheard:
+    """A preset that equals any other with the same strings, however they are heard."""
+
+    def __init__(self, preset: Preset) -> None:
+        board = replace(preset.board, width=0, lid_deg=0, direct=0, resonance=0)
+        hammer = preset.hammer.strike_point, preset.hammer.tilt
+        apart = {"mics": None, "room": None, "noises": None, "board": board, "hammer": hammer}
+        self.preset, self._key = preset, tuple((vars(preset) | apart).values())
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Unheard) and self._key == other._key
+
+
+@functools.lru_cache(maxsize=1)
+def _solved(unheard: _Unheard, keys: tuple[int, ...]) -> Strings:
+    return solve(soundboard(unheard.preset), np.array(keys))
 
 
 def build(
@@ -82,6 +105,19 @@ def build(
     return _tables(graph, preset, strings, room.room(preset, rate, room.late_db(microphones)))
 
 
+def with_room_level(tables: Tables, preset: Preset) -> Tables:
+    """What `build` gives, but for rounding, from the tables for another `room.level_db`."""
+    microphones, terms = pickup(soundboard(preset)), tables.terms.copy()
+    tasks, weights = np.sort(tables.tasks, order="row"), terms["weight"]
+    for number, task in enumerate(tasks[tasks["stage"] == Stage.ECHOES]):
+        gains = [gain for _, gain in room.echoes(microphones, number)]
+        weights[task["first_term"] + task["terms"] :][: len(gains)] = gains
+    (output,) = tasks[tasks["stage"] == Stage.OUTPUT]
+    weights[output["first_term"] :][: microphones.mix.size] = microphones.mix.T.ravel()
+    hall = room.room(preset, tables.rate, room.late_db(microphones))
+    return replace(tables, terms=terms, room=hall)
+
+
 def bare_hammers(preset: Preset, rate: int, strings: Strings, scale: float) -> Tables:
     """Tables whose output is the hammers' force in newtons, times `scale`, for measuring it."""
     graph, felt = Graph(rate), hammer.felt(preset, strings.keys)
@@ -94,7 +130,10 @@ def bare_hammers(preset: Preset, rate: int, strings: Strings, scale: float) -> T
 
 def _tables(graph: Graph, preset: Preset, strings: Strings, hall: Records) -> Tables:
     noise, action = noises.samples(preset), touch(preset, graph.rate, strings)
-    return Tables(graph.rate, graph.rows, graph.history, *graph.records(), noise, hall, action)
+    labels = graph.labels()
+    labels["size"] *= preset.hammer.mass_g(60)  # a heavier hammer moves everything further
+    arrays = *graph.records(), noise, hall, action, labels
+    return Tables(graph.rate, graph.rows, graph.history, *arrays)
 
 
 def _hammers(

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from gcnsynth import layout
 from gcnsynth.model import corrections
 from gcnsynth.model.coupling import coupled
-from gcnsynth.model.modes import DB_PER_NEPER, TOP_HZ, Complex, Modes, Real, Whole
+from gcnsynth.model.modes import DB_PER_NEPER, TOP_HZ, Complex, Modes, Real, Whole, identities
 from gcnsynth.model.rng import key_normals, key_uniforms, partial_normals
 from gcnsynth.model.soundboard import Soundboard, radiation
 from gcnsynth.model.tuning import first_partials_hz
 from gcnsynth.preset import Preset
+from gcnsynth.tables import Part
 
 MOST_MODES = 6  # of one partial: three strings, each moving vertically and sideways
 
@@ -54,6 +55,7 @@ class Strings:
     shift: Complex
     read: Complex
     reaction: Complex  # force on the bridge for a unit impulse of force from other strings
+    rank: Whole  # by decay, slowest first: the solver's order changes with the settings
 
     @property
     def present(self) -> NDArray[np.bool]:
@@ -66,6 +68,10 @@ class Strings:
         motion = self.gain[partials, None] @ np.exp(pole[:, :, None] * seconds)
         return np.asarray(np.abs(motion[:, 0]) ** 2 / 2)
 
+    def identities(self, part: Part) -> Whole:
+        """Of each partial's modes."""
+        return identities(part, self.keys[self.owner, None], self.number[:, None], self.rank)
+
     def modes(self, chosen: NDArray[np.bool] | None = None) -> Modes:
         """The chosen modes, or all that exist, partial by partial."""
         places = np.flatnonzero(self.present if chosen is None else chosen)
@@ -73,7 +79,11 @@ class Strings:
         owner = self.owner[partial]
         each = (array.take(places) for array in (self.pole, self.gain, self.shift, self.read))
         pole, gain, shift, read = each
-        return Modes(pole, gain, shift, read, self.damping[partial], self.damper[owner], owner)
+        damping, damper = self.damping[partial], self.damper[owner]
+        # A partial's modes may nearly cancel, so they are scaled together.
+        size = np.sqrt(np.vecdot(self.gain, self.gain).real)[partial]
+        identity = self.identities(Part.STRING).take(places)
+        return Modes(pole, gain, shift, read, damping, damper, owner, identity, size)
 
 
 def solve(board: Soundboard, keys: Whole) -> Strings:
@@ -144,6 +154,7 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
         shift=out * (shifted - blow) * node[:, None],
         read=displacement[:, None] * blow / out,
         reaction=-2 * load[:, None] * at_bridge**2,
+        rank=np.where(present, -pole.real, np.inf).argsort(axis=1).argsort(axis=1),
     )
 
 

@@ -13,6 +13,7 @@ from gcnsynth.model.soundboard import full_scale
 from gcnsynth.model.strings import MOST_MODES, Strings
 from gcnsynth.model.tuning import first_partials_hz
 from gcnsynth.preset import Preset
+from gcnsynth.tables import Part
 
 # Keys this close share no low partials, so they can share a bank that none of them drives.
 GROUP_KEYS = 4
@@ -38,7 +39,8 @@ def sympathetic(preset: Preset, strings: Strings) -> Modes:
     pole, owner = strings.pole[low], strings.owner[low]
     peak = _STRENGTH * preset.board.resonance * strings.reaction[low].real / (-2 * pole.real)
     damping, damper = strings.damping[low, None], strings.damper[owner, None]
-    modes = band_passes(pole, peak, damping=damping, damper=damper, owner=owner[:, None])
+    labels = {"owner": owner[:, None], "identity": strings.identities(Part.SYMPATHY)[low]}
+    modes = band_passes(pole, peak, damping=damping, damper=damper, **labels)
     taken = (peak**2 * -pole.real).ravel() / (1 + (modes.hz / _KNEE_HZ) ** 4)
     order = np.lexsort((-taken, modes.owner))
     ends = (MOST_MODES * np.searchsorted(owner, np.arange(len(strings.keys) + 1))).tolist()
@@ -56,6 +58,7 @@ def sympathetic(preset: Preset, strings: Strings) -> Modes:
     modes.gain[np.concatenate(silent)] = 0
     groups = (strings.keys[owner] - layout.LOWEST_KEY) // GROUP_KEYS
     modes.gain[:] *= _signs(np.bincount(partials, modes.gain.real, len(low)), groups)[partials]
+    modes.size[:] = modes.gain.real * full_scale(preset)
     return modes
 
 
@@ -85,5 +88,5 @@ def duplex(preset: Preset) -> Modes:
     rate = 60 / DB_PER_NEPER / preset.strings.duplex_decay_s * 1.5**decay * np.sqrt(hz / 2000)
     level = preset.noises.amount * full_scale(preset)
     modes = band_passes(2j * np.pi * hz - rate, level * np.sign(sign) * 2000 / hz * 3 / rate)
-    modes = modes[np.argsort(-modes.pole.real.ravel())]
+    modes = modes.numbered(Part.DUPLEX)[np.argsort(-modes.pole.real.ravel())]
     return modes[modes.hz < resampling.top_hz(4)]

@@ -1,6 +1,7 @@
 """What the action needs to know of the instrument."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gcnsynth import layout
 from gcnsynth.model import hammer
@@ -17,12 +18,17 @@ _SLOWEST_DUPLEX = 1.5  # times the setting
 _STEP = 16  # between the velocities whose energy is worked out
 
 
+def speeds(preset: Preset, rate: int) -> NDArray[np.float32]:
+    """The hammers' speed for each velocity, in mm per sample."""
+    return (hammer.speed_m_s(preset, np.arange(129)) * 1000 / rate).astype(np.float32)
+
+
 def touch(preset: Preset, rate: int, strings: Strings) -> Records:
     """The record for an instrument with these strings."""
     dampers, noises, midi = preset.dampers, preset.noises, np.arange(128)
     record = np.zeros((), TOUCH)
     speed = hammer.speed_m_s(preset, np.arange(129))
-    record["speed"] = speed * 1000 / rate
+    record["speed"] = speeds(preset, rate)
     hammers, modes = hammer.felt(preset, strings.keys), strings.modes()
     strung = strings.keys - layout.LOWEST_KEY
     record["stiffness"][strung] = hammers.stiffness

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from gcnsynth.system.process import on_termination
 
-LEFT, RIGHT = "\x1b[D", "\x1b[C"
+LEFT, RIGHT, UP, DOWN = "\x1b[D", "\x1b[C", "\x1b[A", "\x1b[B"
 
 _KEY = re.compile(r"\x1b\[[0-9;]*.|.", re.DOTALL)
 
@@ -48,7 +48,9 @@ if sys.platform == "win32":
             text = ""
             while msvcrt.kbhit():
                 text += msvcrt.getwch()
-            return text.replace("\xe0K", LEFT).replace("\xe0M", RIGHT)
+            for code, key in zip("KMHP", (LEFT, RIGHT, UP, DOWN), strict=True):
+                text = text.replace("\xe0" + code, key)
+            return text
 
         yield typed
 

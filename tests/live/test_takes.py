@@ -1,19 +1,23 @@
 """A MIDI take renders as it was played."""
 
+from operator import methodcaller
+
 import numpy as np
 import pytest
 from live.music import PEDAL_DOWN, PEDAL_UP, off, on
 from playing import RATE, error_db
 
 import gcnsynth
-from gcnsynth import PresetError, Synth, midi
+from gcnsynth import PresetError, midi
+from gcnsynth.engine.carry import Carry
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.span import Span
 from gcnsynth.files.encoding import Encoding
 from gcnsynth.files.export import FileSpec
 from gcnsynth.files.labels import labels_of
 from gcnsynth.live.keyboard.audio_process import EventScheduler, Rings
-from gcnsynth.live.keyboard.preset_switch import PresetSwitch
+from gcnsynth.live.keyboard.builder import Choice
+from gcnsynth.live.keyboard.live_synth import LiveSynth
 from gcnsynth.live.keyboard.takes import open_takes
 from gcnsynth.live.status import Meters
 
@@ -22,22 +26,22 @@ PERIOD = 4800  # a whole number of blocks and of ticks
 
 def record(path, periods, presets=(), **options):
     """Each period has messages, or a program's number. Returns what was heard."""
-    rings, pianos = Rings.make(), [Synth(backend="cpu", **options)]
-    switch = PresetSwitch(pianos[0], Synth.close)
-    scheduler = EventScheduler(switch, pianos[0], rings, Meters())
+    rings, synth = Rings.make(), LiveSynth(backend="cpu", **options)
+    scheduler, tables = EventScheduler(synth, rings, Meters()), synth.sound.tables()
     for index, period in enumerate(periods):
         if isinstance(period, int):
-            name = ["concert-grand", *presets][period]
-            pianos.append(Synth(backend="cpu", preset=name, **options))
-            switch.offer(pianos[-1], period)
+            sound = Sound(preset=["concert-grand", *presets][period], **options)
+            carry = Carry(tables, tables := sound.tables())
+            synth.offer(
+                Choice(index + 1, sound, period, index + 1), tables, carry, methodcaller("close")
+            )
         elif period:
             rings.stamped.write(np.array([[index * 10**8, *message] for message in period]))
         scheduler.compute(PERIOD, (index + 1) / 10)
     # Without the latency, every message is on a tick, and the audio can agree sample by sample.
-    audio, played = rings.audio.read()[pianos[0].latency :], rings.played.read()
-    played[:, 0] -= pianos[0].latency
-    for piano in pianos:
-        piano.close()
+    audio, played = rings.audio.read()[synth.latency :], rings.played.read()
+    played[:, 0] -= synth.latency
+    synth.close()
     (take,) = open_takes(None, path, presets)
     take.start(RATE)
     take.write(audio, played)
@@ -72,23 +76,22 @@ def test_program_changes_switch_the_piano_and_its_labels(tmp_path, monkeypatch):
     (tmp_path / "low.toml").write_text("[tuning]\nconcert_pitch_hz = 415.3\n")
     periods = [[PEDAL_DOWN, on(48)], 1, [off(48), on(60)], [off(60)], 0, [on(67)], [PEDAL_UP]]
     path = tmp_path / "a.mid"
-    quiet = {"settings": {"noises.amount": 0}}  # a new piano's noise starts at another sample
-    heard = record(path, [*periods, [off(67)], [], []], ["low.toml"], **quiet)[:-PERIOD]
+    heard = record(path, [*periods, [off(67)], [], []], ["low.toml"])[:-PERIOD]
     monkeypatch.chdir("/")
-    whole = rendered(path, **quiet)
-    assert error_db(whole[: len(heard)], heard) < -80
+    whole = rendered(path)
+    assert np.array_equal(whole[: len(heard)], heard)
     assert np.abs(whole[-100:]).max() < 1e-4
-    excerpt = rendered(path, start=0.3, duration=0.25, tail=0, **quiet)
+    excerpt = rendered(path, start=0.3, duration=0.25, tail=0)
     assert error_db(excerpt, whole[14400:26400]) < -100
 
     sound = Sound(backend="cpu")
-    labels = labels_of(midi.load(path), FileSpec(sound, Span(), Encoding()), sound.tables(), RATE)
-    assert [(note.key, round(note.damper, 1)) for note in labels.notes] == [
+    labels = labels_of(midi.load(path), FileSpec(sound, Span(), Encoding()), sound.tables())
+    assert [(note["key"], round(note["damper"], 1)) for note in labels.notes] == [
         (48, 0.6),
         (60, 0.6),
         (67, 0.7),
     ]
-    assert labels.pedals["sustain"] == [(0, 127), (0.6, 0)]
+    assert labels.pedals["sustain"].tolist() == [(0, 127), (0.6, 0)]
 
     (tmp_path / "low.toml").unlink()
     with pytest.raises(PresetError, match=r"a\.mid was recorded with .*low\.toml: no such file"):

@@ -6,7 +6,7 @@ from live.music import off, on
 
 from gcnsynth import Synth
 from gcnsynth.live.keyboard.audio_process import EventScheduler, Rings
-from gcnsynth.live.keyboard.preset_switch import PresetSwitch
+from gcnsynth.live.keyboard.live_synth import LiveSynth
 from gcnsynth.live.status import Meters
 from gcnsynth.realtime.clock import Clock
 
@@ -16,8 +16,8 @@ RATE, PERIOD = 48000, 128
 def perform(stamped, burst=1, periods=120):
     """Messages arrive at their frames; callbacks come `burst` at a time, and most of them late."""
     rings, clock, chunks, waiting = Rings.make(), Clock(RATE), [], list(stamped)
-    with Synth(backend="cpu") as synth:
-        scheduler = EventScheduler(PresetSwitch(synth, Synth.close), synth, rings, Meters())
+    with LiveSynth(backend="cpu") as synth:
+        scheduler = EventScheduler(synth, rings, Meters())
         for index in range(periods):
             wake = index // burst
             now = wake * burst * PERIOD + wake % 3 * 40

@@ -28,7 +28,7 @@ class EmulatedRuntime(Runtime):
 
     def allocate(self, size: int, start: Bytes) -> int:
         address = self.machine.allocate(size)
-        self.machine.view(address)[: len(start)] = start
+        self.write(address, 0, start)
         return address
 
     def share(self, size: int) -> tuple[int, Bytes]:
@@ -37,6 +37,9 @@ class EmulatedRuntime(Runtime):
 
     def read(self, address: int, span: slice) -> Bytes:
         return self.machine.view(address)[span].copy()
+
+    def write(self, address: int, offset: int, data: Bytes) -> None:
+        self.machine.view(address)[offset : offset + len(data)] = data
 
     def launch(self, waves: int, arguments: bytes) -> None:
         self.machine.launch(self._code, contract.KERNEL, waves, arguments)

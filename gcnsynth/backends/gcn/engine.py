@@ -82,6 +82,11 @@ class GcnEngine(ResidentEngine):
         self.stop()
         return self._runtime.read(self._arena_at, self._state)
 
+    def restore(self, state: State) -> None:
+        assert len(state) == self._state.stop - self._state.start
+        self.stop()
+        self._runtime.write(self._arena_at, self._state.start, state)
+
     def close(self) -> None:
         if self._closed:
             return

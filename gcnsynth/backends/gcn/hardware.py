@@ -50,7 +50,7 @@ class HipRuntime(Runtime):
 
     def allocate(self, size: int, start: Bytes) -> int:
         address = self._create("hipMalloc", "hipFree", size)
-        self._hip.call("hipMemcpyHtoD", address, start.ctypes.data, start.nbytes)
+        self.write(address, 0, start)
         return address
 
     def share(self, size: int) -> tuple[int, Bytes]:
@@ -64,6 +64,9 @@ class HipRuntime(Runtime):
         copy = np.empty(span.stop - span.start, np.uint8)
         self._select().call("hipMemcpyDtoH", copy.ctypes.data, address + span.start, copy.nbytes)
         return copy
+
+    def write(self, address: int, offset: int, data: Bytes) -> None:
+        self._select().call("hipMemcpyHtoD", address + offset, data.ctypes.data, data.nbytes)
 
     def launch(self, waves: int, arguments: bytes) -> None:
         values = ctypes.create_string_buffer(arguments)

@@ -47,6 +47,10 @@ class Runtime(ABC):
         """A copy of part of what `allocate` gave. No kernel may be running."""
 
     @abstractmethod
+    def write(self, address: int, offset: int, data: Bytes) -> None:
+        """Replace part of what `allocate` gave. No kernel may be running."""
+
+    @abstractmethod
     def launch(self, waves: int, arguments: bytes) -> None:
         """Queue a cooperative launch, with a `contract.ARGUMENTS` record."""
 

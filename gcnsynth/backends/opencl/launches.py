@@ -64,7 +64,8 @@ class LaunchEngine(Engine):
         # Variations of one preset differ a little in size, and are to share workspaces.
         grain = 1 << self._arena.size.bit_length() - 4
         size = -(-self._arena.size // grain) * grain
-        self._spare = _spare[device, shape, size, self.max_blocks] if request.throughput else []
+        kept = request.throughput or request.reuse
+        self._spare = _spare[device, shape, size, self.max_blocks] if kept else []
         with explained(self.device):
             try:
                 self._memory = self._spare.pop()
@@ -113,6 +114,9 @@ class LaunchEngine(Engine):
 
     def capture(self) -> State:
         return self._memory.read_state()
+
+    def restore(self, state: State) -> None:
+        self._memory.write_state(state)
 
     def close(self) -> None:
         if forked() or not hasattr(self, "_memory"):

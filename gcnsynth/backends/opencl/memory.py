@@ -43,6 +43,11 @@ class DeviceArena:
         self._state = arena.state
         cl.enqueue_copy(self.queue, self.buffer, arena.image)
 
+    def write_state(self, state: State) -> None:
+        """Wait for the queue, and replace the state."""
+        assert len(state) == self._state.stop - self._state.start
+        cl.enqueue_copy(self.queue, self.buffer, state, dst_offset=self._state.start)
+
     def read_state(self) -> State:
         """Wait for the queue, and copy the state to the host."""
         state = np.empty(self._state.stop - self._state.start, np.uint8)

@@ -136,6 +136,10 @@ class NvidiaEngine(ResidentEngine):
         self.stop()
         return self._memory.read_state()
 
+    def restore(self, state: State) -> None:
+        self.stop()
+        self._memory.write_state(state)
+
     def close(self) -> None:
         if not forked() and hasattr(self, "_memory"):
             self._retire()

@@ -1,30 +1,34 @@
 """Live playing, as the command's own process sees it: all the work that may be late."""
 
-from collections.abc import Callable, Iterator, Sequence
+import socket
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Self
+from typing import Self, Unpack
 
-from gcnsynth.engine.options import Sound, SoundOptions
+import numpy as np
+
+from gcnsynth.engine.options import Changes, Sound, SoundOptions
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.live.audio import AudioRequest
 from gcnsynth.live.keyboard.audio_process import (
     SWITCHED,
-    Program,
     Rings,
     Running,
     run_audio_process,
 )
+from gcnsynth.live.keyboard.builder import Choice, Failure, run_builder
+from gcnsynth.live.keyboard.choices import Choices
 from gcnsynth.live.keyboard.journal import Journal
 from gcnsynth.live.keyboard.midi_process import Heard, Listening, MidiRequest, run_midi_process
 from gcnsynth.live.keyboard.takes import Take
 from gcnsynth.live.status import FRAME_S, Status, shared_meters
-from gcnsynth.midi.protocol import KIND_MASK, PROGRAM_CHANGE
+from gcnsynth.midi.protocol import CONTROL_CHANGE, KIND_MASK, PROGRAM_CHANGE
 from gcnsynth.realtime.child import Child, wait_for_messages
 from gcnsynth.realtime.scheduling import lower_priority
 
 
 class Session:
-    """Starts the MIDI and audio processes. Call `step` in a loop, from one thread.
+    """Starts the MIDI, audio and builder processes. Call `step` in a loop, from one thread.
 
     `presets` are the programs, and the first is the one to start with. Leaving the session
     finishes the takes, whatever has gone wrong.
@@ -42,26 +46,27 @@ class Session:
     ) -> None:
         self._journal, self._hear, self._window = journal, hear, requests[1].window
         self.keyboards: tuple[str, ...] = ()  # all that could be listened to
-        self._programs = [
-            Program(number, f"program {number + 1}, {name}", options | SoundOptions(preset=name))
-            for number, name in enumerate(presets)
-        ]
+        self.presets, self._options = list(presets), options | SoundOptions(preset=presets[0])
         self._takes, self._say = list(takes), say
         self._rings = rings = Rings.make()
-        self._wanted = self._playing = self._programs[0]
+        self._frames = self._takes_from = self._recorded_program = 0
         self._running: Running | None = None
         self._ports: tuple[str, ...] | None = None
         self._ready = False
+        self._asked: int | None = None  # the last program that a keyboard has asked for
         self.status = Status(shared_meters())
         self.complete = True  # no take has lost anything
         audio, midi = requests
         with ExitStack() as stack:
-            shared = rings, self.status.meters, self._playing.options, audio
             stack.callback(self._finish)
+            inlet, outlet = map(stack.enter_context, socket.socketpair())
+            shared = rings, self.status.meters, self._options, audio, inlet
             self._piano = stack.enter_context(Child("audio", run_audio_process, *shared))
             self._keyboards = stack.enter_context(
                 Child("MIDI", run_midi_process, rings.stamped, midi)
             )
+            self._builder = stack.enter_context(Child("builder", run_builder, outlet))
+            self._choices = Choices(Sound(**self._options), self._builder.send, self._piano.send)
             self._children = stack.pop_all()
 
     @property
@@ -76,13 +81,16 @@ class Session:
     def step(self, wait_s: float = FRAME_S) -> None:
         """Wait a moment, record, and bring `status` up to date. Raises whatever has gone wrong."""
         # The audio process is heard first, so that its absence is the error that is reported.
-        children = [self._piano, self._keyboards] if self._running else [self._piano]
+        children = [self._piano, self._keyboards, self._builder] if self._running else [self._piano]
         wait_for_messages(children, wait_s)
         for child in children:
             for message in child.receive():
                 self._handle(message)
-        if (number := self._drain()) is not None:
-            self._change_program(number)
+        self._drain()
+        if self._asked is not None:
+            self.change_program(self._asked)
+            self._asked = None
+        self.status.title = self._title
 
     def _handle(self, message: object) -> None:
         if isinstance(message, Running):
@@ -98,12 +106,25 @@ class Session:
             self._say(f"listening to {self._sources}" if message.ports else self._sources)
             if not self._ready:
                 self._begin()
-        elif isinstance(message, Program):
-            self._playing = message
-            self._say(message.name)
+        elif isinstance(message, Choice):
+            last, self._choices.playing = self._choices.playing, message
+            if message.program_serial != last.program_serial:
+                self._say(self._program_name)
+        elif isinstance(message, Failure):
+            self._choices.failed(message)
+            self._say(f"the sound has not changed: {message.reason}")
         else:
             self._say(str(message))
-        self.status.title = f"{self._playing.name}; {self._sources}"
+
+    @property
+    def _program_name(self) -> str:
+        number = self._choices.playing.program
+        return f"program {number + 1}, {self.presets[number]}"
+
+    @property
+    def _title(self) -> str:
+        volume = f"; volume {self.sound.gain:+g} dB" if self.sound.gain else ""
+        return f"{self._program_name}{volume}{'; recording' * self.recording}; {self._sources}"
 
     @property
     def _sources(self) -> str:
@@ -113,45 +134,94 @@ class Session:
         assert self._running
         self._ready, self.status.backend = True, self._running.backend
         self.status.meters.dropouts = 0  # those so far came from connecting
-        for take in list(self._takes):
-            with self._guarding(take):
-                take.start(self._running.rate)
-                self._say(f"recording to {take.paths[0]}")
+        self._choices.begin(self._running.sound)
+        self._start_takes()
         if self._journal:
             self._journal.start(self._running.rate)
         self._say("ready")
         if not self._window:  # which starts further sessions, and they would inherit it
             lower_priority()
 
-    def _drain(self) -> int | None:
-        """Record and show what was played. Returns the last program that was asked for."""
+    def _drain(self) -> None:
+        """Record and show what was played."""
         if not self._ready:
-            return None
+            return
         audio, played = self._rings.audio.read(), self._rings.played.read()
         # A take has a program change where the piano changed, not where that was asked for.
         asked = (played[:, 1] & KIND_MASK == PROGRAM_CHANGE) & (played[:, 3] != SWITCHED)
         for take in list(self._takes):
             with self._guarding(take):
-                take.write(audio, played[~asked])
+                take.write(audio, played[~asked] - [self._takes_from, 0, 0, 0])
+        self._frames += len(audio)
         if self._journal:
             self._journal.write(len(audio), played[~asked])
         for _, status, number, value in played.tolist():
             self.status.keyboard.follow(status, number, value)
-        return int(played[asked][-1, 2]) if asked.any() else None
+            if status & KIND_MASK == PROGRAM_CHANGE:
+                if value == SWITCHED:
+                    self._recorded_program = number
+                else:
+                    self._asked = number
 
-    def _change_program(self, number: int) -> None:
+    @property
+    def sound(self) -> Sound:
+        """The one last asked for."""
+        return self._choices.wanted.sound
+
+    @property
+    def program(self) -> int:
+        """The one last asked for, from 0."""
+        return self._choices.wanted.program
+
+    @property
+    def settled(self) -> bool:
+        """Whether the piano that plays is the one last asked for."""
+        return self._choices.settled
+
+    def set(self, settings: Mapping[str, object] | None = None, **changes: Unpack[Changes]) -> None:
+        """Like `Synth.set`, but it does not wait for a build. Of many calls the last wins."""
+        self._choices.choose(self.sound.changed(settings, **changes))
+
+    def change_program(self, number: int) -> None:
+        """Play one of `presets`, with the options that the session began with and its volume."""
+        if not 0 <= number < len(self.presets):
+            return self._say(f"there is no program {number + 1}; the last is {len(self.presets)}")
+        own = SoundOptions(preset=self.presets[number], rate=self.sound.rate, gain=self.sound.gain)
+        sound = Sound(**(self._options | own))
+        try:
+            same = sound.same_piano(self.sound)
+        except GcnsynthError as error:
+            return self._say(f"the program change has failed: {error}")
+        if number != self.program or not same:
+            self._choices.choose(sound, number)
+
+    @property
+    def recording(self) -> bool:
+        """Whether a take is under way."""
+        return bool(self._takes)
+
+    def record(self, takes: Sequence[Take]) -> None:
+        """Begin these takes in the place of any others. The session finishes them."""
+        self.stop_recording()
+        self._takes = list(takes)
+        if self._ready:
+            self._start_takes()
+
+    def _start_takes(self) -> None:
+        """One that begins in mid-session begins with the program and the pedals as they are."""
         assert self._running
-        if number >= len(self._programs):
-            self._say(f"there is no program {number + 1}; the last is {len(self._programs)}")
-        elif (program := self._programs[number]) != self._wanted:
-            try:
-                # The audio process then finds the tables in the cache.
-                Sound(**(program.options | SoundOptions(rate=self._running.rate))).tables()
-            except GcnsynthError as error:
-                self._say(f"the program change has failed: {error}")
-            else:
-                self._wanted = program
-                self._piano.send(program)
+        self._takes_from, self.status.meters.unrecorded = self._frames, 0
+        standing = [
+            m for m in self.status.keyboard.controls() if m[0] & KIND_MASK == CONTROL_CHANGE
+        ]
+        if self._recorded_program:
+            standing.append((PROGRAM_CHANGE, self._recorded_program, SWITCHED))
+        for take in list(self._takes):
+            with self._guarding(take):
+                take.start(self._running.rate)
+                rows = np.array([(0, *message) for message in standing], np.int64)
+                take.write(np.empty((0, 2), np.float32), rows)
+                self._say(f"recording to {take.paths[0]}")
 
     @contextmanager
     def _guarding(self, take: Take) -> Iterator[None]:
@@ -166,9 +236,13 @@ class Session:
                 take.close()
 
     def _finish(self) -> None:
-        self._drain()
+        self.stop_recording()
         if self._journal:
             self._journal.close()
+
+    def stop_recording(self) -> None:
+        """Finish the takes."""
+        self._drain()
         if self._takes and self.status.meters.unrecorded:
             self._say("the recording has a gap, as it could not be written in time")
             self.complete = False
@@ -177,6 +251,7 @@ class Session:
                 take.close()
                 for path in take.paths:
                     self._say(f"saved {path}")
+        self._takes.clear()
 
     def __enter__(self) -> Self:
         return self

@@ -138,10 +138,8 @@ class MidiTake(Take):
             # A file cannot hold a System Reset.
             for message in self._state.reset() if played[0] == SYSTEM_RESET else [played]:
                 self._state.follow(*message)
-                if message[0] & KIND_MASK == PROGRAM_CHANGE:  # The old piano keeps its last tick.
-                    events += _number(delta := max(self._delta(frame), 1)) + bytes(message[:2])
-                else:
-                    events += _number(delta := self._delta(frame)) + bytes(message)
+                length = 2 if message[0] & KIND_MASK == PROGRAM_CHANGE else 3
+                events += _number(delta := self._delta(frame)) + bytes(message[:length])
                 self._tick += delta
         end = _number(self._delta(self._frames)) + _END_OF_TRACK
         self._file.seek(len(_MIDI_HEAD) + 4 + self._length)

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from gcnsynth.errors import BackendError
 from gcnsynth.live.audio import TIMEOUT_TICKS
 from gcnsynth.live.status import Meters
-from gcnsynth.realtime.scheduling import Throttle
 from gcnsynth.tables import Audio
 
 LEAD = 0.5  # of a period: it adds that much latency, and that much time to absorb a hiccup
@@ -32,7 +31,6 @@ class Worker:
         self._requested = self._overdue = False
         self._overdue_ticks = 0
         self._failure: Exception | None = None
-        self.throttle = Throttle()
         threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
@@ -65,7 +63,6 @@ class Worker:
         self._needed.clear()
         self._requested = True
         self._jobs.put((len(out), due + (1 - LEAD) * period_s))
-        self.throttle.open(period_s)
         return True
 
     def check(self) -> None:

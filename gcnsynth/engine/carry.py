@@ -1,0 +1,257 @@
+"""Carries the state of a sounding piano into other tables. docs/dev/changes.md has the method."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcnsynth import layout
+from gcnsynth.backends.arena import state_record
+from gcnsynth.backends.interface import State
+from gcnsynth.engine import rings
+from gcnsynth.layout import AWAKE_MODES, BLOCK, CHANNEL_BODY_FLOOR, CHANNEL_FLOOR, TILE
+from gcnsynth.tables import PART_SHIFT, Part, Records, Tables
+
+_SPLICE_S = 0.005
+_USUAL_VELOCITY = 64
+_BITS = np.arange(layout.BANK_MODES // AWAKE_MODES)
+
+Floats = NDArray[np.float32]
+Places = NDArray[np.intp]
+
+
+class Carry:
+    """The way from one instrument's state to another's.
+
+    Making it takes some milliseconds and needs no state, so any process may do that ahead of time.
+    """
+
+    def __init__(self, old: Tables, new: Tables) -> None:
+        self.rate = new.rate
+        self._old, self._new = old_map, new_map = _StateMap(old), _StateMap(new)
+        self.same_source = old.tiles.tobytes() == new.tiles.tobytes() and (
+            old_map.wiring == new_map.wiring
+        )
+        """Whether all that comes before the room is the same."""
+        self._modes = None if self.same_source else _ModeMap(old, new)
+        both = [name for name in new_map.tasks if name in old_map.tasks]
+        self._tasks = [np.array([m.tasks[name] for name in both]) for m in (old_map, new_map)]
+        self._delays = [(old_map.delays.get(name), d) for name, d in new_map.delays.items()]
+        windows = [
+            (old_map.windows[n], at) for n, at in new_map.windows.items() if n in old_map.windows
+        ]
+        self._windows = np.reshape(windows, (-1, 2)).astype(int).T[:, :, None] + np.arange(
+            layout.RESAMPLER_HISTORY
+        )
+        was, now = (each.touch["energy"][:, _USUAL_VELOCITY] for each in (old, new))
+        louder = np.divide(now, was, out=np.ones_like(now), where=(was > 0) & (now > 0))
+        self._floors = np.append(louder, np.median(louder))
+        self._hammers = [
+            _Hammers(tables, tasks) for tables, tasks in zip((old, new), self._tasks, strict=True)
+        ]
+
+    def state(self, state: State, block: int) -> State:
+        """The new piano as if it had played what the old one has, up to this block."""
+        carried = np.zeros(self._new.record.itemsize, np.uint8)
+        old, new, now = self._old.parts(state), self._new.parts(carried), block * BLOCK
+        new["task_states"][self._tasks[1]] = old["task_states"][self._tasks[0]]
+        if self._modes:
+            new["task_states"]["awake"] = self._modes.move(old["mode_states"], new["mode_states"])
+        else:
+            new["mode_states"][:] = old["mode_states"]
+        self._finish_blows(old, new)
+        new["channels"][:] = old["channels"]
+        for name in "value", "target":
+            new["channels"][name][:, CHANNEL_FLOOR : CHANNEL_BODY_FLOOR + 1] *= self._floors
+        new["history"][self._windows[1]] = old["history"][self._windows[0]]
+        for was, delay in self._delays:
+            if was:
+                rings.copy(was.ring(old), delay.ring(new), now)
+        rings.copy(self._old.lines(old), self._new.lines(new), now)
+        self._wake_delays(new)
+        return carried
+
+    def mend(self, state: State, old_state: State, block: int, settled: int) -> None:
+        """Take the seam out of the new piano's echoes and room, which would repeat it as clicks.
+
+        Both pianos have come to this block, `settled` blocks after the state was carried.
+        """
+        old, new, now = self._old.parts(old_state), self._new.parts(state), block * BLOCK
+        splice, lines = round(_SPLICE_S * self.rate), self._new.lines(new)
+        if count := settled * BLOCK:
+            for was, delay in self._delays:
+                if delay.heard:
+                    ring = delay.ring(new)
+                    stale = was.ring(old).last(now, count) if was else np.zeros((1, count))
+                    ring.splice(now, stale, ring.last(now, splice))
+            if lines.length:
+                lines.write(now, self._old.lines(old).last(now, count))
+        if lines.length:
+            fresh = self._new.line_inputs(new, now, splice)
+            lines.splice(now, lines.last(now, fresh.shape[1]), fresh)
+
+    def add_past(self, state: State, plus: State, minus: State) -> None:
+        """Add to the new piano's delays and room what one of its states has over another."""
+        own, more, less = map(self._new.parts, (state, plus, minus))
+        for name in "lines", "history":
+            own[name] += more[name] - less[name]
+        self._wake_delays(own)
+
+    def _finish_blows(self, old: Any, new: Any) -> None:
+        """A hammer in flight stays as deep in its string, and its felt slows it as much."""
+        was, now = self._hammers
+        if len(flying := np.flatnonzero(old["task_states"]["flying"][was.tasks])):
+            states, tasks = new["task_states"], now.tasks[flying]
+            states["position"][tasks] += now.strings(new, flying) - was.strings(old, flying)
+            states["stiffness"][tasks] *= was.recoil[flying] / now.recoil[flying]
+
+    def _wake_delays(self, parts: Any) -> None:
+        for _, delay in self._delays:
+            parts["task_states"]["awake"][delay.task] = delay.length // BLOCK + 1
+
+
+@dataclass(frozen=True)
+class _Delay:
+    task: int
+    history: int
+    length: int
+    taps: Records
+    heard: list[float]  # its weight on the left and on the right, if the output reads it
+
+    def ring(self, parts: Any) -> rings.Rings:
+        return rings.Rings(
+            parts["history"][self.history :][None, : self.length + BLOCK], self.length
+        )
+
+
+class _StateMap:
+    """Where an instrument keeps what. A task is known by its kind, stage, key and order."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.record, self._room = state_record(tables), tables.room
+        self.tasks: dict[object, int] = {}
+        self.delays: dict[object, _Delay] = {}
+        self.windows: dict[object, int] = {}  # of the resamplers
+        tasks, counts = tables.tasks, dict[object, int]()
+        (output,) = tasks[tasks["kind"] == layout.KIND_OUTPUT]
+        sides = tables.terms[output["first_term"] :][: 2 * output["terms"]].tolist()
+        source_terms = output["first_term"]
+        order = np.argsort(tasks["row"], kind="stable")
+        fields = tasks[["kind", "stage", "floor", "resampler"]][order].tolist()
+        for index, (kind, stage, floor, resampler) in zip(order.tolist(), fields, strict=True):
+            like = kind, stage, floor
+            counts[like] = counts.get(like, 0) + 1
+            self.tasks[name := (like, counts[like])] = index
+            if resampler:
+                self.windows[name, resampler] = int(tasks["history"][index])
+            elif kind == layout.KIND_DELAY:
+                task = tasks[index]
+                taps = tables.terms[task["first_term"] + task["terms"] :][: task["taps"]]
+                heard = [weight for row, weight in sides if row == task["row"]]
+                self.delays[name] = _Delay(
+                    index, int(task["history"]), int(task["length"]), taps, heard
+                )
+                if heard:
+                    source_terms = min(source_terms, task["first_term"] + task["terms"])
+        self.wiring = tables.terms[:source_terms].tobytes()
+
+    def parts(self, state: State) -> Any:
+        return state.view(self.record)[0]
+
+    def lines(self, parts: Any) -> rings.Rings:
+        return rings.Rings(parts["lines"], int(self._room["length"]))
+
+    def line_inputs(self, parts: Any, now: int, most: int) -> Floats:
+        """The last samples that this room would have put into its lines, given their past."""
+        room, reach = self._room, layout.ROOM_TAPS - 1
+        spacing, late = int(room["spacing"]), room["delay"].astype(int)
+        count = min(most, int(late.min()) - reach * spacing)
+        dry = np.zeros((2, count), np.float32)
+        for delay in self.delays.values():
+            if delay.heard:
+                echoes = delay.ring(parts).last(now, count, delay.taps["row"].astype(int))
+                dry += np.outer(delay.heard, delay.taps["weight"] @ echoes)
+        past = self.lines(parts).last(now, count + 2 * reach * spacing, late - reach * spacing)
+        taps, heard = room["taps"].reshape(layout.ROOM_LINES, -1), np.zeros_like(past[:, :count])
+        for tap in range(2 * reach + 1):
+            heard += taps[:, abs(tap - reach), None] * past[:, tap * spacing :][:, :count]
+        line = np.arange(layout.ROOM_LINES)
+        hadamard = (-1.0) ** np.bitwise_count(line[:, None] & line)
+        return np.asarray(hadamard @ heard + room["feed"][:, None] * dry[line % 2], np.float32)
+
+
+class _Hammers:
+    """Those among some tasks."""
+
+    def __init__(self, tables: Tables, tasks: Places) -> None:
+        self.tasks = tasks[tables.tasks["kind"][tasks] == layout.KIND_HAMMER]
+        own = tables.tasks[self.tasks]
+        self.recoil = own["recoil"]
+        self._tiles = own["first_tile"][:, None] + np.arange(layout.HAMMER_MODES // TILE)
+        self._reads = np.stack([tables.tiles[n][self._tiles] for n in ("read_x", "read_y")], 2)
+
+    def strings(self, parts: Any, which: Places) -> Floats:
+        """How far the strings under these hammers have swung, in mm."""
+        states = parts["mode_states"].view(np.float32).reshape(-1, 2, TILE)[self._tiles[which]]
+        return np.asarray(np.sum(states * self._reads[which], axis=(1, 2, 3)))
+
+
+class _ModeMap:
+    """For each old mode, its new place, and what becomes of its x and y.
+
+    A mode of complex amplitude c has the state x = Re(c), y = Re(c * (z - keep)). It keeps c, in
+    proportion to its size, whatever happens to its pitch, its bank or its stride.
+    """
+
+    def __init__(self, old: Tables, new: Tables) -> None:
+        was, now = (each.labels["identity"].ravel() for each in (old, new))
+        order = np.argsort(now)
+        to = order[np.searchsorted(now[order], was).clip(max=len(now) - 1)]
+        (old_real, old_imag), (new_real, new_imag) = _to_y(old), _to_y(new)[:, to]
+        kept = (now[to] == was) & (was != 0)
+        scale = (
+            new.labels["size"].ravel()[to] * kept / np.where(kept, old.labels["size"].ravel(), 1)
+        )
+        # The board is driven, and what it has built up at one frequency would be a false note at
+        # another. It keeps as much as its old resonance has in common with its new one.
+        board = np.flatnonzero(was >> PART_SHIFT == Part.BOARD)
+        decay = np.maximum(_decay(old)[board], _decay(new)[to[board]])
+        scale[board] /= 1 + ((new_imag[board] - old_imag[board]) / decay) ** 2
+        turn = new_imag / old_imag
+        factors = scale * np.array([np.ones_like(turn), new_real - turn * old_real, turn])
+        self._factors = np.ascontiguousarray(factors.T, np.float32)
+        self._to = np.where(scale != 0, to, -1).astype(np.int32)
+        self._runs = new.tasks["first_tile"][:, None] * (TILE // AWAKE_MODES) + _BITS
+        self._bits = (new.tasks["modes"][:, None] > _BITS * AWAKE_MODES).astype(
+            np.uint32
+        ) << _BITS.astype(np.uint32)
+
+    def move(self, old: Records, new: Records) -> NDArray[np.uint32]:
+        """Fill in the new modes' states, and return each task's mask of those that are awake."""
+        before, after = old.view(np.float32), new.view(np.float32)
+        moving = np.flatnonzero(old["x"] != 0)
+        moving = moving[self._to[moving] >= 0]
+        to, (scale, from_x, from_y) = self._to[moving], self._factors.take(moving, axis=0).T
+        source, target = _x_places(moving), _x_places(to)
+        x, y = before[source], before[source + TILE]
+        after[target], after[target + TILE] = scale * x, from_x * x + from_y * y
+        awake = np.zeros(len(new) * TILE // AWAKE_MODES + len(_BITS), np.uint32)
+        awake[to // AWAKE_MODES] = 1
+        return np.asarray(np.vecdot(awake[self._runs], self._bits), np.uint32)
+
+
+def _x_places(modes: NDArray[Any]) -> Places:
+    """Where these modes' x lie among the floats of their states."""
+    return np.asarray(modes + modes // TILE * TILE, np.intp)
+
+
+def _to_y(tables: Tables) -> NDArray[np.float64]:
+    """The real and imaginary parts of each mode's z - keep."""
+    real = (1 - tables.tiles["keep"].astype(float).ravel()) / 2
+    return np.array([real, np.sqrt((tables.tiles["spring"].ravel() - real**2).clip(1e-20))])
+
+
+def _decay(tables: Tables) -> Floats:
+    """The part of its amplitude that each mode loses in a step."""
+    return np.asarray(((1 - tables.tiles["keep"] - tables.tiles["spring"]) / 2).ravel().clip(1e-9))

@@ -1,0 +1,251 @@
+"""`Synth.set` and `Synth.reset`, measured on the audio."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from playing import RATE, error_db, small_tables
+
+from gcnsynth import BackendError, OptionError, PresetError, Synth, preset
+from gcnsynth.engine.carry import Carry
+from gcnsynth.engine.handover import Successor
+from gcnsynth.engine.options import Sound
+from gcnsynth.engine.pipeline import Pipeline
+from gcnsynth.layout import BLOCK
+from gcnsynth.model import piano
+
+CHANGES = {
+    "hardness": {"settings": {"hammer.hardness": 3}},
+    "pitch": {"settings": {"tuning.concert_pitch_hz": 415}},
+    "strings": {"settings": {"strings.three_from_key": 109}},
+    "board": {"settings": {"board.lowest_mode_hz": 120}},
+    "mics": {"mics": "player"},
+    "one mic": {"settings": {"mics.setup": [{"x": 0.7, "y": 1.0, "z": 1.3}]}},
+    "room level": {"settings": {"room.level_db": 0}},
+    "longer room": {"settings": {"room.decay_s": 6}},
+    "smaller room": {"settings": {"room.decay_s": 0.2, "room.size_m": 3}},
+    "dry": {"dry": True},
+    "seed": {"seed": 5},
+    "preset": {"preset": "upright"},
+}
+each_change = pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+
+
+def level_db(audio):
+    return 10 * np.log10(np.mean(audio.astype(float) ** 2))
+
+
+def treble_db(audio):
+    """The most power above 4 kHz in any 10 ms. Soft low notes have none, so this finds clicks."""
+    window = np.blackman(512)
+    frames = np.lib.stride_tricks.sliding_window_view(audio, 512, axis=0)[::128] * window
+    high = np.fft.rfft(frames)[..., np.fft.rfftfreq(512, 1 / RATE) > 4000]
+    return 10 * np.log10(np.max(np.sum(np.abs(high) ** 2, axis=(1, 2))) / 512 / np.sum(window**2))
+
+
+def ring(synth, seconds=1.0):
+    for key in 40, 47, 56:
+        synth.send_bytes(0x90, key, 35)
+    return synth.process(round(seconds * synth.rate))
+
+
+def note(synth, key=72, seconds=0.2):
+    synth.send_bytes(0x90, key, 90)
+    return synth.process(round(seconds * synth.rate))
+
+
+def hz(audio):
+    return np.abs(np.fft.rfft(audio[:, 0] * np.hanning(len(audio)), 10 * RATE)).argmax() / 10
+
+
+@functools.cache
+def unchanged(backend):
+    with Synth(backend=backend) as synth:
+        ring(synth)
+        return synth.process(RATE // 2)
+
+
+@each_change
+def test_ringing_notes_go_on_without_a_click_in_the_sound_or_its_echoes(backend, change):
+    with Synth(backend=backend) as synth:
+        before = ring(synth)[-1024:]
+        synth.set(**change)
+        after = synth.process(RATE // 2)
+    plain = unchanged(backend)
+    for part in slice(0, 2400), slice(-9600, None):
+        assert abs(level_db(after[part]) - level_db(plain[part])) < 7
+    # Against the same, a cut from one piano to the other is at about -25 dB.
+    assert treble_db(np.vstack([before, after])) < level_db(before) - 45
+
+
+@each_change
+def test_the_next_note_is_that_of_the_new_piano(backend, change):
+    with Synth(backend=backend) as changed, Synth(backend=backend, **change) as new:
+        changed.set(**change)
+        assert error_db(note(changed), note(new)) < -100
+
+
+def test_so_it_is_from_its_first_sample_while_others_ring(backend):
+    heard = []
+    for key in 72, 0:  # no piano has key 0
+        with Synth(backend=backend) as synth:
+            ring(synth, 0.2)
+            synth.set(preset="upright")
+            heard.append(note(synth, key))
+    with Synth(backend=backend, preset="upright") as new:
+        for key in 40, 47, 56:
+            new.send_bytes(0x90, key, 1)  # held silently, to answer in sympathy
+        new.process(9600)
+        assert error_db(heard[0] - heard[1], note(new)) < -50
+
+
+def test_a_change_that_touches_nothing_audible_leaves_the_sound_as_it_is(backend):
+    with Synth(backend=backend) as synth:
+        ring(synth)
+        synth.set({"noises.pedal_db": -50, "dampers.decay_s": 0.5})
+        assert error_db(synth.process(RATE // 2), unchanged(backend)) < -80
+
+
+def test_a_ringing_note_follows_the_tuning_the_level_and_its_damper(backend):
+    with Synth(backend=backend, dry=True) as synth:
+        first = note(synth, 69, 0.3)[-9600:]
+        synth.set({"tuning.concert_pitch_hz": 415.3})
+        lower = synth.process(14400)[-9600:]
+        assert hz(lower) / hz(first) == pytest.approx(415.3 / 440, rel=0.003)
+        synth.set({"gain_db": preset.load().gain_db - 20})
+        softer = synth.process(14400)[-9600:]
+        assert hz(softer) == pytest.approx(hz(lower), rel=0.003)  # settings add up
+        assert -35 < level_db(softer) - level_db(lower) < -17
+        synth.send_bytes(0x80, 69, 0)
+        assert level_db(synth.process(RATE)[-9600:]) < level_db(softer) - 25
+
+
+def test_volume_glides_and_is_there_in_ten_milliseconds(backend):
+    with Synth(backend=backend) as synth:
+        before = ring(synth)[-1024:]
+        synth.set(gain=-20)
+        after = synth.process(4800)
+    assert error_db(after[600:], unchanged(backend)[600:4800] / 10) < -100
+    assert treble_db(np.vstack([before, after])) < level_db(before) - 45
+
+
+def test_pedals_and_volume_stay_where_they_are(backend):
+    with Synth(backend=backend) as changed, Synth(backend=backend, preset="felt") as new:
+        for synth in changed, new:
+            for control in (0xB0, 64, 60), (0xB2, 67, 127), (0xB0, 7, 70):
+                synth.send_bytes(*control)
+            synth.process(3 * RATE)
+        changed.set(preset="felt")
+        assert error_db(note(changed), note(new)) < -40
+
+
+@pytest.mark.parametrize("rate", [16000, 48000, 96000])
+def test_changes_in_quick_succession_do_not_depend_on_the_buffer(backend, rate):
+    def play(buffer):
+        chunks, period = [], rate // 100
+        with Synth(backend=backend, rate=rate, buffer=buffer) as synth:
+            ring(synth, 0.05)
+            for changes in {"seed": 1}, {"mics": "player"}, {}, {"dry": True}, {}, {}, {}, {}:
+                synth.set(**changes)
+                synth.send_bytes(0x90, 60, 80, 70)
+                sizes = np.diff([*range(0, period, buffer), period])
+                chunks += [synth.process(size) for size in sizes]
+        return np.concatenate(chunks)
+
+    assert np.array_equal(play(37), play(4096))
+
+
+def test_wild_changes_under_a_storm_stay_as_loud_as_the_pianos_are(backend):
+    generator, names = np.random.default_rng(0), preset.names()
+    with Synth(backend=backend, gain=-20) as synth:
+        synth.send_bytes(0xB0, 64, 127)
+        peaks = []
+        for turn in range(12):
+            for key in generator.integers(21, 109, 6):
+                synth.send_bytes(0x90, key, 110, generator.integers(1700, 2000))  # in contact
+            peaks.append(np.abs(synth.process(2000)).max())
+            pitch = {"tuning.concert_pitch_hz": generator.uniform(380, 480)}
+            synth.set(pitch, preset=names[turn % len(names)], seed=turn)
+    assert 0.005 < max(peaks) < 0.2  # an unchanged piano reaches 0.13
+
+
+def test_a_new_preset_drops_earlier_settings():
+    with Synth(backend="cpu", seed=4) as changed, Synth(backend="cpu", preset="felt") as new:
+        changed.set({"hammer.hardness": 4})
+        changed.set(preset="felt")
+        assert np.array_equal(note(changed), note(new))
+
+
+def test_a_mistake_is_named_and_changes_nothing():
+    with Synth(backend="cpu") as synth:
+        ring(synth)
+        for error, words, change in [
+            (PresetError, "did you mean", {"settings": {"room.decay": 1}, "gain": -6}),
+            (PresetError, "room.decay_s", {"settings": {"room.decay_s": 99}}),
+            (PresetError, "no such file", {"preset": "spinet"}),
+            (PresetError, "this scale puts", {"settings": {"tuning.scala": [4800.0]}}),
+            (OptionError, "gain must be", {"gain": 100}),
+            (TypeError, "it takes settings, preset", {"rate": 44100}),
+            (OptionError, "preset=", {"settings": "felt"}),
+        ]:
+            with pytest.raises(error, match=words):
+                synth.set(**change)
+        assert np.array_equal(synth.process(RATE // 2), unchanged("cpu"))
+    for call in synth.reset, synth.set:
+        with pytest.raises(BackendError, match="closed"):
+            call()
+
+
+def test_after_a_reset_it_is_a_new_piano_with_the_same_settings(backend):
+    options = {"preset": "felt", "gain": -3}
+    with Synth(backend=backend) as used, Synth(backend=backend, **options) as new:
+        for message in (0xB0, 64, 127), (0xB0, 7, 50), (0xB0, 67, 127), (0x90, 50, 100, 20000):
+            used.send_bytes(*message)
+        ring(used, 0.1)
+        used.set(**options)
+        used.reset()
+        assert not used.process(RATE // 2).any()
+        new.process(RATE // 2)
+        assert np.array_equal(note(used), note(new))
+
+
+def test_the_strings_are_solved_again_only_if_they_change(monkeypatch):
+    solved, solve = [], piano.solve
+    monkeypatch.setattr(piano, "solve", lambda *given: solved.append(1) or solve(*given))
+    others = {"mics.setup": "player", "room.size_m": 9, "noises.amount": 2, "hammer.hardness": 2}
+    others |= {f"board.{name}": 0.5 for name in ("width", "lid_deg", "direct", "resonance")}
+    piano.build(preset.load(settings={"seed": 77}), RATE, [60])
+    quick = piano.build(heard := preset.load(settings={"seed": 77} | others), RATE, [60])
+    assert len(solved) == 1
+    piano.build(preset.load(settings={"seed": 77, "hammer.tilt": 0.3}), RATE, [60])
+    assert piano.build(heard, RATE, [60]).tiles.tobytes() == quick.tiles.tobytes()
+    assert len(solved) == 3
+
+
+def test_no_two_modes_share_an_identity_and_all_that_sound_have_one():
+    tables = Sound().tables()
+    identities = tables.labels["identity"]
+    assert len(np.unique(identities[identities != 0])) == np.count_nonzero(identities)
+    assert identities[tables.tiles["push_x"] != 0].all()
+
+
+@pytest.mark.parametrize("instant", [False, True], ids=["gradual", "instant"])
+def test_the_assembly_kernel_hands_over_as_the_opencl_one_does(instant):
+    old = small_tables((96,))
+    new = piano.build(preset.load("upright", {"tuning.concert_pitch_hz": 415}), RATE, [96])
+
+    def play(backend):
+        pipeline, chunks = Pipeline(replace(Sound(), backend=backend), tables=old), []
+        pipeline.action.play([(0, 0x90, 96, 100)])
+        for end in 4, 24:
+            pipeline.submit(end)
+            chunks.append(pipeline.collect().copy())
+            if end == 4:
+                successor = Successor(new, Carry(old, new), pipeline.open_another(new))
+                pipeline.hand_over(successor, instant=instant)
+                pipeline.action.play([(9 * BLOCK, 0x90, 96, 70)])
+        pipeline.close()
+        return np.concatenate(chunks)
+
+    assert error_db(play("gcn-emulator"), play("cpu")) < -70
