@@ -15,6 +15,7 @@ from gcnsynth.system.process import cores
 from gcnsynth.tables import Audio
 
 _SPARE_S = 60  # for an open tail; pages that stay untouched cost nothing
+_PAGE_FLOATS = 1024
 
 
 def to_array(score: Score, name: str, *, mono: bool = False) -> Audio:
@@ -59,6 +60,8 @@ def _gather_and_close(rendering: Rendering) -> Audio:
 def _gather(rendering: Rendering) -> Audio:
     spare = _SPARE_S * rendering.rate if rendering.open_ended else 0
     audio = np.empty((rendering.frames + spare, rendering.channels), np.float32)
+    if start_together([rendering.stream]):  # While the card works, the pages are faulted in.
+        audio.reshape(-1)[: rendering.frames * rendering.channels : _PAGE_FLOATS] = 0
     filled = 0
     for chunk in rendering:
         end = filled + len(chunk)

@@ -81,10 +81,14 @@ def survey(sound: Sound) -> Device:
     return Device(engine.backend, engine.device, False, cores() if engine.backend == "cpu" else 2)
 
 
-def start_together(streams: Sequence[Stream]) -> None:
-    """Put the first slices of these streams, which have one back end, into the same launches."""
+def start_together(streams: Sequence[Stream]) -> bool:
+    """Put the first slices of these streams, which have one back end, into the same launches.
+
+    Returns whether they have any. Other streams start when they are read.
+    """
     if sliced := [each for each in streams if isinstance(each, _Sliced)]:
         _Sliced.top_up(sliced)
+    return bool(sliced)
 
 
 class _Sliced(Stream):

@@ -19,10 +19,10 @@ from gcnsynth.layout import BLOCK, CHANNELS, KEYS, LOWEST_KEY
 from gcnsynth.midi import Performance, protocol
 from gcnsynth.tables import Records, Tables
 
-# One file needs about ten pianos to be quick on a GPU. More would cost a batch more pre-rolls.
-_SLICES = 10
+# One file needs a dozen pianos to be quick on a GPU. More would cost a batch more pre-rolls.
+_SLICES = 12
 _SHORTEST_S, _LONGEST_S = 15.0, 60.0
-_LIKELY_TAIL_S = 4.0
+_LIKELY_TAIL_S = 6.0
 _LOOK_BACK_S = 10.0  # where the search for a pre-roll starts; it doubles for as long as it must
 _SETTLING_S = 1.0  # an action that starts within a piece knows of no pedal change under way
 _MOST_AHEAD = 64  # slices

@@ -8,6 +8,7 @@ is read. A slice's samples depend on nothing else in its wave.
 import functools
 import struct
 import threading
+import time
 import weakref
 from bisect import bisect_right
 from collections import deque
@@ -29,9 +30,11 @@ from gcnsynth.tables import Audio, Tables
 _SEGMENT = 64
 _WAVES = 4  # at once: each fills the card while another's round waits for its longest task
 _MOST_PIANOS = 64  # in a wave
+_WORTH_A_WAVE = 12  # slices in line for each wave that runs; fewer wait, as launches cost time
 _MOST_BYTES = 3 << 30  # in its arena, whose offsets have 32 bits
 _MEMORY_SHARE = 1 / 16  # of the card's, for that arena
 _BURST = 32  # rounds queued at a time; a driver whose queue is full would block with the GIL held
+_POLL_S = 0.001
 _READ_FRAMES = 1 << 19
 _FRAME_BYTES = 8
 
@@ -79,6 +82,7 @@ class Waves:
         self._reading, self._rooms = cl.CommandQueue(context), list[Audio]()
         self._launchers: list[tuple[cl.CommandQueue, cl.Kernel]] = []
         self._line, self._lock = deque[_Waiting](), threading.Lock()
+        self._running = 0
         self._pool = ThreadPoolExecutor(_WAVES, "gcnsynth-wave")
         leak_in_children(self)
 
@@ -121,11 +125,15 @@ class Waves:
                 for each in wave:
                     if not each.future.done():
                         each.future.set_exception(error)
+            with self._lock:
+                self._running -= 1
 
     def _next_wave(self) -> list[_Waiting]:
         """The longest first, so that the launches can shrink as slices end."""
         wave, size = list[_Waiting](), 0
         with self._lock:
+            if len(self._line) < _WORTH_A_WAVE * self._running:
+                return []
             while self._line and len(wave) < _MOST_PIANOS:
                 first = self._line[0]
                 size += piano_bytes(first.tables, _SEGMENT) + first.slice.events.nbytes
@@ -133,6 +141,7 @@ class Waves:
                     break
                 if self._line.popleft().future.set_running_or_notify_cancel():
                     wave.append(first)
+            self._running += bool(wave)
         return sorted(wave, key=lambda each: -each.slice.blocks)
 
     def _run(self, wave: list[_Waiting]) -> None:
@@ -154,7 +163,7 @@ class Waves:
         ends = np.maximum.accumulate(arena.rounds[::-1]).tolist()  # of the last piano first
         workers, released = self._cores or arena.tasks, 0
         for event, rounds in _one_behind(self._bursts(queue, kernel, ends, workers)):
-            event.wait()
+            _wait(event)
             while released < len(wave) and ends[released] <= rounds:
                 released += 1
                 index = len(wave) - released
@@ -176,6 +185,13 @@ class Waves:
             if rounds % _BURST == 0 or rounds == ends[-1]:
                 queue.flush()
                 yield event, rounds
+
+
+def _wait(event: cl.Event) -> None:
+    """NVIDIA's driver would spin on a core, which the writers of files need."""
+    while event.command_execution_status > cl.command_execution_status.COMPLETE:
+        time.sleep(_POLL_S)
+    event.wait()  # which raises if the launch failed
 
 
 def _one_behind(bursts: Iterator[tuple[cl.Event, int]]) -> Iterator[tuple[cl.Event, int]]:
