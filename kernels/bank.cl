@@ -1,8 +1,9 @@
 // Banks of resonators, and the hammer. A slot is one vec of a bank's modes.
 
+#define TILE_SLOTS (TILE / WIDTH)
 #define SLOT_BITS (WIDTH / AWAKE_MODES)
-#define MODE(field, slot) (bank->tiles[(slot) * WIDTH / TILE].field + (slot) * WIDTH % TILE)
-#define STATE(field, slot) (states[(slot) * WIDTH / TILE].field + (slot) * WIDTH % TILE)
+#define MODE(field, slot) (bank->tiles[(slot) / TILE_SLOTS].field + (slot) % TILE_SLOTS * WIDTH)
+#define STATE(field, slot) (states[(slot) / TILE_SLOTS].field + (slot) % TILE_SLOTS * WIDTH)
 
 enum { FREE, PUSH_X, PUSH_XY };
 
@@ -48,9 +49,9 @@ INLINE void load_pushes(const Bank *bank, uint slot, const int drive, vec *push_
 // Takes the lowest slot out of a mask that has one bit for each slot.
 INLINE uint take_slot(uint *slots)
 {
-    uint lowest = *slots & -*slots;
-    *slots ^= lowest;
-    return 31 - clz(lowest);
+    uint slot = LOWEST_BIT(*slots);
+    *slots &= *slots - 1;
+    return slot;
 }
 
 // Runs the lowest `count` of `slots` for one block, and adds their output to the sums.
@@ -97,7 +98,7 @@ INLINE void ring(const Bank *bank, SHARED Work *work, uint slots, const int driv
         for (int start = 0; start < bank->steps; start += 8)
             UNROLL for (int t = 0; t < 8; t++) SUM(work, start + t) = 0;
     while (slots) {
-        uint left = popcount(slots);
+        uint left = COUNT_BITS(slots);
         uint even = left <= PASS ? left : left < 2 * PASS ? (left + 1) / 2 : PASS;
         switch (brief ? (left < 4 ? 1 : 4) : even) {
 #define PASS_OF(count)                                                                            \
@@ -109,8 +110,23 @@ INLINE void ring(const Bank *bank, SHARED Work *work, uint slots, const int driv
     }
 }
 
+APART void ring_freely(const Bank *bank, SHARED Work *work, uint slots)
+{
+    ring(bank, work, slots, FREE);
+}
+
+APART void ring_resonant(const Bank *bank, SHARED Work *work, uint slots)
+{
+    ring(bank, work, slots, PUSH_X);
+}
+
+APART void ring_struck(const Bank *bank, SHARED Work *work, uint slots)
+{
+    ring(bank, work, slots, PUSH_XY);
+}
+
 // One block with the hammer in the loop. It fills the sums, and writes the force row.
-INLINE void contact(const Segment *s, const Bank *bank, SHARED Work *work, TaskState *hammer,
+APART void contact(const Segment *s, const Bank *bank, SHARED Work *work, TaskState *hammer,
                     uint i, bool struck)
 {
     enum { SLOTS = HAMMER_MODES / WIDTH };
@@ -139,7 +155,7 @@ INLINE void contact(const Segment *s, const Bank *bank, SHARED Work *work, TaskS
         }
         float string = total(work, from_x + from_y);
         if (t == onset) {  // The felt starts at the string, wherever that has swung to.
-            hammer->squeeze = max(hammer->squeeze, 0.0f);
+            hammer->squeeze = MAX(hammer->squeeze, 0.0f);
             hammer->position = string + hammer->squeeze;
             hammer->speed = speed, hammer->stiffness = stiffness, hammer->flying = 1;
         }
@@ -148,7 +164,7 @@ INLINE void contact(const Segment *s, const Bank *bank, SHARED Work *work, TaskS
             float squeeze = hammer->position - string;
             if (squeeze > 0) {
                 float felt = hammer->stiffness * native_exp2(task->exponent * native_log2(squeeze))
-                           * max(1 + task->hysteresis * (squeeze - hammer->squeeze), 0.0f);
+                           * MAX(1 + task->hysteresis * (squeeze - hammer->squeeze), 0.0f);
                 force = native_divide(squeeze * felt, 1 + task->slack * felt);
                 touched = true;
             }
@@ -184,14 +200,14 @@ INLINE uint open_slots(const Bank *bank, SHARED Work *work, uint modes)
 
 // Zeroes those of `slots` whose modes have less than `floor` still to give, each on average.
 // Returns the others, and adds up their energy.
-INLINE uint cull(const Bank *bank, SHARED Work *work, uint slots, float floor, float *energy)
+APART uint cull(const Bank *bank, SHARED Work *work, uint slots, float floor, float *energy)
 {
     uint alive = 0;
     while (slots) {
         uint slot = take_slot(&slots);
         vec x = OWN(work->x, slot), y = OWN(work->y, slot), keep, spring;
         load_damped(bank, slot, &keep, &spring);
-        vec loss = max(1 - spring - keep, 1e-6f);  // of energy, each step
+        vec loss = MAX(1 - spring - keep, (vec)1e-6f);  // of energy, each step
         vec to_come = native_divide(spring * x * (x - y) + y * y,
                                     spring * (2 - 0.5f * spring) * loss);
         float sum = total(work, to_come) * bank->stride;
@@ -222,7 +238,7 @@ INLINE uint awake_of(uint slots)
     return awake;
 }
 
-INLINE void run_bank(const Segment *s, SHARED Work *work)
+APART void run_bank(const Segment *s, SHARED Work *work)
 {
     __global Header *arena = s->arena;
     const Task *task = &s->task;
@@ -281,10 +297,10 @@ INLINE void run_bank(const Segment *s, SHARED Work *work)
         if (!slots) continue;
 
         float2 fetched = prefetch(s, sector, i + 1);
-        if (!driven) ring(&bank, work, slots, FREE);
+        if (!driven) ring_freely(&bank, work, slots);
         else if (has_hammer) contact(s, &bank, work, &state, i, struck);
-        else if (task->kind == KIND_STRUCK) ring(&bank, work, slots, PUSH_XY);
-        else ring(&bank, work, slots, PUSH_X);
+        else if (task->kind == KIND_STRUCK) ring_struck(&bank, work, slots);
+        else ring_resonant(&bank, work, slots);
         group_barrier();
         sum_steps(work, bank.steps, block);
         if (task->resampler) upsample(resampler, history + 2 * BLOCK, work, was_awake, block);

@@ -44,16 +44,30 @@ INLINE void silence(const Segment *s, uint row, uint from, uint to)
     group_barrier();
 }
 
+INLINE bool any_set(__global const uint *flags, uint count)
+{
+    size_t i = 0;
+    uint set = 0;
+#if !GPU
+    typedef uint8 __attribute__((aligned(4))) loose_flags;
+    uint8 some = 0;
+    for (; i + 8 <= count; i += 8) some |= *(__global const loose_flags *)(flags + i);
+    uint4 four = some.lo | some.hi;
+    set = four.x | four.y | four.z | four.w;
+#endif
+    UNROLL_LOADS for (; i < count; i++) set |= flags[i];
+    return set;
+}
+
 // Lists in `work` those terms that sound in any of blocks [from, to), and returns how many.
-INLINE uint list_terms(const Segment *s, SHARED Work *work, uint from, uint to)
+APART uint list_terms(const Segment *s, SHARED Work *work, uint from, uint to)
 {
     group_barrier();
     for (uint n = LANE; n < s->task.terms; n += THREADS) {
         Term term = s->terms[n];
         __global const uint *flags = flag(s, term.row, 0);
-        uint any_set = 0;
-        UNROLL_LOADS for (size_t i = from; i < to; i++) any_set |= flags[i];
-        work->rows[n] = any_set ? term.row : USHRT_MAX, work->weights[n] = term.weight;
+        work->rows[n] = any_set(flags + from, to - from) ? term.row : USHRT_MAX;
+        work->weights[n] = term.weight;
     }
     group_barrier();
     uint count = 0;
@@ -73,27 +87,27 @@ INLINE uint list_terms(const Segment *s, SHARED Work *work, uint from, uint to)
 INLINE bool gather(const Segment *s, SHARED Work *work, uint from, uint to, uint i,
                    const int batch, vec *block)
 {
-    uint any_set = 0;
+    uint sounded = 0;
     EACH_VEC(v) block[v] = 0;
     _Pragma("unroll 1") for (uint first = from; first < to; first += batch)
         UNROLL for (int n = 0; n < batch; n++) {
-            uint place = min(first + n, to - 1);
+            uint place = MIN(first + n, to - 1);
             Term term = {work->rows[place], work->weights[place]};
             uint set = *flag(s, term.row, i) & (first + n < to);
-            any_set |= set;
+            sounded |= set;
             if (batch > 1 || set) EACH_VEC(v) {
                 vec loaded = LOAD(samples(s, term.row, i) + v * WIDTH);
                 block[v] += term.weight * (set ? loaded : (vec)0);
             }
         }
-    return any_set;
+    return sounded;
 }
 
 // This lane's sector of the first block of the first two terms.
 INLINE __global const float *input_sector(const Segment *s, uint terms)
 {
     enum { SECTORS = BLOCK / SECTOR };
-    return samples(s, s->terms[min(LANE / SECTORS, terms - 1)].row, 0) + LANE % SECTORS * SECTOR;
+    return samples(s, s->terms[MIN(LANE / SECTORS, terms - 1)].row, 0) + LANE % SECTORS * SECTOR;
 }
 
 // Prefetches block i's controls and input.
@@ -102,10 +116,12 @@ INLINE float2 prefetch(const Segment *s, __global const float *sector, uint i)
     return GPU ? (float2)(frame(s, i)[LANE * SECTOR % CHANNELS], sector[i * BLOCK]) : (float2)0;
 }
 
-INLINE void run_mix(const Segment *s, SHARED Work *work)
+APART void run_mix(const Segment *s, SHARED Work *work)
 {
-    uint from = s->blocks * s->task.part / s->task.parts;
-    uint to = s->blocks * (s->task.part + 1) / s->task.parts;
+    // A CPU has too few workers to gain by sharing a mix out, so its first part takes it all.
+    const uint parts = GPU ? s->task.parts : 1, part = s->task.part;
+    if (part >= parts) return;
+    const uint from = s->blocks * part / parts, to = s->blocks * (part + 1) / parts;
     silence(s, s->task.row, from, to);
     const uint terms = list_terms(s, work, from, to);
     for (uint i = from; terms && i < to; i++) {

@@ -12,7 +12,7 @@ INLINE uint apply_events(const Segment *s, __global ChannelState *channels,
             strike[0] = event.a, strike[1] = event.b, strike[2] = event.c;
             *flag(s, row, i) = 1;
         } else if (event.channel % THREADS == LANE) {
-            channels->value[event.channel] = max(channels->value[event.channel], event.a);
+            channels->value[event.channel] = MAX(channels->value[event.channel], event.a);
             channels->target[event.channel] = event.b;
             channels->step[event.channel] = event.c;
         }
@@ -32,7 +32,7 @@ INLINE uint first_event(const Segment *s, __global const Event *events, uint cou
     return low;
 }
 
-INLINE void run_control(const Segment *s, __global const Event *events, uint count)
+APART void run_control(const Segment *s, __global const Event *events, uint count)
 {
     __global Header *arena = s->arena;
     __global ChannelState *channels = AT(ChannelState, channels);
@@ -46,7 +46,7 @@ INLINE void run_control(const Segment *s, __global const Event *events, uint cou
         vec values[CHANNELS / WIDTH];
         UNROLL for (int c = 0; c < CHANNELS; c += WIDTH) {
             vec value = LOAD(channels->value + c), step = LOAD(channels->step + c);
-            values[c / WIDTH] = min(max(LOAD(channels->target + c), value - step), value + step);
+            values[c / WIDTH] = MIN(MAX(LOAD(channels->target + c), value - step), value + step);
         }
         UNROLL for (int c = 0; c < CHANNELS; c += WIDTH) {
             STORE(channels->value + c, values[c / WIDTH]);
@@ -57,7 +57,7 @@ INLINE void run_control(const Segment *s, __global const Event *events, uint cou
         UNROLL for (int n = 0; n < NOISES; n++) roots[n] = channels->value[CHANNEL_NOISE + n];
         // Felt bites gradually: pressure is the cube of how far the damper has come down.
         for (uint key = LANE; key < KEYS; key += THREADS) {
-            float down = 1 - max(channels->value[CHANNEL_KEY + key], sustain);
+            float down = 1 - MAX(channels->value[CHANNEL_KEY + key], sustain);
             out[CHANNEL_KEY + key] = down * down * down;
         }
         UNROLL for (int n = 0; n < NOISES; n++) {

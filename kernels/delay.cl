@@ -1,6 +1,6 @@
 // A delay: the sum of its terms goes into a ring, and its taps read the ring.
 
-INLINE void run_delay(const Segment *s, SHARED Work *work)
+APART void run_delay(const Segment *s, SHARED Work *work)
 {
     __global Header *arena = s->arena;
     const uint length = s->task.length, taps = s->task.taps;

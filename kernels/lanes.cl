@@ -14,7 +14,12 @@
 
 #if GPU
 
+#define APART INLINE
 #define UNROLL_LOADS _Pragma("unroll 16")  // so that they overlap
+#define MAX max
+#define MIN min
+#define LOWEST_BIT(bits) (31 - clz((bits) & -(bits)))
+#define COUNT_BITS popcount
 #define THREADS WIDTH
 #define LANE ((uint)get_local_id(0) % WIDTH)
 #define SHARED __local
@@ -76,7 +81,14 @@ INLINE vec totals(SHARED Work *work, int t)
 
 #else
 
-#define UNROLL_LOADS
+// Functions that are kept apart compile in half the time, and get the registers to themselves.
+// PoCL then calls OpenCL's own functions out of line, so the busy ones are spelt out.
+#define APART static __attribute__((noinline))
+#define UNROLL_LOADS _Pragma("unroll 1")
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define LOWEST_BIT __builtin_ctz
+#define COUNT_BITS __builtin_popcount
 #define THREADS 1
 #define LANE 0u
 #define SHARED __private
@@ -107,6 +119,21 @@ INLINE float total(SHARED Work *work, vec v)
     return two.x + two.y;
 }
 
+#if WIDTH == 8
+// AVX2 is slow to move floats between the halves of a register, so only the last step does.
+INLINE vec pairs(vec a, vec b)
+{
+    return (vec)(a.s02, b.s02, a.s46, b.s46) + (vec)(a.s13, b.s13, a.s57, b.s57);
+}
+
+INLINE vec totals(SHARED Work *work, int t)
+{
+    const vec *v = work->sums + t;
+    vec a = pairs(pairs(v[0], v[1]), pairs(v[2], v[3]));
+    vec b = pairs(pairs(v[4], v[5]), pairs(v[6], v[7]));
+    return (vec)(a.lo, b.lo) + (vec)(a.hi, b.hi);
+}
+#else
 INLINE vec totals(SHARED Work *work, int t)
 {
     vec v[WIDTH];
@@ -119,6 +146,7 @@ INLINE vec totals(SHARED Work *work, int t)
             }
     return v[0];
 }
+#endif
 
 #endif
 

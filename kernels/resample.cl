@@ -1,15 +1,17 @@
 // The way down to a bank's lower rate, and up again. layout.py gives the sums that these work out.
 
 // The totals of the first `steps` sums. The rest of the block means nothing.
-INLINE void sum_steps(SHARED Work *work, uint steps, vec *block)
+INLINE void sum_steps(SHARED Work *work, uint steps, vec *restrict block)
 {
-    EACH_VEC(v) if (v * WIDTH < steps) block[v] = totals(work, v * WIDTH);
+    UNROLL_LOADS for (int v = 0; v < VECS; v++)
+        if (v * WIDTH < steps) block[v] = totals(work, v * WIDTH);
+        else if (!GPU) break;
     group_barrier();
 }
 
 // Turns a block of input into the steps' inputs. `window` keeps the last block, if it was `heard`.
-INLINE void downsample(__global const Resampler *resampler, __global float *window,
-                       SHARED Work *work, bool heard, vec *block)
+APART void downsample(__global const Resampler *resampler, __global float *window,
+                       SHARED Work *work, bool heard, vec *restrict block)
 {
     const uint stride = resampler->stride, steps = BLOCK / stride;
     vec filter[VECS];
@@ -34,8 +36,8 @@ INLINE void downsample(__global const Resampler *resampler, __global float *wind
 }
 
 // Turns the steps' outputs into a block. `window` keeps the last block's, if the bank `was_awake`.
-INLINE void upsample(__global const Resampler *resampler, __global float *window,
-                     SHARED Work *work, bool was_awake, vec *block)
+APART void upsample(__global const Resampler *resampler, __global float *window,
+                     SHARED Work *work, bool was_awake, vec *restrict block)
 {
     const uint stride = resampler->stride, steps = BLOCK / stride, per_vec = WIDTH / stride;
     __global float *outputs = window + BLOCK;

@@ -3,7 +3,7 @@
 
 // Element n of an aligned array, read so that four neighbours cost a GPU one load.
 #define FOURS(type, array, n) \
-    PASTE(pick_, type)(((__global const type##4 *)(array))[(n) / 4], (n) % 4)
+    (GPU ? PASTE(pick_, type)(((__global const type##4 *)(array))[(n) / 4], (n) % 4) : (array)[n])
 #define PICK(type) \
     INLINE type pick_##type(type##4 v, int n) \
     { return n == 0 ? v.x : n == 1 ? v.y : n == 2 ? v.z : v.w; }
@@ -15,34 +15,42 @@ INLINE void reverberate(__global const Room *room, __global float *lines, uint n
                         const int spacing, vec *left, vec *right)
 {
     const uint length = room->length, reach = (ROOM_TAPS - 1) * spacing;
-    vec dry[2][VECS], line[ROOM_LINES][VECS];
-    EACH_VEC(v) dry[0][v] = left[v], dry[1][v] = right[v];
-    UNROLL for (int n = 0; n < ROOM_LINES; n++) {
+    vec line[VECS][ROOM_LINES];
+    UNROLL_LOADS for (int n = 0; n < ROOM_LINES; n++) {
         uint oldest = (now - FOURS(uint, room->delay, n) - reach) & (length - 1);
         __global const float *centre = lines + (n * (length + ROOM_MIRROR) + oldest + reach);
+        float taps[ROOM_TAPS];
+        UNROLL for (int tap = 0; tap < ROOM_TAPS; tap++)
+            taps[tap] = open * FOURS(float, room->taps, n * ROOM_TAPS + tap);
         EACH_VEC(v) {
             __global const float *at = centre + v * WIDTH;
-            vec sum = FOURS(float, room->taps, n * ROOM_TAPS) * LOAD(at);
+            vec sum = taps[0] * LOAD(at);
             UNROLL for (int tap = 1; tap < ROOM_TAPS; tap++)
-                sum += FOURS(float, room->taps, n * ROOM_TAPS + tap)
-                     * (LOAD(at - tap * spacing) + LOAD(at + tap * spacing));
-            line[n][v] = open * sum;
-            left[v] += FOURS(float, room->left, n) * line[n][v];
-            right[v] += FOURS(float, room->right, n) * line[n][v];
+                sum += taps[tap] * (LOAD(at - tap * spacing) + LOAD(at + tap * spacing));
+            line[v][n] = sum;
         }
     }
-    // A Hadamard matrix scatters every line into all. Its scale is in the taps.
-    EACH_VEC(v) UNROLL for (int span = 1; span < ROOM_LINES; span *= 2)
+    UNROLL_LOADS for (int v = 0; v < VECS; v++) {
+        vec dry[2] = {left[v], right[v]}, wet[2] = {dry[0], dry[1]}, each[ROOM_LINES];
+        UNROLL for (int n = 0; n < ROOM_LINES; n++) {
+            each[n] = line[v][n];
+            wet[0] += FOURS(float, room->left, n) * each[n];
+            wet[1] += FOURS(float, room->right, n) * each[n];
+        }
+        left[v] = wet[0], right[v] = wet[1];
+        // A Hadamard matrix scatters every line into all. Its scale is in the taps.
+        UNROLL for (int span = 1; span < ROOM_LINES; span *= 2)
+            UNROLL for (int n = 0; n < ROOM_LINES; n++)
+                if (!(n & span)) {
+                    vec a = each[n], b = each[n + span];
+                    each[n] = a + b, each[n + span] = a - b;
+                }
         UNROLL for (int n = 0; n < ROOM_LINES; n++)
-            if (!(n & span)) {
-                vec a = line[n][v], b = line[n + span][v];
-                line[n][v] = a + b, line[n + span][v] = a - b;
-            }
-    UNROLL for (int n = 0; n < ROOM_LINES; n++)
-        EACH_VEC(v) line[n][v] += FOURS(float, room->feed, n) * dry[n % 2][v];
+            line[v][n] = each[n] + FOURS(float, room->feed, n) * dry[n % 2];
+    }
     for (uint place = now & (length - 1); place < length + ROOM_MIRROR; place += length)
-        UNROLL for (int n = 0; n < ROOM_LINES; n++)
-            EACH_VEC(v) STORE(lines + (n * (length + ROOM_MIRROR) + place) + v * WIDTH, line[n][v]);
+        UNROLL_LOADS for (int n = 0; n < ROOM_LINES; n++)
+            EACH_VEC(v) STORE(lines + (n * (length + ROOM_MIRROR) + place) + v * WIDTH, line[v][n]);
 }
 
 INLINE void write_stereo(__global float *audio, vec left, vec right)
@@ -57,7 +65,7 @@ INLINE void write_stereo(__global float *audio, vec left, vec right)
 #endif
 }
 
-INLINE void run_output(const Segment *s, SHARED Work *work, __global float *audio)
+APART void run_output(const Segment *s, SHARED Work *work, __global float *audio)
 {
     __global Header *arena = s->arena;
     __global const Room *room = AT(Room, room);
@@ -68,7 +76,7 @@ INLINE void run_output(const Segment *s, SHARED Work *work, __global float *audi
         work->rows[n] = s->terms[n].row, work->weights[n] = s->terms[n].weight;
     group_barrier();
     // Two lanes share the prefetch of each line.
-    const uint line = LANE / 2 % ROOM_LINES, length = max(room->length, 1u);
+    const uint line = LANE / 2 % ROOM_LINES, length = MAX(room->length, 1u);
     const uint ahead = BLOCK + LANE % 2 * BLOCK / 2 + 2 * SECTOR - room->delay[line];
     __global const float *own_line = lines + line * (room->length + ROOM_MIRROR);
     for (uint i = 0; i < s->blocks; i++) {
@@ -86,8 +94,8 @@ INLINE void run_output(const Segment *s, SHARED Work *work, __global float *audi
         __global const float *next = own_line + ((now + ahead) & (length - 1));
         float4 more = 0;
         if (GPU) more = (float4)(next[0], next[SECTOR], next[2 * SECTOR], next[3 * SECTOR]);
-        // The usual rates get a copy in which the taps' addresses are constants.
-        if (spacing == 1) reverberate(room, lines, now, open, 1, left, right);
+        // On a GPU the usual rates get a copy in which the taps' addresses are constants.
+        if (GPU && spacing == 1) reverberate(room, lines, now, open, 1, left, right);
         else if (spacing) reverberate(room, lines, now, open, spacing, left, right);
         EACH_VEC(v) write_stereo(audio + 2 * (i * BLOCK + v * WIDTH), left[v], right[v]);
         keep_prefetch(work, fetched + more.lo + more.hi);

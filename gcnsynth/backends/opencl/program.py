@@ -76,7 +76,7 @@ def shape_for(device: cl.Device) -> Shape:
         )
         return Shape(32, 8, gpu=True, nvidia=volta)
     # AVX-512 has 32 registers of 16 floats; AVX2 has 16 of 8.
-    return Shape(16, 8) if device.native_vector_width_float >= 16 else Shape(8, 6)
+    return Shape(16, 8) if device.native_vector_width_float >= 16 else Shape(8, 4)
 
 
 def build(device: cl.Device, shape: Shape) -> cl.Program:
