@@ -32,7 +32,8 @@ INLINE __global float *frame(const Segment *s, uint i)
 
 INLINE void write_block(const Segment *s, uint row, uint i, const vec *block)
 {
-    EACH_VEC(v) STORE(samples(s, row, i) + v * WIDTH, block[v]);
+    __global float *first = samples(s, row, i);
+    EACH_VEC(v) STORE(first + v * WIDTH, block[v]);
     *flag(s, row, i) = 1;
 }
 

@@ -120,18 +120,20 @@ INLINE float total(SHARED Work *work, vec v)
 }
 
 #if WIDTH == 8
-// AVX2 is slow to move floats between the halves of a register, so only the last step does.
-INLINE vec pairs(vec a, vec b)
-{
-    return (vec)(a.s02, b.s02, a.s46, b.s46) + (vec)(a.s13, b.s13, a.s57, b.s57);
-}
-
+// AVX2 is slow to shuffle and quick to blend, so each step leaves half of its floats in place.
 INLINE vec totals(SHARED Work *work, int t)
 {
-    const vec *v = work->sums + t;
-    vec a = pairs(pairs(v[0], v[1]), pairs(v[2], v[3]));
-    vec b = pairs(pairs(v[4], v[5]), pairs(v[6], v[7]));
-    return (vec)(a.lo, b.lo) + (vec)(a.hi, b.hi);
+    vec two[4], four[2];
+    UNROLL for (int i = 0; i < 4; i++) {
+        vec a = work->sums[t + 2 * i], b = work->sums[t + 2 * i + 1];
+        two[i] = (vec)(a.s0, b.s1, a.s2, b.s3, a.s4, b.s5, a.s6, b.s7)
+               + (vec)(a.s1, b.s0, a.s3, b.s2, a.s5, b.s4, a.s7, b.s6);
+    }
+    UNROLL for (int i = 0; i < 2; i++) {
+        vec a = two[2 * i], b = two[2 * i + 1];
+        four[i] = (vec)(a.s01, b.s23, a.s45, b.s67) + (vec)(a.s23, b.s01, a.s67, b.s45);
+    }
+    return (vec)(four[0].lo, four[1].hi) + (vec)(four[0].hi, four[1].lo);
 }
 #else
 INLINE vec totals(SHARED Work *work, int t)

@@ -97,8 +97,9 @@ def build(
         answers = sympathy.sympathetic(preset, strings)
         for own, share in zip(groups.values(), shares, strict=True):
             modes = answers[slice(*np.searchsorted(answers.owner, [own[0], own[-1] + 1]))]
-            row = graph.late_bank(Stage.SYMPATHY, [(bridge, 1.0), (share.row, -1.0)], modes)
-            heard.append(share._replace(row=row))
+            others = [(bridge, 1.0), (share.row, -1.0)]
+            for bank in _banks(modes, layout.BANK_MODES):
+                heard.append(share._replace(row=graph.late_bank(Stage.SYMPATHY, others, bank)))
 
     rows = [_microphone(graph, microphones, n, heard) for n in range(len(microphones.places))]
     graph.output(Stage.OUTPUT, *(list(zip(rows, side, strict=True)) for side in microphones.mix.T))

@@ -15,8 +15,8 @@ from gcnsynth.model.tuning import first_partials_hz
 from gcnsynth.preset import Preset
 from gcnsynth.tables import Part
 
-# Keys this close share no low partials, so they can share a bank that none of them drives.
-GROUP_KEYS = 4
+# Keys this close share few low partials, so they can share a bank that none of them drives.
+GROUP_KEYS = 8
 # The case and frame carry the strings, so their ring shakes them more than it moves the air.
 SHAKE = 3.0
 
