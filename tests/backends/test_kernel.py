@@ -70,7 +70,7 @@ def test_other_rates_agree_with_the_model(backend, rate):
     assert error_db(play(backend, tables, events, 400), reference) < AGREEMENT_DB
 
 
-@pytest.mark.parametrize("shape", [Shape(8, 6), Shape(16, 8)], ids=["avx2", "avx512"])
+@pytest.mark.parametrize("shape", [Shape(8, 4), Shape(16, 8)], ids=["avx2", "avx512"])
 def test_each_vector_width_agrees_with_the_model(shape):
     if not (devices := find_devices("cpu")):
         pytest.skip("no OpenCL CPU")

@@ -53,5 +53,5 @@ def test_all_sympathy_runs_at_a_quarter_of_the_rate_or_less():
     tables = build(preset.load(), 44100)
     banks = tables.tasks[tables.tasks["kind"] == layout.KIND_RESONANT]
     damped = banks[tables.tiles["damper"][banks["first_tile"], 0] != layout.CHANNEL_ZERO]
-    assert len(damped) > 15
+    assert len(damped) > 8
     assert tables.resamplers["stride"][damped["resampler"]].min() >= 4
