@@ -72,9 +72,9 @@ from gcnsynth.live.status import Meters
 import jack
 client = jack.Client("observer", no_start_server=True)
 with Output(AudioRequest("recorder"), Meters(), live=True):
-    assert client.get_uuid_for_client_name("PortAudio")
+    assert client.get_uuid_for_client_name("gcnsynth-audio")
 try:
-    client.get_uuid_for_client_name("PortAudio")
+    client.get_uuid_for_client_name("gcnsynth-audio")
 except jack.JackError:
     print("it has left", flush=True)
 client.close()
