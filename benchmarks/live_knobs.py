@@ -1,0 +1,202 @@
+"""How soon `live` follows a knob, and whether dragging one during a piece drops buffers.
+
+It runs the real session with its processes, but needs no sound card and no MIDI system: a timer
+stands in for each. As on JACK, a buffer is dropped if its callback ends after the next is due.
+A change counts as heard when the middle of its fade leaves the card, one period after its callback.
+Each drag follows the same music without one, since a busy machine drops buffers by itself.
+"""
+
+import argparse
+import math
+import os
+import sys
+import threading
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
+
+import numpy as np
+from live_common import ONDINE, RATE, add_options, script_of
+
+from gcnsynth import preset
+from gcnsynth.layout import BLOCK
+from gcnsynth.live import audio
+from gcnsynth.live.keyboard import audio_process, session, worker
+from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, RingWriter
+from gcnsynth.realtime.ring import Ring
+from gcnsynth.realtime.scheduling import keep_responsive
+
+MOVES_PER_S, SINGLE_MOVES = 60, 12
+GLIDE_S = 0.01
+
+
+def microphones(x):
+    return [{"x": x + side / 4, "y": -0.5, "z": 1.5, "pan": side} for side in (-1, 1)]
+
+
+# For each knob: its target in ms, whether it needs tables, and the change for a place from 0 to 1.
+KNOBS = {
+    "volume": (30, False, lambda at: {"gain": -12 * at}),
+    "touch": (30, False, lambda at: {"settings": {"hammer.velocity_curve": 0.7 + at}}),
+    "room-level": (30, True, lambda at: {"settings": {"room.level_db": -20 * at}}),
+    "room-decay": (150, True, lambda at: {"settings": {"room.decay_s": 0.5 + 3 * at}}),
+    "microphones": (150, True, lambda at: {"settings": {"mics.setup": microphones(2 * at)}}),
+    "hardness": (150, True, lambda at: {"settings": {"hammer.hardness": 0.5 + 2 * at}}),
+    "pitch": (150, True, lambda at: {"settings": {"tuning.concert_pitch_hz": 415 + 30 * at}}),
+    "preset": (150, True, lambda at: {"preset": PRESETS[round(997 * at) % len(PRESETS)]}),
+}
+PRESETS = [preset.load(name) for name in preset.names()]
+
+buffers = Ring(1 << 18, 2, np.float64)  # whether each was dropped, and its time to compute
+heard = Ring(1 << 16, 3, np.float64)  # whether it is tables, the move's number, and when
+
+
+class Card:
+    """What `audio.Output` needs of a stream."""
+
+    active, latency = False, 0.0
+
+    def __init__(self, blocksize, callback, **_):
+        self._frames, self._callback = blocksize, callback
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self.start = self._thread.start
+        self.stop = self.close = lambda: None
+
+    def _run(self):
+        out, period = np.empty((self._frames, 2), np.float32), self._frames / RATE
+        due, dropped = time.perf_counter(), False
+        while True:
+            time.sleep(max(0, due - time.perf_counter()))
+            self._callback(out, self._frames, None, SimpleNamespace(output_underflow=dropped))
+            now = time.perf_counter()
+            dropped = now > (due := due + period)
+            due = max(due, now)
+            buffers.write(np.array([[dropped, Timed.computing_s]]))
+
+
+class Timed(audio_process.EventScheduler):
+    """Notes when each change will be heard."""
+
+    computing_s = 0.0
+
+    def compute(self, frames, moment):
+        synth, begun = self._synth, time.perf_counter()
+        knobs, offer, block = synth._turned, synth._offer, synth._pipeline.next_block
+        result = super().compute(frames, moment)
+        Timed.computing_s = time.perf_counter() - begun
+        leaves = moment + ((worker.LEAD + 1) * frames + synth.latency) / RATE
+        if synth._turned is not knobs:
+            heard.write(np.array([[False, synth._turned.move, leaves + GLIDE_S / 2]]))
+        if offer and synth._offer is not offer:
+            blocks = synth._pipeline.changing_until - synth._pipeline.engine._fade / 2 - block
+            heard.write(np.array([[True, offer[0].move, leaves + blocks * BLOCK / RATE]]))
+        return result
+
+
+def keyboard(link, ring, _request):
+    """Plays each script that it is sent."""
+    writer = RingWriter(ring)
+    keep_responsive()
+    link.send(Listening(("a timer",)))
+    while script := link.recv():
+        start = time.perf_counter()
+        for frame, message in script:
+            time.sleep(max(0, start + frame / RATE - time.perf_counter()))
+            writer.post(start + frame / RATE, tuple(message))
+
+
+def without_hardware():
+    """The children are forked, and so get these too."""
+    audio._sounddevice = lambda: SimpleNamespace(OutputStream=Card, PortAudioError=OSError)
+    audio._candidates = lambda _: [audio.AudioDevice(0, "a timer", "", 2, RATE, True)]
+    audio_process.EventScheduler, session.run_midi_process = Timed, keyboard
+
+
+class Player:
+    def __init__(self, live, script):
+        self._live, self._script, self._asked = live, script, []
+        for name in "_to_builder", "_to_piano":
+            setattr(live._choices, name, self._numbering(getattr(live._choices, name)))
+
+    def _numbering(self, send):
+        def numbered(message):
+            vars(message)["move"] = len(self._asked) - 1
+            send(message)
+
+        return numbered
+
+    def wait(self, until):
+        while (left := until - time.perf_counter()) > 0:
+            self._live.step(left)
+
+    def play(self, change=None, needs_tables=False, moves_per_s=0.0):
+        """Returns the dropped buffers, their times to compute, and each move's delay, in ms."""
+        seconds, first = self._script[-1][0] / RATE, len(self._asked)
+        self._live.tell_keyboards(self._script)
+        buffers.read(), heard.read()
+        start = time.perf_counter()
+        for move in range(round(seconds * moves_per_s)):
+            self.wait(start + move / moves_per_s)
+            self._asked.append(time.perf_counter())
+            self._live.set(**change(0.5 + 0.5 * math.sin(1 + move / moves_per_s * 2)))
+        self.wait(start + seconds)
+        dropped, computing_s = buffers.read().T
+        while not self._live.settled:
+            self._live.step()
+        self.wait(time.perf_counter() + 0.1)
+        rows = heard.read()
+        _, moves, times = rows[rows[:, 0] == needs_tables].T
+        # A move is heard with the first change that is not older than it.
+        answers = np.searchsorted(moves, np.arange(first, len(self._asked)))
+        answered = answers < len(moves)
+        delays = times[answers[answered]] - np.array(self._asked[first:])[answered]
+        return int(dropped.sum()), 1000 * computing_s, 1000 * delays
+
+
+def megabytes(child):
+    pages = int(Path(f"/proc/{child._process.pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", type=Path, default=ONDINE)
+    parser.add_argument("--knobs", nargs="+", choices=KNOBS, default=list(KNOBS))
+    add_options(parser, 10)
+    args = parser.parse_args()
+    if sys.platform != "linux":
+        sys.exit("this benchmark needs Linux")
+    without_hardware()
+    script = script_of(args.file, args.duration)
+    requests = audio.AudioRequest(buffer=args.period), MidiRequest()
+    print(f"{args.period} frames at {RATE} Hz; load average {os.getloadavg()[0]:.2f}")
+    with session.Session({"backend": args.backend}, [preset.DEFAULT], requests, [], print) as live:
+        player = Player(live, script)
+        while not live.ready:
+            live.step()
+        player.wait(time.perf_counter() + 1)
+        print("delays and times to compute a buffer are in ms: median / 99th percentile / most")
+        for name in args.knobs:
+            target, needs_tables, change = KNOBS[name]
+            live.set(preset=preset.DEFAULT, gain=0)
+            single = player.play(change, needs_tables, SINGLE_MOVES / args.duration)[2]
+            control, calm, _ = player.play()
+            dropped, busy, delays = player.play(change, needs_tables, MOVES_PER_S)
+            print(
+                f"{name}: heard after {spread(single)}, in a drag {spread(delays)} "
+                f"(target {target}), its last move {delays[-1]:.0f}\n"
+                f"    dropped {dropped} in a drag, {control} without; "
+                f"a buffer took {spread(busy)} in a drag, {spread(calm)} without\n"
+                f"    audio process {megabytes(live._piano):.0f} MB, "
+                f"builder {megabytes(live._builder):.0f} MB"
+            )
+
+
+def spread(values):
+    return " / ".join(f"{each:.3g}" for each in np.percentile(values, [50, 99, 100]))
+
+
+if __name__ == "__main__":
+    main()
