@@ -6,13 +6,16 @@ NO_IMPORT_CYCLES := import graphlib, grimp; graph = grimp.build_graph("gcnsynth"
 	imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}; \
 	graphlib.TopologicalSorter(imports).prepare()
 
-.PHONY: demo test lint
+.PHONY: demo gui test lint
 
 # Plays the demo, or writes it to moonlight.wav where there is nothing to play it on.
 demo: .venv/installed
 	@$(BIN)/gcnsynth play demos/moonlight.mid; status=$$?; \
 	[ $$status = $(NO_SOUND_DEVICE) ] || exit $$status; \
 	$(BIN)/gcnsynth render demos/moonlight.mid -o moonlight.wav && echo "The demo is in moonlight.wav"
+
+gui: .venv/installed-gui
+	@$(BIN)/gcnsynth gui
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
@@ -31,6 +34,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
+.venv/installed-gui: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[gui]'
+	touch $@ .venv/installed
+
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[dev]'
-	touch $@ .venv/installed
+	touch $@ .venv/installed .venv/installed-gui

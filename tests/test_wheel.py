@@ -17,6 +17,7 @@ def test_the_wheel_renders_the_demo_outside_the_checkout(tmp_path):
     site = tmp_path / "site"
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), site, "zip")
     assert {path.stem.removeprefix("piano-") for path in site.rglob("*.hsaco")} == set(TARGETS)
+    assert (site / "gcnsynth" / "gui" / "parts" / "keybed.js").exists()
 
     code = (
         "from gcnsynth.system import resources; print(resources.DEMO)\n"

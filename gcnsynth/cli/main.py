@@ -19,6 +19,7 @@ from gcnsynth.version import VERSION
 COMMANDS = {
     "play": "play MIDI files through the sound card",
     "live": "play from a MIDI keyboard",
+    "gui": "open the piano in the browser",
     "render": "turn MIDI files into audio files",
     "labels": "write the notes as they sound, as JSON or MIDI, without audio",
     "info": "list a MIDI file's tracks, channels, instruments, notes and pedals",

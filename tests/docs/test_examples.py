@@ -2,8 +2,8 @@
 
 A `python` block is executed, and shares its names with the page's later blocks. A `toml` block is a
 preset: it is saved under the name in its first comment, and loaded. In a `sh` block each line that
-starts with `gcnsynth` runs in bash or, for `play` and `live`, on the JACK rig. A block marked
-`sh parse-only` needs what no test has, such as a cluster, and goes only through the argument
+starts with `gcnsynth` runs in bash or, for `play`, `live` and `gui`, on the JACK rig. A block
+marked `sh parse-only` needs what no test has, such as a cluster, and goes only through the argument
 parser, as do the commands of the developers' pages. Only `json` and `text` blocks are passed over.
 """
 
@@ -33,6 +33,7 @@ ADDED = {
     "fit": "--rounds 0",
     "render": "--duration 5",
     "play": "--audio scarlett --duration 0.2 --tail 0",
+    "gui": "--audio scarlett --midi-api jack --no-browser",
     "live": "--audio scarlett --midi-api jack",
 }
 SHELL = f"""
@@ -83,11 +84,11 @@ def run_in_bash(line, added):
 
 
 def run_on_the_rig(words):
-    """`play` runs to its end, and `live` until a note has been heard."""
+    """`play` runs to its end, and `live` and `gui` until a note has been heard."""
     with rig.Server() as server:
         card, keyboard = rig.Recorder(server, "Scarlett"), rig.Keyboard(server, "Yamaha")
         with rig.Command(server.env, *words) as command:
-            if words[0] == "live":
+            if words[0] != "play":
                 command.expect("gcnsynth: ready")
                 if "--virtual" in words:
                     (port,) = keyboard.client.get_ports("gcnsynth", is_midi=True, is_input=True)
@@ -118,12 +119,12 @@ def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch):
         else:
             for line, words in commands(block):
                 added = ADDED.get(words[0], "")
-                if words[0] not in ("play", "live"):
+                if words[0] not in ("play", "live", "gui"):
                     run_in_bash(line, added)
                 elif not (missing := rig.missing()):
                     run_on_the_rig(words + added.split())
     if missing:
-        pytest.skip(f"all but `play` and `live` has run; the rig {missing}")
+        pytest.skip(f"all but `play`, `live` and `gui` has run; the rig {missing}")
 
 
 def test_every_command_on_any_page_parses():

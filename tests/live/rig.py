@@ -156,9 +156,9 @@ class Recorder:
         until(lambda: (len(self.cycles) - first) * self.client.blocksize >= frames, "audio")
         return self.audio(first)[:frames]
 
-    def wait_for_sound(self):
+    def wait_for_sound(self, over=1e-3):
         seen = len(self.cycles)
-        until(lambda: any(np.abs(a).max() > 1e-3 for _, a in self.cycles[seen:]), "sound")
+        until(lambda: any(np.abs(a).max() > over for _, a in self.cycles[seen:]), "sound")
 
     def wait_for_silence(self, under=1e-4, within_s=4):
         """The limit is in seconds of audio, which load does not stretch."""

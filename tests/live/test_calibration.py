@@ -100,6 +100,14 @@ def test_a_window_hears_what_was_sent_and_withholds_its_controllers():
     assert ring.read()[:, 1:].tolist() == [[*on(60, 32, channel=13)], [0xB0, 11, 3]]
 
 
+def test_a_pedal_that_is_found_to_be_reversed_is_lifted_at_once():
+    ring, system, request = Ring(4, 4, np.int64), Mock(), MidiRequest(virtual=True)
+    keyboards = Keyboards(system, request, RingWriter(ring), print)
+    system.open.call_args.args[1](0, bytes(PEDAL_DOWN))
+    keyboards.follow(replace(request, calibrations={"gcnsynth": Calibration(pedal=(127, 0))}))
+    assert ring.read()[:, 3].tolist() == [127, 0]
+
+
 def test_live_uses_it(live, recorder, keyboard, tmp_path):
     calibration.keep("Test Keys:out", Calibration((45, 60, 85), (100, 20)))
     command = live("--record-midi", "take.mid")

@@ -59,7 +59,9 @@ def test_it_finds_the_keyboard_and_the_card_by_itself(run, server, recorder, key
     command.expect("playing through system (JACK) at 48000 Hz")
     command.expect("listening to Test Keys:out (jack)\n")
     command.expect("ready")
-    for source, port in zip(recorder.client.get_ports("gcnsynth-audio"), recorder.ports, strict=True):
+    for source, port in zip(
+        recorder.client.get_ports("gcnsynth-audio"), recorder.ports, strict=True
+    ):
         port.connect(source)
     keyboard.send(on(69))
     recorder.wait_for_sound()

@@ -178,11 +178,12 @@ class _Keyboard:
         virtual: bool,
     ) -> None:
         self.name, self._writer, self._tell = keyboard_name(name), writer, tell
-        self.follow(request)
         self._state = KeyboardState()
+        self._sustain: Bytes | None = None  # as it was last sent
         self._sensing = False
         self._silent_polls = 0
         self._lock = threading.Lock()
+        self.follow(request)
         self.port = system.open(name, self._receive, virtual=virtual)
 
     def follow(self, request: MidiRequest) -> None:
@@ -191,6 +192,9 @@ class _Keyboard:
         self._velocities = calibration.velocity_table()
         self._pedal = calibration.pedal_table(invert=request.invert_sustain)
         self._request = request
+        with self._lock:  # A pedal that turns out to be reversed must not go on sustaining.
+            if sent := self._sustain:
+                self._post(time.perf_counter(), (*sent[:2], self._pedal[sent[2]]))
 
     def _receive(self, seconds: float, message: bytes) -> None:
         self._silent_polls = 0
@@ -211,7 +215,7 @@ class _Keyboard:
             if kind == NOTE_ON:
                 value = self._velocities[value]
             elif kind == CONTROL_CHANGE and number == SUSTAIN:
-                value = self._pedal[value]
+                self._sustain, value = (status, number, value), self._pedal[value]
             with self._lock:
                 self._post(seconds, (status, number, value))
 
@@ -238,6 +242,7 @@ class _Keyboard:
     def let_go(self) -> None:
         """Release its keys and pedals."""
         with self._lock:
+            self._sustain = None
             for message in self._state.releases():
                 self._post(time.perf_counter(), message)
 

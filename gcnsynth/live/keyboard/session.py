@@ -30,7 +30,7 @@ from gcnsynth.realtime.scheduling import lower_priority
 class Session:
     """Starts the MIDI, audio and builder processes. Call `step` in a loop, from one thread.
 
-    `presets` are the programs, and the first is the one to start with. Leaving the session
+    `presets` are the programs. It starts as the first, on the preset of `options`. Leaving it
     finishes the takes, whatever has gone wrong.
     """
 
@@ -46,7 +46,7 @@ class Session:
     ) -> None:
         self._journal, self._hear, self._window = journal, hear, requests[1].window
         self.keyboards: tuple[str, ...] = ()  # all that could be listened to
-        self.presets, self._options = list(presets), options | SoundOptions(preset=presets[0])
+        self.presets, self._options = list(presets), SoundOptions(preset=presets[0]) | options
         self._takes, self._say = list(takes), say
         self._rings = rings = Rings.make()
         self._frames = self._takes_from = self._recorded_program = 0

@@ -1,0 +1,1 @@
+"""The window of `gcnsynth gui`: a page in the browser that draws a `Desk`."""

@@ -1,0 +1,1 @@
+"""The parts of the page. Each has a `build(view)` that draws it."""

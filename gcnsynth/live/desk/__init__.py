@@ -1,0 +1,1 @@
+"""What a window shows and changes of live playing, with none of the drawing."""
