@@ -18,9 +18,10 @@ T = TypeVar("T")
 Shown = TypeVar("Shown", bound=ui.element)
 
 DRAG_S = 0.03  # between two events of a drag
-FIELD = "dense options-dense"
 
-_UNITS = {"db": "dB", "hz": "Hz", "deg": "°", "m": "m", "s": "s", "cents": "cents"}
+# By the end of a setting's name; the first that fits.
+_UNITS = {"_db_s": "dB/s", "_per_hz": "per Hz", "_db": "dB", "_hz": "Hz", "_deg": "°"}
+_UNITS |= {"_m": "m", "_s": "s", "_cents": "cents"}
 
 
 @dataclass
@@ -101,10 +102,14 @@ class View:
         choose: Callable[[Any], object],
     ) -> ui.select:
         """`read` gives the options with their labels, and the one that is chosen."""
-        select = ui.select([], label=name).props(FIELD)
-        select.on_value_change(
-            lambda event: event.value in (None, read()[1]) or attempt(choose, event.value)
-        )
+
+        def chosen() -> None:
+            if select.value not in (None, read()[1]):
+                attempt(choose, select.value)
+                if (now := read()[1]) in select.options:  # it may have been refused
+                    select.set_value(now)
+
+        select = ui.select([], label=name, on_change=chosen).props("dense options-dense")
         return self.watch(select, read, lambda now: select.set_options(now[0], value=now[1]))
 
     def knob(self, key: str, label: str, about: str, unit: str | None = None) -> Knob:
@@ -156,7 +161,7 @@ class View:
 
 
 def _unit(key: str) -> str:
-    return "dB/s" if key.endswith("_db_s") else _UNITS.get(key.rpartition("_")[2], "")
+    return next((unit for ending, unit in _UNITS.items() if key.endswith(ending)), "")
 
 
 def main_button(name: str, act: Callable[[], object]) -> ui.button:

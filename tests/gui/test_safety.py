@@ -1,10 +1,13 @@
 """The window with no sound card: whom it answers, and what it does with the user's files."""
 
+import asyncio
 import http.client
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import AsyncMock
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -13,9 +16,12 @@ from gui.driver import said
 from live.music import off, on, write_midi
 from live.rig import until
 from playwright.sync_api import expect
+from starlette.responses import PlainTextResponse
 
 import gcnsynth
 from gcnsynth.cli.main import main
+from gcnsynth.gui.guard import Guard
+from gcnsynth.preset.schema import RULES, SECTIONS
 
 MARKUP = "<img src=x onerror=alert(1)> {{ 6 * 7 }} ${x}` &amp;"
 SOCKET = "_nicegui_ws/socket.io/?EIO=4&transport=websocket"
@@ -113,6 +119,44 @@ def test_it_renders_keeps_names_as_text_and_replaces_nothing_unasked(
     assert (name, path.read_bytes()) == ("mine.toml", earlier.read_bytes())
     page.close()
     assert command.interrupt() == 130
+
+
+def test_every_setting_has_a_control(silent_gui, visit, tmp_path):
+    window = visit(silent_gui("--no-browser")[1])
+    page = window.page
+    window.tab("All settings")
+    for section in [name for name in reversed(SECTIONS) if name != "mics"]:
+        window.button(section.capitalize()).click()
+        keys = [k for k, rule in RULES.items() if k.startswith(f"{section}.") and not rule.choices]
+        controls = page.locator(f'.knob[title^="{section}."], .curve:has-text("{section}.")')
+        expect(controls).to_have_count(len(keys))
+    (scale := tmp_path / "mine.scl").write_text("fifths\n2\nthree\n2/1\n")
+    window.open("Open a Scala scale", scale)
+    expect(page.locator(".q-notification")).to_contain_text("mine.scl")
+    scale.write_text("fifths\n2\n3/2\n2/1\n")
+    window.open("Open a Scala scale", scale)
+    window.button("Another piano of this make").click()
+    expect(page.get_by_text("Seed 0", exact=True)).to_have_count(0)
+    window.tab("Sound")
+    expect(page.get_by_text("a Scala scale", exact=True)).to_be_visible()
+    for name, count in ("Add a", 3), ("Remove the", 2):
+        window.button(f"{name} microphone").click()
+        expect(page.locator(".mic")).to_have_count(count)
+
+
+def test_on_every_network_only_the_address_that_was_reached_is_a_host_name():
+    guard = Guard(PlainTextResponse("in"), "0.0.0.0")
+
+    def status(host):
+        headers, send = [(b"host", host.encode())], AsyncMock()
+        scope = {"type": "http", "path": f"{guard.path}/", "headers": headers}
+        with ThreadPoolExecutor() as pool:  # Playwright has this thread's event loop
+            pool.submit(
+                asyncio.run, guard(scope | {"server": ("192.0.2.7", 80)}, None, send)
+            ).result()
+        return send.call_args_list[0].args[0]["status"]
+
+    assert [status(host) for host in ("192.0.2.7", "192.0.2.8", "a.invalid")] == [200, 403, 403]
 
 
 def test_a_port_in_use_and_a_missing_library_are_named(capsys, monkeypatch):

@@ -170,6 +170,12 @@ def test_it_is_played_without_a_keyboard_and_no_page_leaves_a_key_down(gui, visi
     page.mouse.up()
     recorder.wait_for_silence()
 
+    window.choose("Set-up", "player")  # The list keeps the focus, and has "hall" under H.
+    page.keyboard.down("KeyH")
+    ringing(440)
+    page.keyboard.up("KeyH")
+    recorder.wait_for_silence()
+    expect(page.locator(".q-select").last).to_contain_text("player")
     page.keyboard.down("Space")
     page.keyboard.press("KeyG")
     expect(window.button("Sustain")).to_have_attribute("aria-pressed", "true")
@@ -198,7 +204,7 @@ def test_it_is_played_without_a_keyboard_and_no_page_leaves_a_key_down(gui, visi
     page.close()
     assert command.interrupt() == 130
     (take,) = journal.takes()
-    assert [m[1] for m in messages_in(take) if m[0] == 0x9E and m[2]] == [69, 67, 71, 67]
+    assert [m[1] for m in messages_in(take) if m[0] == 0x9E and m[2]] == [69, 69, 67, 71, 67]
 
 
 def test_calibration_and_the_choice_of_devices_are_heard(

@@ -1,15 +1,19 @@
 """Every setting, one part of the piano at a time: knobs for numbers, and plots for curves."""
 
 import secrets
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from nicegui import ui
 
+from gcnsynth.errors import PresetError
 from gcnsynth.gui.parts import CurvePlot
 from gcnsynth.gui.view import DRAG_S, View, box, hint, when
 from gcnsynth.preset import Curve
 from gcnsynth.preset.editing import dial, value_of
 from gcnsynth.preset.fields import AXES
+from gcnsynth.preset.files import MOST_BYTES
 from gcnsynth.preset.schema import RULES, SECTIONS
 
 _SEEDS = 10_000
@@ -24,7 +28,7 @@ def build(view: View) -> None:
         box("grow")
         view.label(lambda: f"Seed {desk.editor.heard.seed}", "hint")
         view.button(
-            "Another piano of this make", lambda: desk.set({"seed": secrets.randbelow(_SEEDS)})
+            "Another piano of this make", lambda: desk.set({"seed": 1 + secrets.randbelow(_SEEDS)})
         )
     view.rebuilt(box("contents"), lambda: section.value, lambda name: _section(view, name))
 
@@ -35,12 +39,38 @@ def _section(view: View, name: str) -> None:
         for key in [*keys, "gain_db"] if name == "board" else keys:
             if not RULES[key].axis:
                 view.knob(key, _words(key), f"{key}: {RULES[key].about}")
+    if name == "tuning":
+        _scala(view)
     if curves := [key for key in keys if RULES[key].axis]:
         hint("Drag a point. A click adds one, and a double click removes one.")
         with box("curves"):
             for key in curves:
                 with box("card"):
                     _curve(view, key)
+
+
+def _scala(view: View) -> None:
+    desk = view.desk
+
+    def opener(label: str, key: str) -> None:
+        async def use(name: str, data: bytes) -> None:
+            with tempfile.TemporaryDirectory(dir=view.scratch) as folder:
+                (path := Path(folder) / "file").write_bytes(data)
+                try:
+                    desk.set({key: str(path)})  # A preset holds the values, and not the path.
+                except PresetError as error:
+                    raise PresetError(name + str(error).rpartition(str(path))[2]) from error
+
+        view.opener(label, MOST_BYTES, use)
+
+    with box("bar"):
+        opener("Open a Scala scale", "tuning.scala")
+        opener("Open a keyboard map", "tuning.kbm")
+        view.button(
+            "No keyboard map",
+            lambda: desk.set({"tuning.kbm": []}),
+            enabled=lambda: bool(desk.editor.heard.keyboard_map),
+        )
 
 
 def _words(key: str) -> str:

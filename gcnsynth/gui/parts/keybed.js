@@ -16,7 +16,7 @@ export default {
     this.held = new Map(); // for each finger or computer key, the message that lets it go
     this.stop = new AbortController();
     const options = { signal: this.stop.signal };
-    addEventListener("keydown", this.typed, options);
+    addEventListener("keydown", this.typed, { ...options, capture: true }); // before a list that has the focus
     addEventListener("keyup", (event) => this.lift(event.code), options);
     for (const name of ["blur", "pagehide"]) addEventListener(name, this.liftAll, options);
     this.ask();
@@ -32,7 +32,7 @@ export default {
       this.timer = setTimeout(this.ask, RETRY_MS);
     },
     show(state) {
-      this.state = state;
+      if (JSON.stringify(state) !== JSON.stringify(this.state)) this.state = state;
       dispatchEvent(new CustomEvent("transport", { detail: state.transport }));
       clearTimeout(this.timer);
       this.timer = setTimeout(this.ask, FRAME_MS);
@@ -69,12 +69,13 @@ export default {
       this.held.has(holder) && this.state.pedals[number] ? this.lift(holder) : this.hold(holder, 0xb0, number, 127);
     },
     typed(event) {
-      const writing = event.target.closest?.("input, textarea, .q-menu, .q-dialog, .q-select");
+      const writing = document.querySelector(".q-menu, .q-dialog");
       if (writing || event.ctrlKey || event.metaKey || event.altKey) return;
       const step = ROW.indexOf(event.code);
       const octave = { KeyZ: -12, KeyX: 12 }[event.code];
       if (step < 0 && !octave && event.code !== "Space") return;
       event.preventDefault();
+      event.stopPropagation();
       if (event.repeat) return;
       if (octave) this.lowest = clamp(this.lowest + octave, 24, 96);
       else if (step >= 0) this.hold(event.code, 0x90, this.lowest + step, TYPED_VELOCITY);
