@@ -16,12 +16,16 @@ from gcnsynth.errors import (
 
 if TYPE_CHECKING:
     from gcnsynth.api import labels, render, save_labels
+    from gcnsynth.clips.dataset import Clips
+    from gcnsynth.clips.playing import Clip
     from gcnsynth.engine.synth import Synth
     from gcnsynth.midi import Note, Pedal
     from gcnsynth.preset import Preset
 else:
     # These load on first use, so that the command can set NumPy up before NumPy loads.
     _HOMES = {
+        "Clip": "clips.playing",
+        "Clips": "clips.dataset",
         "Note": "midi",
         "Pedal": "midi",
         "labels": "api",
@@ -45,6 +49,8 @@ else:
 
 __all__ = [
     "BackendError",
+    "Clip",
+    "Clips",
     "DeviceError",
     "GcnsynthError",
     "GcnsynthWarning",

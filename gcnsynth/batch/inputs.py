@@ -37,7 +37,7 @@ def find_inputs(names: Sequence[Path], complain: Callable[[str], None]) -> list[
         except OSError as error:
             complain(f"{name}: {error.strerror}")
             continue
-        paths = list(_walk(name, (), complain)) if name.is_dir() else [name]
+        paths = list(walk(name, complain)) if name.is_dir() else [name]
         if not paths:
             complain(f"{name}: there are no MIDI files ({', '.join(MIDI_SUFFIXES)}) in it")
         folders.append(_absolute(name) if name.is_dir() else _absolute(name).parent)
@@ -52,7 +52,10 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 (links keep their place in the tree)
 
 
-def _walk(folder: Path, above: tuple[Path, ...], complain: Callable[[str], None]) -> Iterator[Path]:
+def walk(
+    folder: Path, complain: Callable[[str], None], above: tuple[Path, ...] = ()
+) -> Iterator[Path]:
+    """The MIDI files in and under a folder, in no order."""
     if (real := folder.resolve()) in above:  # a link to a folder that holds it
         return
     try:
@@ -63,7 +66,7 @@ def _walk(folder: Path, above: tuple[Path, ...], complain: Callable[[str], None]
         return
     for path, is_folder in kinds:
         if is_folder:
-            yield from _walk(path, (*above, real), complain)
+            yield from walk(path, complain, (*above, real))
         elif path.suffix.lower() in MIDI_SUFFIXES and (path.is_file() or not path.exists()):
             yield path
 

@@ -11,7 +11,7 @@ from gcnsynth.errors import BackendError
 from gcnsynth.system.process import environment, exit_with_parent
 
 _PIPE_BYTES = 1 << 20
-_ONE_THREAD = dict.fromkeys(
+ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 
@@ -54,7 +54,7 @@ def _child_settings() -> Iterator[None]:
     """What a process needs from its first moment: BLAS in one thread, and Ctrl-C blocked."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        with environment(**_ONE_THREAD):
+        with environment(**ONE_THREAD):
             yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
