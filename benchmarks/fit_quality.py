@@ -15,6 +15,7 @@ from gcnsynth import preset
 from gcnsynth.analysis import note_table
 from gcnsynth.analysis.score import compare
 from gcnsynth.analysis.spectra import decibels, unevenness
+from gcnsynth.fit.notes import reading
 from gcnsynth.fit.render_notes import NoteRenderer, measured
 from gcnsynth.fit.search import fit
 from gcnsynth.model.piano import ALL_KEYS
@@ -126,7 +127,7 @@ def recovery():
 
 def another_piano(folder):
     """From the default preset to every other key of a recorded piano, and then to the rest."""
-    goal = note_table.load(folder).notes
+    goal = reading.load(folder).notes
     print(f"  the default preset: {summary(measured(preset.load(), goal), goal)}")
     keys = sorted({key for key, _ in goal})
     halves = [{s: note for s, note in goal.items() if s[0] in keys[n::2]} for n in (0, 1)]

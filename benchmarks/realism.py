@@ -28,6 +28,7 @@ from gcnsynth.analysis.score import compare
 from gcnsynth.analysis.spectra import decibels, unevenness
 from gcnsynth.cli import options
 from gcnsynth.engine.options import Sound
+from gcnsynth.fit.notes import sources
 from gcnsynth.fit.render_notes import RATE, NoteRenderer, measured
 from gcnsynth.model.piano import ALL_KEYS
 
@@ -103,7 +104,7 @@ class Study:
         ours = [measure(piano.note(strike, 2.5), RATE, strike[0]) for strike in strikes]
         if not self.args.notes:
             return np.array(ours), None
-        files = note_table.recordings(self.args.notes)
+        files = {(c.key, c.velocity): c.file for c in sources.clips(self.args.notes)}
         if missing := [strike for strike in strikes if strike not in files]:
             raise gcnsynth.OptionError(f"{self.args.notes} has no key and velocity {missing[0]}")
         real = [measure(*soundfile.read(files[strike]), strike[0]) for strike in strikes]

@@ -1,4 +1,4 @@
-"""The fifteen features of one note, held for 4.5 s without pedal.
+"""The fifteen features of one note, held for up to 4.5 s without pedal.
 
 A value that cannot be measured (too weak, too short, above the band) is None.
 """
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft, signal
 
+from gcnsynth.analysis.note_extent import LEAST_S
 from gcnsynth.analysis.partials import decay, fit_string, nominal_hz, span_s, tracks
 from gcnsynth.analysis.spectra import FLOOR_DB, centroid, decibels, from_onset, noise_share
 from gcnsynth.model.modes import Real
@@ -17,6 +18,9 @@ from gcnsynth.model.modes import Real
 Note = dict[str, Any]
 
 HELD_S = 4.5
+LEAST_RATE = 8000
+MEASURED_S = 4.3
+FULL_RATE = 32000  # holds every band
 LEVEL_PARTIALS = 20
 DECAY_PARTIALS = 8
 
@@ -24,26 +28,29 @@ TIME_EDGES_S = (0.0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.7, 1.1, 1.7, 2.6, 4.0)
 BAND_ERBS = np.arange(3.0, 38.0, 2.0)  # 18 band centres, 87 Hz to 12 kHz
 
 
-def measure(samples: ArrayLike, rate: int, midi_key: int) -> Note:
+def measure(samples: ArrayLike, rate: int, midi_key: int, semitones: int = 0) -> Note:
     """Measure one note, given as (frames,) or (frames, channels) floats with full scale at 1.
 
     Early decay is fitted over 0..T and late decay over 1.5T..4T, where T is 1 s up to middle C
     and halves every two octaves above. ``cents`` places the first partial against A4 = 440 Hz.
+    `semitones` is about how far the piano is tuned above that pitch.
     """
     x = np.atleast_2d(np.asarray(samples, dtype=float).T)
-    if not 21 <= midi_key <= 108 or rate < 32000:
-        raise ValueError("need a MIDI key in 21..108 and a sample rate of at least 32 kHz")
-    if x.ndim != 2 or x.shape[1] < rate or not np.isfinite(x).all() or not np.ptp(x, axis=1).any():
-        raise ValueError("need at least 1 s of finite, non-silent samples as (frames, channels)")
+    if not 21 <= midi_key <= 108 or rate < LEAST_RATE:
+        raise ValueError("need a MIDI key in 21..108 and a sample rate of at least 8 kHz")
+    if x.ndim != 2 or not x.size or not np.isfinite(x).all() or not np.ptp(x, axis=1).any():
+        raise ValueError("need finite, non-silent samples as (frames, channels)")
+    if (factor := -(-FULL_RATE // rate)) > 1:  # The bands above the recording's come out empty.
+        x, rate = signal.resample_poly(x, factor, 1, axis=1, window=("kaiser", 10)), rate * factor
     nominal, span = nominal_hz(midi_key), span_s(midi_key)
     x = signal.lfilter(*signal.butter(2, 15, "highpass", fs=rate), x - x.mean(1, keepdims=True))
-    x = from_onset(x, rate)[:, : int(4.3 * rate)]
-    if x.shape[1] < 0.7 * rate:
-        raise ValueError("need at least 0.7 s after the onset")
+    x = from_onset(x, rate)[:, : int(MEASURED_S * rate)]
+    if x.shape[1] < LEAST_S * rate:
+        raise ValueError(f"need at least {LEAST_S} s after the onset")
     power = np.mean(x[:, : rate // 2] ** 2, axis=0)
     rise = signal.lfilter(np.ones(rate // 250), 1, power[: rate // 5])
     attack = np.argmax(rise >= 0.5 * rise.max()) - np.argmax(rise >= 0.01 * rise.max())
-    f1, b, partials = fit_string(x, rate, nominal, span)
+    f1, b, partials = fit_string(x, rate, nominal, span, semitones)
     t, tone, noise = tracks(x, rate, nominal, partials)
     levels = decibels(tone[:LEVEL_PARTIALS, t <= t[0] + 0.2 * span].mean(axis=1))
     levels = np.maximum(levels - levels.max(), FLOOR_DB)

@@ -1,15 +1,14 @@
-"""Measured notes, from a folder of recordings or from a table."""
+"""Measured notes, and the table that stores them."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import soundfile
 
 from gcnsynth.analysis.features import (
     BAND_ERBS,
@@ -17,7 +16,6 @@ from gcnsynth.analysis.features import (
     LEVEL_PARTIALS,
     TIME_EDGES_S,
     Note,
-    measure,
 )
 from gcnsynth.analysis.partials import nominal_hz, partial_count
 from gcnsynth.analysis.score import FEATURES
@@ -31,10 +29,9 @@ Notes = dict[Strike, Note]
 Report = Callable[[str, float], None]  # what is being done, and how much of it, from 0 to 1
 
 _T = TypeVar("_T")
-_NAME = re.compile(r"k(\d{3})_v(\d{3})", re.ASCII | re.IGNORECASE)
-_SUFFIXES = ".wav", ".flac", ".ogg"
+_R = TypeVar("_R")
+NAME = re.compile(r"k(\d{3})_v(\d{3})", re.ASCII | re.IGNORECASE)
 _MOST_KEYS, _MOST_VELOCITIES = 44, 4  # more would take longer, and move no smooth curve
-_MOST_FILE_S = 30
 _MOST_TABLE_BYTES = 64 << 20
 _THREADS = 4
 
@@ -44,61 +41,36 @@ class Source(NamedTuple):
 
     notes: Notes
     found: int  # notes that there were to choose from
+    notices: tuple[str, ...] = ()  # what the user should know about them
 
 
 def quiet(doing: str, done: float) -> None:
     """A `Report` that shows nothing."""
 
 
-def files(path: Path) -> list[Path]:
-    """The table itself, or the recordings in a folder."""
-    try:
-        if not path.is_dir():
-            return [path]
-        named = (file for file in sorted(path.iterdir()) if file.suffix.lower() in _SUFFIXES)
-        return [file for file in named if _NAME.fullmatch(file.stem)]
-    except OSError as error:
-        raise FitError(f"{path}: {error.strerror}") from error
-
-
-def recordings(folder: Path) -> dict[Strike, Path]:
-    """The file of each note in a folder."""
-    if not (found := files(folder)):
-        raise FitError(f"{folder}: no files are named like k060_v070.wav (MIDI key and velocity)")
-    return {_strike(file.stem, file): file for file in found}
-
-
-def load(path: Path, report: Report = quiet) -> Source:
-    """Read a table, or measure a folder. Of a very large set, an even choice is taken."""
-    if files(path) == [path]:
-        table = _table(path)
-        return Source({strike: table[strike] for strike in _chosen(table)}, len(table))
-    by_strike = recordings(path)
-    notes = measure_all(
-        _chosen(by_strike),
-        lambda strike: _recording(by_strike[strike], strike[0]),
-        lambda done: report("measuring the recordings", done),
-    )
-    return Source(notes, len(by_strike))
+def load(path: Path) -> Source:
+    """Read a table. Of a very large one, an even choice is taken."""
+    table = _table(path)
+    return Source({strike: table[strike] for strike in chosen(table)}, len(table))
 
 
 def measure_all(
-    strikes: list[Strike], one: Callable[[Strike], Note], advance: Callable[[float], None]
-) -> Notes:
-    """Call `one` for each strike, on several threads."""
-    notes: Notes = {}
+    items: Sequence[_T], one: Callable[[_T], _R], advance: Callable[[float], None]
+) -> dict[_T, _R]:
+    """Call `one` for each item, on several threads."""
+    results: dict[_T, _R] = {}
     pool = ThreadPoolExecutor(_THREADS)
     try:
-        for strike, note in zip(strikes, pool.map(one, strikes), strict=True):
-            notes[strike] = note
-            advance(len(notes) / len(strikes))
+        for item, result in zip(items, pool.map(one, items), strict=True):
+            results[item] = result
+            advance(len(results) / len(items))
     finally:
         pool.shutdown(cancel_futures=True)
-    return notes
+    return results
 
 
 def _strike(name: str, origin: object) -> Strike:
-    if not (match := _NAME.fullmatch(name)):
+    if not (match := NAME.fullmatch(name)):
         raise FitError(f"{origin}: a note's name must be like k060_v070")
     key, velocity = int(match[1]), int(match[2])
     if not (21 <= key <= 108 and 2 <= velocity <= 127):
@@ -106,25 +78,14 @@ def _strike(name: str, origin: object) -> Strike:
     return key, velocity
 
 
-def _chosen(strikes: Iterable[Strike]) -> list[Strike]:
+def chosen(strikes: Iterable[Strike]) -> list[Strike]:
+    """As many as a fit can use, spread evenly over keys and velocities."""
     keys = [list(same) for _, same in groupby(sorted(strikes), lambda strike: strike[0])]
     return [s for same in _evenly(keys, _MOST_KEYS) for s in _evenly(same, _MOST_VELOCITIES)]
 
 
 def _evenly(items: list[_T], most: int) -> list[_T]:
     return [items[round(at)] for at in np.linspace(0, len(items) - 1, min(most, len(items)))]
-
-
-def _recording(file: Path, key: int) -> Note:
-    try:
-        with file.open("rb") as stream, soundfile.SoundFile(stream) as sound:
-            return measure(sound.read(_MOST_FILE_S * sound.samplerate), sound.samplerate, key)
-    except OSError as error:
-        raise FitError(f"{file}: {error.strerror}") from error
-    except soundfile.SoundFileError as error:
-        raise FitError(f"{file}: this is not a sound file that can be read") from error
-    except ValueError as error:
-        raise FitError(f"{file}: {error}") from error
 
 
 def _table(path: Path) -> Notes:
@@ -134,7 +95,9 @@ def _table(path: Path) -> Notes:
     except OSError as error:
         raise FitError(f"{path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
-        raise FitError(f"{path}: this is neither a folder of notes nor a JSON table") from error
+        raise FitError(
+            f"{path}: this is not a folder, a recording, an SFZ file or a table"
+        ) from error
     rows = document.get("notes") if isinstance(document, dict) else None
     if not isinstance(rows, dict) or not rows:
         raise FitError(f'{path}: a table needs "notes", with entries named like k060_v070')
@@ -144,7 +107,7 @@ def _table(path: Path) -> Notes:
         for feature in (*FEATURES, "level_db"):
             if not (isinstance(note, dict) and _is_valid(note, feature, strike[0])):
                 raise FitError(f"{path}: {name}: {feature} is missing, or is not as measured")
-        notes[strike] = note
+        notes[strike] = {feature: note[feature] for feature in (*FEATURES, "level_db")}
     return notes
 
 

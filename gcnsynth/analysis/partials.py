@@ -34,8 +34,13 @@ def series(f1: Any, b: Any, n: Any) -> Real:
     return np.asarray(n * f1 * np.sqrt((1 + b * n**2) / (1 + b)))
 
 
-def fit_string(x: Real, rate: int, nominal: float, span: float) -> tuple[float, float, Real]:
-    """First-partial frequency, B (NaN if undetermined) and partial frequencies (comb, then fit)."""
+def fit_string(
+    x: Real, rate: int, nominal: float, span: float, semitones: int = 0
+) -> tuple[float, float, Real]:
+    """First-partial frequency, B (NaN if undetermined) and partial frequencies (comb, then fit).
+
+    The first partial is sought within a semitone of a pitch so many `semitones` above `nominal`.
+    """
     freqs, power = spectrum(x, rate, 0.0, 1.5 * span)
     step, level = freqs[1], decibels(power)
     hop = max(1, int(nominal / 64 / step))
@@ -44,7 +49,7 @@ def fit_string(x: Real, rate: int, nominal: float, span: float) -> tuple[float, 
     reach = max(2, int(0.03 * nominal / step))
     comb = height / 4 + ndimage.maximum_filter1d(height, 2 * reach + 1)
     n = np.arange(1.0, partial_count(nominal) + 1)
-    f1s = nominal * 2 ** (np.arange(-100, 101, 2.0) / 1200)
+    f1s = nominal * 2 ** ((np.arange(-100, 101, 2.0) + 100 * semitones) / 1200)
     bs = np.append(0, np.geomspace(2e-6, max(1e-3, min(5e-2, 3e-5 * nominal)), 300))
     index = np.rint(series(f1s[:, None, None], bs[:, None], n) / step).astype(int)
     i, j = divmod(int(comb.take(index, mode="clip").sum(axis=2).argmax()), len(bs))

@@ -8,6 +8,7 @@ from gcnsynth.cli.messages import say
 from gcnsynth.errors import OptionError
 from gcnsynth.fit import plot
 from gcnsynth.preset import Preset
+from gcnsynth.preset.schema import RULES
 
 if TYPE_CHECKING:
     from gcnsynth.analysis.note_table import Report
@@ -23,6 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("from notes").add_argument
     add("--rounds", type=int, default=_ROUNDS, metavar="N", help="default: %(default)s")
     add(
+        "--pitch",
+        type=float,
+        metavar="HZ",
+        help="about where A4 is (default: by the names, or 440)",
+    )
+    add(
         "--brightening",
         type=float,
         metavar="FACTOR",
@@ -34,6 +41,11 @@ def check(args: argparse.Namespace) -> None:
     """Refuse options that are out of range."""
     if not 0 <= args.rounds <= _MOST_ROUNDS:
         raise OptionError(f"--rounds must be from 0 to {_MOST_ROUNDS}, not {args.rounds}")
+    rule = RULES["tuning.concert_pitch_hz"]
+    if args.pitch is not None and not rule.low <= args.pitch <= rule.high:
+        raise OptionError(
+            f"--pitch must be from {rule.low:g} to {rule.high:g} Hz, not {args.pitch}"
+        )
     low, high = _BRIGHTENING
     if args.brightening is not None and not low <= args.brightening <= high:
         raise OptionError(f"--brightening must be from {low:g} to {high:g}, not {args.brightening}")
@@ -41,19 +53,21 @@ def check(args: argparse.Namespace) -> None:
 
 def inputs(args: argparse.Namespace) -> list[Path]:
     """The files that will be read, which no output may replace."""
-    from gcnsynth.analysis import note_table
+    from gcnsynth.fit.notes import sources
 
-    return list(note_table.files(args.source))
+    return sources.files(args.source)
 
 
 def fit(
     args: argparse.Namespace, start: Preset, report: "Report", picture: BinaryIO | None
 ) -> tuple[Preset, str]:
     """The fitted preset and the scores to print. The plot goes to `picture`."""
-    from gcnsynth.analysis import note_table
     from gcnsynth.fit import search
+    from gcnsynth.fit.notes import reading
 
-    goal, found = note_table.load(args.source, report)
+    goal, _, notices = reading.load(args.source, args.pitch, report)
+    for line in notices:
+        say(line)
     before, after = search.fit(
         goal,
         start,
@@ -64,8 +78,6 @@ def fit(
     )
     if picture:
         plot.draw(picture, plot.kind(args.plot), goal, before, after)
-    if found > len(goal):
-        say(f"an even choice of {len(goal)} of the {found} notes was used")
     return after.preset, _table(before.comparison, after.comparison)
 
 

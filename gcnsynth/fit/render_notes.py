@@ -1,12 +1,14 @@
 """Single notes of a preset, dry, from the engine itself: their audio, features and loudness."""
 
+import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
+from gcnsynth.analysis.conditions import CONDITIONS, Conditions
 from gcnsynth.analysis.features import HELD_S, Note, measure
 from gcnsynth.analysis.note_table import Notes, Strike, measure_all
 from gcnsynth.analysis.spectra import decibels
@@ -66,12 +68,19 @@ def measured(
     backend: str = "auto",
     advance: Callable[[float], None] = lambda done: None,
 ) -> Notes:
-    """The features of a preset's notes."""
+    """The features of a preset's notes.
+
+    Given recorded notes in place of strikes, each is heard under its recording's conditions.
+    """
+    recorded = strikes if isinstance(strikes, Mapping) else {}
+    semitones = round(12 * math.log2(preset.tuning.concert_pitch_hz / 440))
     strikes = list(strikes)
     piano = NoteRenderer(preset, (key for key, _ in strikes), backend)
 
     def one(strike: Strike) -> Note:
-        return measure(piano.note(strike), RATE, strike[0])
+        conditions = recorded.get(strike, {}).get(CONDITIONS, Conditions())
+        samples, rate = conditions.applied(piano.note(strike), RATE)
+        return measure(samples, rate, strike[0], semitones)
 
     return measure_all(strikes, one, advance)
 

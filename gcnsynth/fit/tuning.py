@@ -8,11 +8,13 @@ from gcnsynth.analysis.note_table import Notes
 from gcnsynth.fit.parameters import Parameter
 from gcnsynth.model.modes import Real
 from gcnsynth.preset import Preset
+from gcnsynth.preset.schema import RULES
 
 _A4 = 69
 _PLACES = 21, 27, 33, 39, 45, 51, 60, _A4, 81, 93, 108
 _STRETCH = Parameter("tuning.stretch_cents", _PLACES, 2.0)
 _INHARMONICITY = Parameter("strings.inharmonicity", _PLACES, 0.06)
+_PITCH = RULES["tuning.concert_pitch_hz"]
 _SMOOTHING = 0.02
 
 
@@ -23,6 +25,7 @@ def tuned(preset: Preset, notes: Notes) -> Preset:
     stretch = _curve(_STRETCH, preset, keys, cents / _STRETCH.step)
     at_a4 = stretch[_PLACES.index(_A4)]
     pitch = round(440 * 2 ** (float(at_a4) * _STRETCH.step / 1200), 1)
+    pitch = min(max(pitch, _PITCH.low), _PITCH.high)
     tuning = replace(preset.tuning, concert_pitch_hz=pitch, stretch=1.0, temperament="equal")
     preset = replace(preset, tuning=tuning, scale=None)
     preset = _STRETCH.write(preset, np.clip(stretch - at_a4, *_STRETCH.bounds), digits=3)

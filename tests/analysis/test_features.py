@@ -43,7 +43,7 @@ def test_opposed_channels_and_leading_silence_change_nothing():
 
 @pytest.mark.parametrize(
     ("samples", "rate"),
-    [(np.zeros(RATE), RATE), (np.ones(100), RATE), (np.full(RATE, np.nan), RATE), (TIME, 8000)],
+    [(np.zeros(RATE), RATE), (np.ones(100), RATE), (np.full(RATE, np.nan), RATE), (TIME, 4000)],
 )
 def test_what_is_not_a_note_is_refused(samples, rate):
     with pytest.raises(ValueError, match="need"):

@@ -17,6 +17,7 @@ from pathlib import Path
 from unittest import mock
 
 import mido
+import numpy as np
 import pieces
 import pytest
 import soundfile
@@ -58,10 +59,12 @@ def stand_ins():
     steps = "".join(f"{1200 * step / 19:.3f}\n" for step in range(1, 20))
     files = {"song.mid": song(), "19-edo.scl": f"19 equal steps\n19\n{steps}".encode()}
     files |= dict.fromkeys(["one.mid", "two.mid", "maestro/2004/a.mid"], pieces.TUNE)
-    for key in 72, 84:
-        audio = pieces.render([(key, 70, 0, 4.5)], dry=True, tail=0)
-        soundfile.write(data := io.BytesIO(), audio, pieces.RATE, format="WAV")
-        files[f"my-notes/k{key:03}_v070.wav"] = data.getvalue()
+    notes = [pieces.render([(key, 70, 0, 2)], dry=True, tail=0.5) for key in (72, 84)]
+    sounds = {"my-notes/C5.flac": notes[0], "my-notes/C6.flac": notes[1]}
+    for name, audio in (sounds | {"notes.flac": np.vstack(notes)}).items():
+        soundfile.write(data := io.BytesIO(), audio, pieces.RATE, format="FLAC")
+        files[name] = data.getvalue()
+    files["library.sfz"] = b"<region> sample=my-notes/C5.flac key=c5"
     return files
 
 

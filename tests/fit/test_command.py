@@ -15,7 +15,8 @@ from gcnsynth.fit.render_notes import RATE, NoteRenderer
 
 
 def test_a_folder_becomes_a_preset_and_a_plot(tmp_path, capsys):
-    piano = NoteRenderer(preset.load(settings={"tuning.concert_pitch_hz": 446}), [60, 76], "cpu")
+    settings = {"tuning.concert_pitch_hz": 446, "hammer.hardness": 0.4, "mics.setup": "close"}
+    piano = NoteRenderer(preset.load(settings=settings), [60, 76], "cpu")
     for key in 60, 76:
         soundfile.write(tmp_path / f"k{key:03}_v090.wav", piano.note((key, 90), 2), RATE, "FLOAT")
     output, picture = tmp_path / "mine.toml", tmp_path / "mine.png"
@@ -52,7 +53,8 @@ def folder(tmp_path, monkeypatch):
     ("words", "message"),
     [
         ("nothing -o old.toml", "nothing: No such file"),
-        (". -o old.toml", "no files are named like"),
+        (". -o old.toml", "no recordings of notes"),
+        ("table.json -o new.toml --pitch 300", "--pitch must be"),
         ("table.json -o nowhere/new.toml", "does not exist"),
         ("table.json -o new.toml --plot nowhere/new.png", "does not exist"),
         ("table.json -o .", "Is a directory"),

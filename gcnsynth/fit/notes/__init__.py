@@ -1,0 +1,1 @@
+"""Recorded notes as they come, into a table of their features. `reading.load` does it."""
