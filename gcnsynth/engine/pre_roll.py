@@ -95,8 +95,8 @@ def _damped_blocks(events: Records, origin: int, cells: int) -> NDArray[np.float
     fallen = since + np.ceil(_FELT_LAG / np.maximum(events["c"][own], 1e-9)).astype(np.int64)
     until = np.where(events["b"][own] > 0, until, np.minimum(until, fallen))
     opens, closes = (
-        np.bincount(np.clip(cell, 0, cells) * KEYS + keys, minlength=(cells + 1) * KEYS)
+        np.bincount(cell.clip(0, cells) * KEYS + keys, minlength=(cells + 1) * KEYS)
         for cell in (since // _CELL, -(-until // _CELL))
     )
-    is_open = np.cumsum((opens - closes).reshape(-1, KEYS)[:-1], axis=0)
+    is_open = (opens - closes).reshape(-1, KEYS)[:-1].cumsum(axis=0)
     return np.where(is_open, 0.0, pressed[:, None])

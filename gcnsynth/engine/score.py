@@ -22,8 +22,10 @@ from gcnsynth.tables import Records, Tables
 # One file needs a dozen pianos to be quick on a GPU. More would cost a batch more pre-rolls.
 _SLICES = 12
 _SHORTEST_S, _LONGEST_S = 15.0, 60.0
+_SHIFTS = 0, -0.06, 0.06, -0.12  # of a slice's length: the places at which a cut is tried
+_CHEAP_S = 3.3  # a pre-roll that ends the search
 _LIKELY_TAIL_S = 6.0
-_LOOK_BACK_S = 10.0  # where the search for a pre-roll starts; it doubles for as long as it must
+_LOOK_BACK_S = 6.0  # where the search for a pre-roll starts; it doubles for as long as it must
 _SETTLING_S = 1.0  # an action that starts within a piece knows of no pedal change under way
 _MOST_AHEAD = 64  # slices
 
@@ -63,6 +65,7 @@ class Score:
         self._moment = self.start * sound.oversampling // BLOCK
         self.begin = self._open(performance, skip)  # the first block to compute
         self._cut = self.begin  # where the next slice takes over
+        self._pre_rolls: dict[int, int] = {}  # at the cuts that have been tried
         self._ahead = deque[Slice]()
 
     def _open(self, performance: Performance, skip: float) -> int:
@@ -174,19 +177,34 @@ class Score:
         """The same with a usual tail."""
         return self.end + (round(_LIKELY_TAIL_S * self._per_s) if self.span.tail is None else 0)
 
-    def _new_slice(self) -> Slice:
-        cut = self._cut
-        first, back = self.begin, round(_LOOK_BACK_S * self._per_s)
-        if cut != self.begin:
+    def _pre_roll(self, cut: int) -> int:
+        """The blocks that a slice needs before it takes over there."""
+        if cut not in self._pre_rolls:
+            back = round(_LOOK_BACK_S * self._per_s)
             while (first := self._first_needed(cut, back)) < cut - back > self._known:
                 back *= 2
-            first = max(first, self.begin)
+            self._pre_rolls[cut] = cut - max(first, self.begin)
+        return self._pre_rolls[cut]
+
+    def _good_cut(self, usual: int, length: float) -> int:
+        """A block near the usual one, after which little rings on."""
+        cuts = [usual + round(share * length) for share in _SHIFTS]
+        cheap = (cut for cut in cuts if self._pre_roll(cut) < _CHEAP_S * self._per_s)
+        return next(cheap, None) or min(cuts, key=self._pre_roll)
+
+    def _new_slice(self) -> Slice:
+        cut = self._cut
+        first = cut if cut == self.begin else cut - self._pre_roll(cut)
+        self._pre_rolls.clear()
         heard = max(cut, self._moment)
         whole_s = (self.likely_end - self._moment) / self._per_s
         usual = min(max(whole_s / _SLICES, _SHORTEST_S), _LONGEST_S) * self._per_s
-        # No slice is shorter than its pre-roll, so under a held pedal the work doubles at most.
+        # No slice is much shorter than its pre-roll, so a held pedal about doubles the work.
         length, left = max(usual, heard - first), self.likely_end - heard
-        self._cut = heard + math.ceil(left / max(round(left / length), 1) if left > 0 else length)
+        if (count := round(left / length)) > 1:
+            self._cut = self._good_cut(heard + left // count, length)
+        else:
+            self._cut = heard + (left if left > 0 else math.ceil(length))
         self._play_until(self._cut)
         events = self._from_rest(first, self._cut)
         self._forget(self._cut - self._memory)
