@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import xxhash
 
 from gcnsynth.batch.manifest import DONE, FAILED, PENDING, Entry, Manifest, on_disk
@@ -20,14 +21,14 @@ from gcnsynth.files import atomic, labels
 AUDIO_DIGEST, LABELS_DIGEST = "output_xxh128", "labels_xxh128"
 NOTE = "replacing"  # of a row or an outcome: for each file, its part and what was in its place
 
-_READ_BYTES = 1 << 22  # few enough calls to share the GIL
+_READ_BYTES = 1 << 23  # few enough calls to share the GIL
 
 
 def digest(path: Path) -> str | None:
     """The XXH128 of a regular file, or none if there is no such file."""
     if not path.is_file():
         return None
-    state, buffer = xxhash.xxh3_128(), memoryview(bytearray(min(path.stat().st_size, _READ_BYTES)))
+    state, buffer = xxhash.xxh3_128(), np.empty(_READ_BYTES, np.uint8).data  # and not cleared
     with path.open("rb", buffering=0) as file:
         while size := file.readinto(buffer):
             state.update(buffer[:size])

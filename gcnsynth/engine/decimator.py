@@ -11,7 +11,6 @@ _GROUP = 32  # output frames that come from one window of the input
 _WINDOW = _GROUP + 2 * DELAY  # its length, in output frames
 _ROWS = 16  # windows in one matrix product, which is too small for BLAS to start threads
 TILE = _ROWS * _WINDOW  # output frames after which the same sums are done in the same order
-_AT_ONCE = 16  # tiles, which stay in the cache
 
 
 class Decimator:
@@ -19,18 +18,19 @@ class Decimator:
 
     The filter is a matrix product, for which NumPy releases the GIL. Every product has the same
     shape, and a frame's place in it goes by the frame's number, so chunks do not change a bit.
-    With one channel, the output is the mean of left and right, for half of the work.
+    With one channel, the output is the mean of left and right, for half of the work. Up to so many
+    `tiles` are worked out at once.
     """
 
-    def __init__(self, factor: int, channels: int = 2) -> None:
+    def __init__(self, factor: int, channels: int = 2, tiles: int = 16) -> None:
         reach = DELAY * factor
         taps = np.sinc(0.92 * np.arange(-reach, reach + 1) / factor) * np.kaiser(2 * reach + 1, 8)
         self._matrix = np.zeros((_WINDOW * factor, _GROUP), np.float32)
         for column in range(_GROUP):
             self._matrix[column * factor :][: len(taps), column] = taps / taps.sum() * channels / 2
         self._factor, self._history = factor, 2 * reach
-        self._input = np.zeros((channels, _AT_ONCE * TILE * factor + self._history), np.float32)
-        self._output = np.empty((channels, _AT_ONCE * TILE), np.float32)
+        self._input = np.zeros((channels, tiles * TILE * factor + self._history), np.float32)
+        self._output = np.empty((channels, tiles * TILE), np.float32)
         self._windows = _tiled(self._input, _WINDOW, factor)
         self._groups = _tiled(self._output, _GROUP, 1)
         self._filled = 0  # frames of input after the history
@@ -64,6 +64,7 @@ class Decimator:
 def _tiled(samples: Audio, width: int, factor: int) -> Audio:
     """A window for each group, dealt into matrices whose rows do not overlap, as BLAS needs."""
     step = factor * samples.itemsize
-    shape = len(samples), _AT_ONCE, _WINDOW // _GROUP, _ROWS, width * factor
+    tiles = samples.shape[1] // (TILE * factor)
+    shape = len(samples), tiles, _WINDOW // _GROUP, _ROWS, width * factor
     strides = samples.strides[0], TILE * step, _GROUP * step, _WINDOW * step, samples.itemsize
     return as_strided(samples, shape, strides)

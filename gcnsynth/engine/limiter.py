@@ -34,17 +34,17 @@ class Limiter:
         """The most so far."""
         return -20 * math.log10(_gain_for(self._peak)) if self._peak > THRESHOLD else 0.0
 
-    def process(self, audio: Audio) -> None:
-        """Limit one or two channels in place."""
+    def process(self, audio: Audio) -> float:
+        """Limit one or two channels in place. Returns the peak that they had."""
         peak = max(audio.item(audio.argmax()), -audio.item(audio.argmin()))
         if not math.isfinite(peak):
             raise BackendError("the engine's output is not finite")
         if peak <= THRESHOLD and self._gain == 1:
-            return
+            return peak
         if len(audio) > (piece := len(self._ramp)):
             for first in range(0, len(audio), piece):
                 self.process(audio[first : first + piece])
-            return
+            return peak
         left, right, ramp = audio[:, 0], audio[:, -1], self._ramp[: len(audio)]
         start: Any = self._gain  # what each frame's gain has been rising from
         if peak > THRESHOLD and _gain_for(peak) < start + (len(audio) + 1) * self._step:
@@ -58,6 +58,7 @@ class Limiter:
         left *= gain
         if audio.shape[1] > 1:
             right *= gain
+        return peak
 
 
 def _gain_for(peak: Any) -> Any:

@@ -16,6 +16,7 @@ from gcnsynth.tables import Audio
 DEAD = 10 ** (-90 / 20)  # a tail ends where the sound stays under this, before any gain
 
 _DEAD_FOR_S = 0.3  # longer than the null of a beat
+_SPARE_TILES, _MOST_TILES = 16, 256
 _OVERSHOOT = 2.5  # of the decimator, at most
 
 
@@ -33,6 +34,8 @@ class Rendering:
         self.frames, self.rate = score.frames, score.sound.rate  # without an open-ended tail
         self.channels = 1 if mono else 2
         self._limiter = Limiter(self.rate)
+        self.peak = 0.0  # of the audio so far
+        self._bound = 0.0  # on that of the last chunk
         self.stream = open_stream(score, throughput=throughput, uncut=uncut)
 
     @property
@@ -46,15 +49,21 @@ class Rendering:
             chunk = next(chunks)
             body, rest = chunk[:owed], chunk[owed:]
             owed -= len(body)
+            if self._bound > self.peak:
+                self.peak = max(self.peak, peak_of(body))
             yield body
         if self.open_ended:
-            yield from self._until_dead(rest, chunks)
+            for chunk in self._until_dead(rest, chunks):
+                self.peak = max(self.peak, peak_of(chunk))
+                yield chunk
 
     def _finished(self) -> Iterator[Audio]:
         """All audio from the start on, through the fader, the decimator and the limiter."""
         score, factor = self._score, self._sound.oversampling
         fader = Fader(score.tables.rate, 10 ** (self._sound.gain / 20))
-        decimator = Decimator(factor, self.channels) if factor > 1 else None
+        # Long runs take few calls, each of which may have to wait for the GIL.
+        tiles = min(self.frames // TILE + _SPARE_TILES, _MOST_TILES)
+        decimator = Decimator(factor, self.channels, tiles) if factor > 1 else None
         now = first = score.begin * BLOCK
         unwanted = score.start - first // factor + self._sound.delay
         for chunk in self.stream:
@@ -69,7 +78,7 @@ class Rendering:
                 audio = (audio[:, 0] + audio[:, 1])[:, None]
                 audio *= np.float32(0.5)
             if len(audio):
-                self._limiter.process(audio)
+                self._bound = self._limiter.process(audio)
                 dropped = min(unwanted, len(audio))
                 unwanted -= dropped
                 if dropped < len(audio):

@@ -72,13 +72,13 @@ class Quantizer:
     def __init__(self, sample_bytes: int) -> None:
         self._bytes = sample_bytes
         self._dither = np.random.default_rng(_DITHER_SEED) if sample_bytes == 2 else None
-        self._scratch = np.empty((3, 0), "<i4")
+        self._scratch = np.empty((2, 0), "<i4")
 
     def integers(self, audio: Audio) -> NDArray[np.int32]:
         """The nearest steps. 16 bits get triangular dither, except in digital silence."""
         samples = audio.reshape(-1)
         if self._scratch.shape[1] < len(samples):
-            self._scratch = np.empty((3, len(samples)), "<i4")
+            self._scratch = np.empty((2, len(samples)), "<i4")
         steps = self._scratch[0, : len(samples)].view(np.float32)
         whole = self._scratch[1, : len(samples)]
         np.multiply(samples, np.float32(2 ** (8 * self._bytes - 1)), out=steps)
@@ -92,7 +92,7 @@ class Quantizer:
             noise *= np.float32(2**-16)
             noise[samples == 0] = 0
             steps += noise
-        np.copyto(whole, np.rint(steps, out=steps), casting="unsafe")
+        np.rint(steps, out=whole, casting="unsafe")
         return whole
 
     def raw(self, audio: Audio) -> memoryview:
@@ -103,10 +103,8 @@ class Quantizer:
         if self._bytes == 2:
             return whole.astype("<i2").view(np.uint8).data
         # Words stored three bytes apart are far quicker than single bytes. Each word's spare byte
-        # is made the next word's first, so the order of the overlapping stores does not matter.
-        following, packed = self._scratch[0, : len(whole) - 1], self._scratch[2].view(np.uint8)
-        np.left_shift(whole[1:], 24, out=following)
-        whole &= 0xFFFFFF
-        whole[:-1] |= following
+        # may land on the next word's first, which is then stored again.
+        packed = self._scratch[0].view(np.uint8)
         np.copyto(np.ndarray(len(whole), "<i4", packed, strides=(3,)), whole)
+        packed[: 3 * len(whole) : 3] = whole.view(np.uint8)[::4]
         return memoryview(packed.data)[: 3 * len(whole)]

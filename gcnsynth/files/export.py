@@ -82,7 +82,7 @@ def export(
 
     `score` comes from `spec`, and `throughput` is that of `Rendering`.
     """
-    encoding, frames, peak = spec.encoding, 0, 0.0
+    encoding, frames = spec.encoding, 0
     with Rendering(score, mono=encoding.mono, throughput=throughput) as rendering:
         watcher.opened(rendering)
         pieces = _pieces(rendering, watcher)
@@ -94,8 +94,11 @@ def export(
             for piece in pieces:
                 write(piece)
                 watcher.wrote(piece)
-                frames, peak = frames + len(piece), max(peak, peak_of(piece))
-        return Summary(frames, peak, rendering.limited_db, rendering.stream.backend)
+                frames += len(piece)
+        peak = np.float32(rendering.peak)
+        if encoding.normalize:
+            peak *= normalizing_gain(rendering.peak)
+        return Summary(frames, float(peak), rendering.limited_db, rendering.stream.backend)
 
 
 def _pieces(rendering: Rendering, watcher: Watcher) -> Iterator[Audio]:

@@ -22,6 +22,7 @@ from playing import (
 from gcnsynth.backends.choice import open_engine
 from gcnsynth.backends.interface import Request
 from gcnsynth.backends.mailbox import ResidentEngine
+from gcnsynth.backends.opencl import launches
 from gcnsynth.backends.opencl.launches import LaunchEngine
 from gcnsynth.backends.opencl.program import Shape, find_devices
 from gcnsynth.engine.options import Sound
@@ -96,6 +97,16 @@ def test_an_engine_set_for_throughput_sounds_the_same(backend):
     tables, events, _ = whole_piano_scene()
     alone = play(backend, tables, events, BLOCKS)
     assert np.array_equal(play(backend, tables, events, BLOCKS, Request(throughput=True)), alone)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 7])
+def test_any_number_of_cores_gives_the_same_samples(workers, monkeypatch):
+    tables, events, _ = scene()
+    usual = play("cpu", tables, events, BLOCKS)
+    monkeypatch.setattr(launches, "_MANY_CORES", 1)
+    monkeypatch.setattr(launches, "_LARGE_CPU", launches._LARGE_CPU._replace(segment=8))
+    monkeypatch.setattr(LaunchEngine, "_workers", lambda *_: workers)
+    assert np.array_equal(play("cpu", tables, events, BLOCKS), usual)
 
 
 def test_a_captured_state_carries_on_exactly(backend):

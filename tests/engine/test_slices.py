@@ -2,10 +2,11 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
-from pieces import RATE
+from pieces import RATE, note, piece
 from playing import error_db
 
 import gcnsynth
@@ -129,6 +130,16 @@ def test_a_score_made_ahead_elsewhere_and_played_in_company_repeats_exactly(in_w
     alone = play(False)
     for audio in ThreadPoolExecutor(2).map(play, [True, False]):
         assert np.array_equal(audio, alone)
+
+
+@pytest.mark.parametrize("words", [(), ("--vary", "--rate", 16000, "--mono", "--labels")])
+def test_a_file_in_a_batch_is_the_file_alone(in_waves, command, monkeypatch, words):
+    monkeypatch.setattr(score, "_SHORTEST_S", 15.0)  # as it is in worker processes
+    Path("long.mid").write_bytes(piece(*(note(70 + n, 3 * n, 3 * n + 0.2) for n in range(9))))
+    words = (*words, "--backend", in_waves, "--tail", 1)
+    command("long.mid", "-o", "alone.wav", *words)
+    command("long.mid", "tune.mid", "-o", "out/", *words)
+    assert Path("out/long.wav").read_bytes() == Path("alone.wav").read_bytes()
 
 
 def test_a_wave_that_fails_tells_whoever_waits_and_the_next_one_plays(in_waves, monkeypatch):

@@ -34,8 +34,8 @@ _WORTH_A_WAVE = 12  # slices in line for each wave that runs; fewer wait, as lau
 _MOST_BYTES = 3 << 30  # in its arena, whose offsets have 32 bits
 _MEMORY_SHARE = 1 / 16  # of the card's, for that arena
 _BURST = 32  # rounds queued at a time; a driver whose queue is full would block with the GIL held
-_POLL_S = 0.001
-_READ_FRAMES = 1 << 19
+_POLL_S, _POLL_SHARE = 3e-4, 0.15  # at least, and of the wait so far: each poll takes the GIL
+_READ_FRAMES = 1 << 20
 _FRAME_BYTES = 8
 
 _opening = threading.Lock()
@@ -189,8 +189,9 @@ class Waves:
 
 def _wait(event: cl.Event) -> None:
     """NVIDIA's driver would spin on a core, which the writers of files need."""
+    start = time.perf_counter()
     while event.command_execution_status > cl.command_execution_status.COMPLETE:
-        time.sleep(_POLL_S)
+        time.sleep(max(_POLL_S, _POLL_SHARE * (time.perf_counter() - start)))
     event.wait()  # which raises if the launch failed
 
 
