@@ -47,7 +47,7 @@ INLINE void run_task(__global Header *arena, SHARED Work *work, Job job, uint ro
 // A CPU's few workers take tasks as they come free, for as many rounds as `arrivals` has words.
 // One that waits long for a round to end leaves, since the core may be needed to end it. Whoever
 // ends the round carries on, so it does not matter how many run at once.
-INLINE void share_rounds(__global Header *arena, Work *work, Job job, uint2 rounds,
+INLINE void share_rounds(__global Header *arena, SHARED Work *work, Job job, uint2 rounds,
                          __global const Event *events, __global float *audio)
 {
     __global Sync *sync = AT(Sync, sync);
@@ -55,14 +55,15 @@ INLINE void share_rounds(__global Header *arena, Work *work, Job job, uint2 roun
     const uint tasks = arena->tasks, count = rounds.y - rounds.x;
     for (uint n = 0, spins = 0; n < count && spins < MOST_SPINS; n++) {
         uint done = 0;
-        for (uint index; (index = __sync_fetch_and_add(taken + n, 1)) < tasks; done++)
+        for (uint index; (index = atomic_inc(taken + n)) < tasks; done++)
             run_task(arena, work, job, rounds.x + n, index, events, audio);
-        __sync_fetch_and_add(finished + n, done);
+        mem_fence(CLK_GLOBAL_MEM_FENCE);
+        atomic_add(finished + n, done);
         for (spins = 0; n + 1 < count && spins < MOST_SPINS && finished[n] < tasks;) spins++;
-        __sync_synchronize();
+        mem_fence(CLK_GLOBAL_MEM_FENCE);
     }
     // The last to leave sets the counts back.
-    if (__sync_add_and_fetch(sync->verdict, 1) == get_num_groups(1)) {
+    if (atomic_inc(sync->verdict) == get_num_groups(1) - 1) {
         for (uint n = 0; n < count; n++) taken[n] = finished[n] = 0;
         sync->verdict[0] = 0;
     }

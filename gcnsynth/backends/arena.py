@@ -167,7 +167,7 @@ def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def _put(image: NDArray[np.uint8], place: int, array: NDArray[Any]) -> None:
-    image[place : place + array.nbytes] = _bytes(array)
+    image.data[place : place + array.nbytes] = _bytes(array).data  # which keeps the GIL
 
 
 def state_record(tables: Tables) -> np.dtype[np.void]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from gcnsynth import midi
@@ -10,6 +11,7 @@ from gcnsynth.batch import outputs
 from gcnsynth.batch.manifest import DONE, FAILED, Entry
 from gcnsynth.batch.outputs import AUDIO_DIGEST, LABELS_DIGEST
 from gcnsynth.batch.variation import varied_tables
+from gcnsynth.engine.rendering import Rendering
 from gcnsynth.engine.score import Score
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.files import atomic, labels
@@ -61,10 +63,16 @@ class Prepared:
     """What a file needs before the device, which is nearly all of its work in Python."""
 
     score: Score
+    mono: bool
     own_piano: bool  # or else the batch's
     labels: bytes | None
     warnings: list[str]
     notices: list[str]
+
+    @cached_property
+    def rendering(self) -> Rendering:
+        """Opens the device, the first time."""
+        return Rendering(self.score, mono=self.mono, throughput=True)
 
 
 def prepare(job: Job, batch: BatchSpec) -> Prepared:
@@ -74,6 +82,7 @@ def prepare(job: Job, batch: BatchSpec) -> Prepared:
     tables = varied_tables(sound, job.seed, batch.vary) if batch.vary else sound.tables()
     return Prepared(
         spec.score(performance, tables),
+        spec.encoding.mono,
         bool(batch.vary or performance.tuning),
         labels.to_json(labels.labels_of(performance, spec, tables)) if batch.labels else None,
         list(performance.warnings),
@@ -99,10 +108,10 @@ def failure(job: Job, error: BaseException) -> Entry:
 
 
 def _run_job(job: Job, batch: BatchSpec, prepared: Prepared, watcher: Watcher) -> Entry:
-    spec, paths, files = batch.file, job.paths, _files_in_the_way(job, batch)
-    with ExitStack() as stack:
+    with prepared.rendering as rendering, ExitStack() as stack:
+        spec, paths, files = batch.file, job.paths, _files_in_the_way(job, batch)
         part, file = stack.enter_context(atomic.staging(paths[AUDIO_DIGEST]))
-        summary = export(prepared.score, spec, file, watcher, folder=part.parent, throughput=True)
+        summary = export(rendering, spec, file, watcher, folder=part.parent)
         file.close()
         # The header is the last thing written, so the file is read back, from the page cache.
         digests, size = {AUDIO_DIGEST: outputs.digest(part)}, part.stat().st_size

@@ -1,7 +1,7 @@
 """Runs a batch on this machine.
 
-Worker processes prepare the files, the scheduler gets their scores played, and a thread for each
-file under way writes it, mostly outside the GIL.
+Worker processes prepare the files, the scheduler gets their scores played, and threads write
+them, mostly outside the GIL.
 """
 
 import threading
@@ -13,7 +13,7 @@ from itertools import islice
 
 from gcnsynth.batch.job import BatchSpec, Job, Prepared, prepare, run_job
 from gcnsynth.batch.manifest import Entry
-from gcnsynth.engine.scheduler import survey
+from gcnsynth.engine.scheduler import start_together, survey
 from gcnsynth.files.export import Watcher
 from gcnsynth.system.process import cores
 from gcnsynth.system.workers import worker_processes
@@ -35,7 +35,7 @@ class _Stopper(Watcher):
 
 
 def run_locally(
-    jobs: Sequence[Job], batch: BatchSpec, threads: int | None, say: Callable[[str], None]
+    jobs: Sequence[Job], batch: BatchSpec, at_once: int | None, say: Callable[[str], None]
 ) -> Generator[tuple[Job, Entry], None, None]:
     """Yield each job with its outcome. Closing the generator abandons the files under way."""
     workers, sound = min(_MOST_WORKERS, max(cores() // 2, 1), len(jobs)), batch.file.sound
@@ -47,11 +47,13 @@ def run_locally(
         preparing = stack.enter_context(processes) if workers else None
         device, shared = survey(sound), sound.tables()
         batch = batch.pinned(device.backend)
-        threads = min(threads or device.scores_at_once, len(jobs))
-        say(f"rendering on {device.backend} ({device.name}), {threads} at a time")
+        at_once = min(at_once or device.scores_at_once, len(jobs))
+        say(f"rendering on {device.backend} ({device.name}), {at_once} at a time")
 
-        pool, stopper = ThreadPoolExecutor(threads), _Stopper()
-        stack.callback(pool.shutdown, cancel_futures=True)
+        starter, stopper = ThreadPoolExecutor(1), _Stopper()
+        writers = ThreadPoolExecutor(min(at_once, cores() + 1) if device.sliced else at_once)
+        for pool in writers, starter:
+            stack.callback(pool.shutdown, cancel_futures=True)
         stack.callback(stopper.stop.set)
         if preparing:  # Threads that wait for a file are released first.
             stack.callback(preparing.shutdown, wait=False, cancel_futures=True)
@@ -62,17 +64,31 @@ def run_locally(
             return prepared
 
         def start(job: Job) -> Future[Entry]:
-            prepared = partial(prepare, job, batch)
+            prepared: Callable[[], Prepared] = partial(prepare, job, batch)
             if preparing:
                 prepared = partial(receive, preparing.submit(_prepare, job, batch, device.sliced))
-            return pool.submit(run_job, job, batch, prepared, stopper)
+            if device.sliced:
+                prepared = starter.submit(_launched, prepared).result
+            return writers.submit(run_job, job, batch, prepared, stopper)
 
         # Only so many are started that they are ready in time, without piling up in memory.
-        waiting, window = iter(jobs), threads + 2 * workers + 1
+        window = at_once if device.sliced else at_once + workers + 1
+        waiting = iter(_mixed(jobs) if device.sliced else jobs)
         started: dict[Future[Entry], Job] = {}
         while started := started | {start(j): j for j in islice(waiting, window - len(started))}:
             for future in wait(started, return_when=FIRST_COMPLETED).done:
                 yield started.pop(future), future.result()
+
+
+def _launched(get: Callable[[], Prepared]) -> Prepared:
+    """A file's slices go to the card at once, and need no thread until they are played."""
+    start_together([(prepared := get()).rendering.stream])
+    return prepared
+
+
+def _mixed(jobs: Sequence[Job]) -> list[Job]:
+    """Long files keep the card busy and short ones the host, so the two take turns."""
+    return [jobs[~(n // 2) if n % 2 else n // 2] for n in range(len(jobs))]
 
 
 def _prepare(job: Job, batch: BatchSpec, sliced: bool) -> Prepared:

@@ -103,7 +103,8 @@ def _write(
         tables = tables_for_file(spec.sound.retuned(performance.tuning), args.inputs[0], args.vary)
         with atomic.explained(audio or "standard output"), ProgressBar(performance.name) as bar:
             reporter = _Reporter(bar, spectrogram)
-            summary = export(spec.score(performance, tables), spec, file, reporter, folder=folder)
+            with Rendering(spec.score(performance, tables), mono=spec.encoding.mono) as rendering:
+                summary = export(rendering, spec, file, reporter, folder=folder)
         if plot_file or notes_file:
             heard = labels.labels_of(performance, spec, tables)
         if plot_file and spectrogram:

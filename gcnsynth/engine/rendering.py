@@ -30,6 +30,7 @@ class Rendering:
         self, score: Score, *, mono: bool = False, throughput: bool = False, uncut: bool = False
     ) -> None:
         self._score, self._sound = score, score.sound
+        self.title = score.title
         self.open_ended = score.span.tail is None
         self.frames, self.rate = score.frames, score.sound.rate  # without an open-ended tail
         self.channels = 1 if mono else 2

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _TAIL_STEP_S = 1.5  # computed at a time, while the end is not known
 _SLICES_AHEAD = 16  # of one score; it asks for more when half are left
-_SLICES_OF_A_FILE = 6  # on average, between the first launch and the last read
+_SLICES_OF_A_FILE = 4  # that are being played, on average, from its reading to its writing
 
 
 class Stream(ABC):

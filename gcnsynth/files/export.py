@@ -70,35 +70,28 @@ class Watcher:
 
 
 def export(
-    score: Score,
-    spec: FileSpec,
-    file: BinaryIO,
-    watcher: Watcher,
-    *,
-    folder: Path | None,
-    throughput: bool = False,
+    rendering: Rendering, spec: FileSpec, file: BinaryIO, watcher: Watcher, *, folder: Path | None
 ) -> Summary:
-    """Render into `file`, which is a new file in `folder`, or a WAV stream if there is no folder.
+    """Write into `file`, which is a new file in `folder`, or a WAV stream if there is no folder.
 
-    `score` comes from `spec`, and `throughput` is that of `Rendering`.
+    The rendering is of `spec.score`, with as many channels as the encoding has.
     """
     encoding, frames = spec.encoding, 0
-    with Rendering(score, mono=encoding.mono, throughput=throughput) as rendering:
-        watcher.opened(rendering)
-        pieces = _pieces(rendering, watcher)
-        if encoding.normalize:
-            pieces = normalized(pieces, encoding.channels, folder)
-        open_tail = round(MOST_TAIL_S * spec.sound.rate) if spec.span.tail is None else 0
-        most = None if folder is None else rendering.frames + open_tail
-        with audio_file(file, encoding, spec.sound.rate, score.title, most) as write:
-            for piece in pieces:
-                write(piece)
-                watcher.wrote(piece)
-                frames += len(piece)
-        peak = np.float32(rendering.peak)
-        if encoding.normalize:
-            peak *= normalizing_gain(rendering.peak)
-        return Summary(frames, float(peak), rendering.limited_db, rendering.stream.backend)
+    watcher.opened(rendering)
+    pieces = _pieces(rendering, watcher)
+    if encoding.normalize:
+        pieces = normalized(pieces, encoding.channels, folder)
+    open_tail = round(MOST_TAIL_S * spec.sound.rate) if spec.span.tail is None else 0
+    most = None if folder is None else rendering.frames + open_tail
+    with audio_file(file, encoding, spec.sound.rate, rendering.title, most) as write:
+        for piece in pieces:
+            write(piece)
+            watcher.wrote(piece)
+            frames += len(piece)
+    peak = np.float32(rendering.peak)
+    if encoding.normalize:
+        peak *= normalizing_gain(rendering.peak)
+    return Summary(frames, float(peak), rendering.limited_db, rendering.stream.backend)
 
 
 def _pieces(rendering: Rendering, watcher: Watcher) -> Iterator[Audio]:

@@ -145,7 +145,10 @@ class Waves:
         return sorted(wave, key=lambda each: -each.slice.blocks)
 
     def _run(self, wave: list[_Waiting]) -> None:
-        arena = lay_out_many([(each.tables, each.slice) for each in wave], _SEGMENT)
+        # A small wave has room for longer segments, and so for fewer launches.
+        small = sum(piano_bytes(each.tables, 2 * _SEGMENT) for each in wave) < self._most_bytes / 2
+        pianos = [(each.tables, each.slice) for each in wave]
+        arena = lay_out_many(pianos, _SEGMENT * (2 if small else 1))
         try:
             queue, kernel = self._launchers.pop()
         except IndexError:

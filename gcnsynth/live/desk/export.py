@@ -55,6 +55,7 @@ class _Progress(Watcher):
 
 def _render(link: Connection, performance: Performance, spec: FileSpec, path: Path) -> None:
     lower_priority(19)
-    with atomic.replacing(path) as file:
-        export(spec.score(performance), spec, file, _Progress(link), folder=path.parent)
+    rendering = Rendering(spec.score(performance), mono=spec.encoding.mono)
+    with rendering, atomic.replacing(path) as file:
+        export(rendering, spec, file, _Progress(link), folder=path.parent)
     link.send(path)
