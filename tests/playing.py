@@ -93,3 +93,11 @@ def error_db(audio, reference):
     assert audio.shape == reference.shape
     assert np.any(reference)
     return db(audio - reference) - db(reference)
+
+
+def treble_db(audio):
+    """The most power above 4 kHz in any 10 ms. Soft low notes have none, so this finds clicks."""
+    window = np.blackman(512)
+    frames = np.lib.stride_tricks.sliding_window_view(audio, 512, axis=0)[::128] * window
+    high = np.fft.rfft(frames)[..., np.fft.rfftfreq(512, 1 / RATE) > 4000]
+    return 10 * np.log10(np.max(np.sum(np.abs(high) ** 2, axis=(1, 2))) / 512 / np.sum(window**2))

@@ -114,6 +114,11 @@ class ResidentEngine(Engine):
         self._staying = False
         self._words[_STOP] = 0
 
+    def _clear_card(self) -> None:
+        """Stop, and have any other piano's kernel leave too, so that a copy cannot wait for it."""
+        self._card_sharing.take(self)
+        self.stop()
+
     def release_card(self) -> None:
         """Have the kernel leave after its jobs, without waiting. Any thread may call this."""
         if self._staying:

@@ -30,9 +30,8 @@ class Carry:
     def __init__(self, old: Tables, new: Tables) -> None:
         self.rate = new.rate
         self._old, self._new = old_map, new_map = _StateMap(old), _StateMap(new)
-        self.same_source = old.tiles.tobytes() == new.tiles.tobytes() and (
-            old_map.wiring == new_map.wiring
-        )
+        same_modes = old.tiles is new.tiles or old.tiles.tobytes() == new.tiles.tobytes()
+        self.same_source = same_modes and old_map.wiring == new_map.wiring
         """Whether all that comes before the room is the same."""
         self._modes = None if self.same_source else _ModeMap(old, new)
         both = [name for name in new_map.tasks if name in old_map.tasks]
@@ -206,8 +205,9 @@ class _ModeMap:
 
     def __init__(self, old: Tables, new: Tables) -> None:
         was, now = (each.labels["identity"].ravel() for each in (old, new))
-        order = np.argsort(now)
-        to = order[np.searchsorted(now[order], was).clip(max=len(now) - 1)]
+        old_order, order = np.argsort(was), np.argsort(now)
+        to = np.empty_like(old_order)
+        to[old_order] = order.take(now[order].searchsorted(was[old_order]), mode="clip")
         (old_real, old_imag), (new_real, new_imag) = _to_y(old), _to_y(new)[:, to]
         kept = (now[to] == was) & (was != 0)
         scale = (

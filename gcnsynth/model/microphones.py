@@ -5,7 +5,7 @@ gives it a gain of its own for each mode, so two that stand apart agree only on 
 sound also comes from around its place on the bridge, which sets its level and delay in each.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,6 +64,14 @@ class Pickup:
         modes = band_passes(self.board.pole, self.peaks[microphone])
         return modes.numbered(Part.BOARD, microphone, full_scale(self.board.preset))
 
+    def at_room_level(self, preset: Preset) -> "Pickup":
+        """The same for a preset that differs only in `room.level_db`."""
+        was, now = self.board.preset.room.level_db, preset.room.level_db
+        room_db, board = self.room_db + now - was, replace(self.board, preset=preset)
+        power = _making_up(now, room_db) / _making_up(was, self.room_db)
+        mix, colour = self.mix * np.sqrt(power), self.colour * power
+        return replace(self, board=board, colour=colour, mix=mix, room_db=room_db)
+
     def mean_power(self, hz: Real) -> Real:
         """The smooth part of the power gain into the stereo mix."""
         return np.interp(hz, np.sort(self.board.pole.imag) / (2 * np.pi), self.colour)
@@ -105,13 +113,18 @@ def pickup(board: Soundboard) -> Pickup:
     levels, delays_s = hearing.keys()
     levels /= np.sqrt(weights @ levels**2)
     room_db = preset.room.level_db + 10 * np.log10(weights @ hearing.remoteness())
-    usual = (1 + amplitude(preset.room.level_db) ** 2) / (1 + amplitude(room_db) ** 2)
+    usual = _making_up(preset.room.level_db, room_db)
     music = np.exp(-0.5 * np.log2(hz / _MUSIC_HZ) ** 2 / _MUSIC_OCTAVES**2) * np.abs(
         np.gradient(hz) / hz
     )
     mix *= np.sqrt(usual / len(places) / np.average(colour.mean(axis=0), weights=music))
     mean = np.sum(mix**2, axis=1) @ colour[:, np.argsort(hz)]
     return Pickup(board, places, direct[:, -1], peaks, mean, levels, delays_s, mix, float(room_db))
+
+
+def _making_up(level_db: float, room_db: float) -> Real:
+    """The power gain that makes microphones with more or less room as loud as the usual ones."""
+    return (1 + amplitude(level_db) ** 2) / (1 + amplitude(room_db) ** 2)
 
 
 class _Hearing:

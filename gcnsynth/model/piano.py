@@ -108,8 +108,9 @@ def build(
 
 def with_room_level(tables: Tables, preset: Preset) -> Tables:
     """What `build` gives, but for rounding, from the tables for another `room.level_db`."""
-    microphones, terms = pickup(soundboard(preset)), tables.terms.copy()
-    tasks, weights = np.sort(tables.tasks, order="row"), terms["weight"]
+    usual = _pickup_for(replace(preset, room=replace(preset.room, level_db=0.0)))
+    microphones, terms = usual.at_room_level(preset), tables.terms.copy()
+    tasks, weights = tables.tasks[np.argsort(tables.tasks["row"])], terms["weight"]
     for number, task in enumerate(tasks[tasks["stage"] == Stage.ECHOES]):
         gains = [gain for _, gain in room.echoes(microphones, number)]
         weights[task["first_term"] + task["terms"] :][: len(gains)] = gains
@@ -117,6 +118,11 @@ def with_room_level(tables: Tables, preset: Preset) -> Tables:
     weights[output["first_term"] :][: microphones.mix.size] = microphones.mix.T.ravel()
     hall = room.room(preset, tables.rate, room.late_db(microphones))
     return replace(tables, terms=terms, room=hall)
+
+
+@functools.lru_cache(maxsize=1)
+def _pickup_for(preset: Preset) -> Pickup:
+    return pickup(soundboard(preset))
 
 
 def bare_hammers(preset: Preset, rate: int, strings: Strings, scale: float) -> Tables:
@@ -218,4 +224,6 @@ def _microphone(graph: Graph, microphones: Pickup, number: int, heard: Sequence[
 
 
 def _banks(modes: Modes, size: int) -> list[Modes]:
+    if 0 < len(modes) <= size:
+        return [modes]
     return [modes[first : first + size] for first in range(0, len(modes), size)]

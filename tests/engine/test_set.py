@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from playing import RATE, error_db, small_tables
+from playing import RATE, db, error_db, small_tables, treble_db
 
 from gcnsynth import BackendError, OptionError, PresetError, Synth, preset
 from gcnsynth.engine.carry import Carry
@@ -30,18 +30,6 @@ CHANGES = {
     "preset": {"preset": "upright"},
 }
 each_change = pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-
-
-def level_db(audio):
-    return 10 * np.log10(np.mean(audio.astype(float) ** 2))
-
-
-def treble_db(audio):
-    """The most power above 4 kHz in any 10 ms. Soft low notes have none, so this finds clicks."""
-    window = np.blackman(512)
-    frames = np.lib.stride_tricks.sliding_window_view(audio, 512, axis=0)[::128] * window
-    high = np.fft.rfft(frames)[..., np.fft.rfftfreq(512, 1 / RATE) > 4000]
-    return 10 * np.log10(np.max(np.sum(np.abs(high) ** 2, axis=(1, 2))) / 512 / np.sum(window**2))
 
 
 def ring(synth, seconds=1.0):
@@ -74,9 +62,9 @@ def test_ringing_notes_go_on_without_a_click_in_the_sound_or_its_echoes(backend,
         after = synth.process(RATE // 2)
     plain = unchanged(backend)
     for part in slice(0, 2400), slice(-9600, None):
-        assert abs(level_db(after[part]) - level_db(plain[part])) < 7
+        assert abs(db(after[part]) - db(plain[part])) < 7
     # Against the same, a cut from one piano to the other is at about -25 dB.
-    assert treble_db(np.vstack([before, after])) < level_db(before) - 45
+    assert treble_db(np.vstack([before, after])) < db(before) - 45
 
 
 @each_change
@@ -116,9 +104,9 @@ def test_a_ringing_note_follows_the_tuning_the_level_and_its_damper(backend):
         synth.set({"gain_db": preset.load().gain_db - 20})
         softer = synth.process(14400)[-9600:]
         assert hz(softer) == pytest.approx(hz(lower), rel=0.003)  # settings add up
-        assert -35 < level_db(softer) - level_db(lower) < -17
+        assert -35 < db(softer) - db(lower) < -17
         synth.send_bytes(0x80, 69, 0)
-        assert level_db(synth.process(RATE)[-9600:]) < level_db(softer) - 25
+        assert db(synth.process(RATE)[-9600:]) < db(softer) - 25
 
 
 def test_volume_glides_and_is_there_in_ten_milliseconds(backend):
@@ -127,7 +115,7 @@ def test_volume_glides_and_is_there_in_ten_milliseconds(backend):
         synth.set(gain=-20)
         after = synth.process(4800)
     assert error_db(after[600:], unchanged(backend)[600:4800] / 10) < -100
-    assert treble_db(np.vstack([before, after])) < level_db(before) - 45
+    assert treble_db(np.vstack([before, after])) < db(before) - 45
 
 
 def test_pedals_and_volume_stay_where_they_are(backend):
@@ -221,6 +209,15 @@ def test_the_strings_are_solved_again_only_if_they_change(monkeypatch):
     piano.build(preset.load(settings={"seed": 77, "hammer.tilt": 0.3}), RATE, [60])
     assert piano.build(heard, RATE, [60]).tiles.tobytes() == quick.tiles.tobytes()
     assert len(solved) == 3
+
+
+@pytest.mark.parametrize("mics", ["player", "recording"])
+def test_the_quick_way_to_another_room_level_gives_what_a_build_gives(mics):
+    old, new = (preset.load(settings={"mics.setup": mics, "room.level_db": at}) for at in (-30, 2))
+    quick = piano.with_room_level(piano.build(old, RATE, [60]), new)
+    built = piano.build(new, RATE, [60])
+    for table, field in ("terms", "weight"), ("room", "left"), ("tiles", "push_x"):
+        assert getattr(quick, table)[field] == pytest.approx(getattr(built, table)[field], rel=1e-5)
 
 
 def test_no_two_modes_share_an_identity_and_all_that_sound_have_one():

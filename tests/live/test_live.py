@@ -19,6 +19,8 @@ from live.music import (
 )
 from live.rig import Keyboard, onsets, until
 
+import gcnsynth
+
 TAKES = "--record", "take.wav", "--record-midi", "take.mid"
 
 # RtMidi serves the systems that need hardware. To try it here, its JACK code is given the
@@ -157,6 +159,43 @@ def test_a_program_change_switches_piano_and_keeps_the_pedal(live, recorder, key
     keyboard.send(PEDAL_UP)
     recorder.wait_for_silence()
     assert messages_in(tmp_path / "take.mid") == [PEDAL_DOWN, (0xC0, 1), on(69), off(69), PEDAL_UP]
+
+
+def test_keys_change_preset_and_volume_and_record(live, recorder, keyboard, tmp_path):
+    (tmp_path / "low.toml").write_text("[tuning]\nconcert_pitch_hz = 415.3\n")
+    command = live("--program", "low.toml", terminal=True)
+    assert recorder.client.get_ports("gcnsynth-audio:", is_audio=True)
+
+    def note():
+        keyboard.send(on(69))
+        recorder.wait_for_sound()
+        heard = recorder.take(0.3)
+        keyboard.send(HUSH)
+        recorder.wait_for_silence()
+        return round(pitch(heard))
+
+    command.type("\x1b[C")
+    command.expect("gcnsynth: program 2, low.toml")
+    keyboard.send(PEDAL_DOWN)
+    recorder.take(0.2)
+    peaks = []
+    for keys, name in ("", "take"), ("-" * 7 + "+", "take-2"):
+        command.type(keys + "r")
+        command.expect(f"recording to {name}.mid")
+        assert note() == 68
+        command.type("r")
+        command.expect(f"saved {name}.mid")
+        peaks.append(np.abs(soundfile.read(tmp_path / f"{name}.wav")[0]).max())
+    assert 20 * np.log10(peaks[1] / peaks[0]) == pytest.approx(-6, abs=0.3)
+    assert messages_in(tmp_path / "take.mid") == [PEDAL_DOWN, (0xC0, 1), on(69), HUSH, PEDAL_UP]
+    live_audio = soundfile.read(tmp_path / "take.wav")[0]
+    again = gcnsynth.render(tmp_path / "take.mid", backend="cpu", dry=True)
+    assert abs(np.abs(again).argmax() - np.abs(live_audio).argmax()) < 2 * 480
+    command.type("1")
+    command.expect("gcnsynth: program 1, concert-grand")
+    assert note() == 69
+    command.type("q")
+    assert command.finish() == 0
 
 
 def test_a_flood_loses_no_note_off(live, recorder, keyboard, tmp_path):

@@ -1,5 +1,6 @@
 """A MIDI take renders as it was played."""
 
+from dataclasses import replace
 from operator import methodcaller
 
 import numpy as np
@@ -24,9 +25,9 @@ from gcnsynth.live.status import Meters
 PERIOD = 4800  # a whole number of blocks and of ticks
 
 
-def record(path, periods, presets=(), **options):
+def record(path, periods, presets=(), backend="cpu", **options):
     """Each period has messages, or a program's number. Returns what was heard."""
-    rings, synth = Rings.make(), LiveSynth(backend="cpu", **options)
+    rings, synth = Rings.make(), LiveSynth(backend=backend, **options)
     scheduler, tables = EventScheduler(synth, rings, Meters()), synth.sound.tables()
     for index, period in enumerate(periods):
         if isinstance(period, int):
@@ -49,8 +50,8 @@ def record(path, periods, presets=(), **options):
     return audio
 
 
-def rendered(path, **options):
-    return gcnsynth.render(path, backend="cpu", **options)
+def rendered(path, backend="cpu", **options):
+    return gcnsynth.render(path, backend=backend, **options)
 
 
 @pytest.mark.parametrize(
@@ -71,17 +72,17 @@ def test_a_take_means_what_it_meant_live(tmp_path, periods):
     assert np.array_equal(rendered(tmp_path / "a.mid", tail=0)[: len(heard)], heard)
 
 
-def test_program_changes_switch_the_piano_and_its_labels(tmp_path, monkeypatch):
+def test_program_changes_switch_the_piano_and_its_labels(tmp_path, monkeypatch, backend):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "low.toml").write_text("[tuning]\nconcert_pitch_hz = 415.3\n")
     periods = [[PEDAL_DOWN, on(48)], 1, [off(48), on(60)], [off(60)], 0, [on(67)], [PEDAL_UP]]
     path = tmp_path / "a.mid"
-    heard = record(path, [*periods, [off(67)], [], []], ["low.toml"])[:-PERIOD]
+    heard = record(path, [*periods, [off(67)], [], []], ["low.toml"], backend)[:-PERIOD]
     monkeypatch.chdir("/")
-    whole = rendered(path)
+    whole = rendered(path, backend)
     assert np.array_equal(whole[: len(heard)], heard)
     assert np.abs(whole[-100:]).max() < 1e-4
-    excerpt = rendered(path, start=0.3, duration=0.25, tail=0)
+    excerpt = rendered(path, backend, start=0.3, duration=0.25, tail=0)
     assert error_db(excerpt, whole[14400:26400]) < -100
 
     sound = Sound(backend="cpu")
@@ -96,6 +97,13 @@ def test_program_changes_switch_the_piano_and_its_labels(tmp_path, monkeypatch):
     (tmp_path / "low.toml").unlink()
     with pytest.raises(PresetError, match=r"a\.mid was recorded with .*low\.toml: no such file"):
         rendered(path)
+
+
+def test_an_excerpt_long_after_a_program_change_is_of_that_piano():
+    notes = midi.load([gcnsynth.Note(60, 80, 0, 1), gcnsynth.Note(64, 80, 200, 201)])
+    take = replace(notes, take=True, programs=((2.0, "felt"), (2.001, "upright")))
+    span = {"start": 200, "duration": 0.3, "tail": 0}
+    assert error_db(rendered(take, **span), rendered(notes, preset="upright", **span)) < -60
 
 
 @pytest.mark.parametrize(

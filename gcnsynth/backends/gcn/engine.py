@@ -84,7 +84,7 @@ class GcnEngine(ResidentEngine):
 
     def restore(self, state: State) -> None:
         assert len(state) == self._state.stop - self._state.start
-        self.stop()
+        self._clear_card()
         self._runtime.write(self._arena_at, self._state.start, state)
 
     def close(self) -> None:

@@ -137,7 +137,7 @@ class NvidiaEngine(ResidentEngine):
         return self._memory.read_state()
 
     def restore(self, state: State) -> None:
-        self.stop()
+        self._clear_card()
         self._memory.write_state(state)
 
     def close(self) -> None:

@@ -2,12 +2,12 @@
 
 import pickle
 import socket
+import threading
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import GcnsynthError
-from gcnsynth.realtime.scheduling import lower_priority
 
 
 @dataclass(frozen=True)
@@ -29,20 +29,44 @@ class Failure:
     kept: Choice
 
 
+class _Latest:
+    """Holds one choice, which the next replaces."""
+
+    def __init__(self) -> None:
+        self._held: list[Choice | None] = []
+        self._changed = threading.Condition()
+
+    def put(self, choice: Choice | None) -> None:
+        with self._changed:
+            self._held = [choice]
+            self._changed.notify()
+
+    def take(self) -> Choice | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._held)
+            return self._held.pop()
+
+
 def run_builder(link: Connection, outlet: socket.socket) -> None:
     """The first choice is what plays. Of those that come during a build, only the last is built.
 
-    Writing waits for the audio process to read, so no more than one piano is ever on its way.
+    This thread only listens, so the session never waits, even for an audio process that is stuck.
     """
-    if (last := link.recv()) is None:
-        return
-    lower_priority()
+    latest, choice = _Latest(), link.recv()
+    if choice:
+        threading.Thread(target=_build, args=(choice, latest, link, outlet), daemon=True).start()
+    while choice:
+        latest.put(choice := link.recv())
+
+
+def _build(last: Choice, latest: _Latest, link: Connection, outlet: socket.socket) -> None:
+    """Writing waits for the audio process to read, so only one piano is ever on its way."""
     from gcnsynth.engine.carry import Carry
 
     tables = last.sound.tables()
     last.sound.tables_after(last.sound, tables)  # the first knob should not wait for imports
     with outlet.makefile("wb") as file:
-        while (choice := _latest(link)) is not None:
+        while choice := latest.take():
             try:
                 new = choice.sound.tables_after(last.sound, tables)
             except GcnsynthError as error:
@@ -52,10 +76,3 @@ def run_builder(link: Connection, outlet: socket.socket) -> None:
             pickle.dump((choice, new, Carry(tables, new)), file, protocol=5)
             file.flush()
             last, tables = choice, new
-
-
-def _latest(link: Connection) -> Choice | None:
-    choice: Choice | None = link.recv()
-    while choice and link.poll():
-        choice = link.recv()
-    return choice

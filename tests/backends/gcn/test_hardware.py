@@ -106,7 +106,7 @@ class MockHip:
         return self.host[pointer]
 
     def hipMemcpyHtoD(self, to, source, size):
-        ctypes.memmove(self.machine.view(to).ctypes.data, source, size)
+        ctypes.memmove(self.machine.view(self.arena)[to - self.arena :].ctypes.data, source, size)
         if self.spoiled:
             header = np.frombuffer(self.machine.view(to), layout.HEADER, 1)[0]
             tiles = self.machine.view(to)[header["tiles_at"] : header["resamplers_at"]]
@@ -160,6 +160,16 @@ def test_it_plays_captures_and_frees_everything(mock):
         audio = np.concatenate([start, run(cpu, events, 2, first=4)])
     with closing(open_engine("cpu", tables)) as cpu:
         assert error_db(audio, run(cpu, events, 6)) < -70
+
+
+def test_a_restored_state_plays_the_same_again(mock):
+    tables = small_tables(KEYS)
+    events = events_of(tables, [on(0, 96)])
+    with closing(open_engine("gcn", tables)) as engine:
+        run(engine, events, 2)
+        state, first = engine.capture(), run(engine, events, 1, first=2)
+        engine.restore(state)
+        assert first.any() and np.array_equal(run(engine, events, 1, first=2), first)
 
 
 def test_a_piano_holds_the_card_between_jobs_only_while_it_is_alone(mock):

@@ -1,0 +1,146 @@
+"""Settings on their way to a live piano: the session's choices, the builder and the audio side.
+
+Here threads stand in for the processes.
+"""
+
+import multiprocessing
+import queue
+import socket
+import threading
+import time
+
+import numpy as np
+import pytest
+from live.rig import TIMEOUT_S, until
+from playing import RATE, db, error_db, treble_db
+
+from gcnsynth import Synth
+from gcnsynth.engine.options import Sound
+from gcnsynth.live.keyboard.builder import run_builder
+from gcnsynth.live.keyboard.choices import Choices
+from gcnsynth.live.keyboard.live_synth import LiveSynth
+
+PERIOD = 128
+
+
+class Live:
+    def __init__(self, stack, backend):
+        self.synth = synth = stack.enter_context(LiveSynth(backend=backend, buffer=PERIOD))
+        inlet, outlet = map(stack.enter_context, socket.socketpair())
+        self.link, theirs = map(stack.enter_context, multiprocessing.Pipe())
+        self._told, self.played, self.failures = queue.SimpleQueue(), [], []
+        self.choices = Choices(
+            Sound(backend=backend), self.link.send, lambda knobs: setattr(synth, "knobs", knobs)
+        )
+        for work, given, stop in [
+            (synth.keep_changing, (inlet, self._told.put), lambda: outlet.shutdown(socket.SHUT_WR)),
+            (run_builder, (theirs, outlet), lambda: self.link.send(None)),
+        ]:
+            thread = threading.Thread(target=work, args=given, daemon=True)
+            thread.start()
+            stack.callback(thread.join, 10)
+            stack.callback(stop)
+
+    def begin(self):
+        self.choices.begin(self.synth.sound)
+        return self
+
+    def set(self, settings=None, **changes):
+        self.choices.choose(self.choices.wanted.sound.changed(settings, **changes))
+
+    def play(self, buffers):
+        chunks = []
+        for _ in range(buffers):
+            self.synth.take_changes()
+            chunks.append(self.synth.process(PERIOD))
+        return np.concatenate(chunks)
+
+    def settle(self):
+        """Time stands still while the builder works, so the audio is as long on any machine."""
+        chunks, deadline = [np.empty((0, 2), np.float32)], time.monotonic() + TIMEOUT_S
+        while not self.choices.settled:
+            assert time.monotonic() < deadline
+            if self.synth._offer:
+                chunks.append(self.play(10))
+            elif self.link.poll(0.002):
+                self.failures.append(self.link.recv())
+                self.choices.failed(self.failures[-1])
+            elif not self._told.empty():
+                self.played.append(self._told.get())
+                self.choices.playing = self.played[-1]
+        return np.concatenate(chunks)
+
+    def sounds_like(self, **options):
+        with Synth(backend=self.synth.backend, **options) as new:
+            self.play(8)
+            new.process(self.synth._now)
+            for synth in self.synth, new:
+                synth.send_bytes(0x90, 60, 70)
+            return error_db(self.play(40), new.process(40 * PERIOD)) < -50
+
+
+@pytest.fixture
+def live(stack, backend):
+    return Live(stack, backend).begin()
+
+
+def test_of_a_drag_only_a_few_places_are_built_and_the_last_one_plays(live):
+    for step in range(101):
+        live.set({"tuning.concert_pitch_hz": 440 - step / 4})
+    live.settle()
+    assert 1 <= len(live.played) < 30
+    assert live.sounds_like(settings={"tuning.concert_pitch_hz": 415})
+
+
+def test_one_change_after_another_makes_no_click_and_the_notes_ring_on(live):
+    for key in 40, 47, 56:
+        live.synth.send_bytes(0x90, key, 35)
+    chunks = [live.play(375)[-1024:]]
+    for change in (
+        {"mics": "player"},
+        {"settings": {"room.level_db": 0}},
+        {"settings": {"room.decay_s": 5}},
+        {"dry": True},
+        {"dry": False, "seed": 9},
+        {"preset": "upright", "gain": -3},
+    ):
+        live.set(**change)
+        chunks += [live.settle(), live.play(20)]
+    chunks.append(live.play(RATE // 4 // PERIOD))
+    assert len(live.played) == 6
+    assert abs(db(chunks[-1]) - db(chunks[0])) < 12
+    assert treble_db(np.concatenate(chunks)) < db(chunks[0]) - 45
+
+
+def test_touch_and_volume_do_not_wait_for_tables_and_older_tables_do_not_undo_them(live):
+    live.set({"noises.pedal_db": -50})
+    until(lambda: live.synth._offer, "the tables")
+    live.choices._to_builder = lambda _: None  # these tables never come
+    live.set({"hammer.velocity_curve": 2}, gain=-6)
+    live.play(10)
+    quick = note(live.synth)
+    with Synth(backend=live.synth.backend, settings={"hammer.velocity_curve": 2}, gain=-6) as new:
+        new.process(10 * PERIOD)
+        assert error_db(quick, note(new)) < -40
+
+
+def note(synth):
+    synth.send_bytes(0x90, 60, 70)
+    return synth.process(4800)
+
+
+def test_what_cannot_be_built_is_reported_and_the_last_good_sound_stays(live):
+    live.set(seed=3)
+    live.settle()
+    live.set({"tuning.scala": [4800.0], "hammer.velocity_curve": 2}, gain=-6)
+    live.settle()
+    assert "this scale puts key" in live.failures[0].reason
+    assert live.choices.wanted.sound.instrument == Sound(seed=3).instrument
+    assert live.sounds_like(seed=3, gain=-6)
+
+
+def test_what_is_asked_before_the_piano_runs_is_played(stack):
+    live = Live(stack, "cpu")
+    live.set(preset="felt", gain=-4)
+    live.begin().settle()
+    assert live.sounds_like(preset="felt", gain=-4)
