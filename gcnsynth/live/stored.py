@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from gcnsynth.errors import GcnsynthError
-from gcnsynth.files import atomic
 from gcnsynth.system.resources import data_folder
 
 T = TypeVar("T")
@@ -45,13 +44,15 @@ def write(name: str, version: int, fields: Mapping[str, object]) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """`atomic.replacing` for a file within the data folder."""
-    make_folder(path.parent)
+    from gcnsynth.files import atomic  # `live` only reads
+
+    with atomic.explained(path.parent):
+        make_folder(path.parent)
     with atomic.replacing(path) as file:
         yield file
 
 
 def make_folder(folder: Path) -> None:
     """Make a folder within the data folder, which only its owner may enter."""
-    with atomic.explained(folder):
-        data_folder().mkdir(0o700, parents=True, exist_ok=True)
-        folder.mkdir(exist_ok=True)
+    data_folder().mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(exist_ok=True)

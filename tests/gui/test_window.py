@@ -246,6 +246,12 @@ def test_calibration_and_the_choice_of_devices_are_heard(
     Pianist(keyboard, other).hears(level, loud, velocity=60)
     expect(page.get_by_text(re.compile(r"latency (6[5-9]|[7-9]\d|1\d\d)\.\d ms"))).to_be_visible()
 
+    server.close_clients()
+    server.process.terminate()
+    expect(page.get_by_role("alert")).to_contain_text("No sound")
+    page.close()
+    assert command.interrupt() == 130
+
 
 def test_a_piece_is_practised_and_only_the_playing_becomes_a_take(
     gui, visit, keyboard, recorder, tmp_path

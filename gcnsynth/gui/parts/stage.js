@@ -97,7 +97,7 @@ export default {
       </g>
       <g v-for="(mic, index) in mics" class="handle mic" :class="{chosen: index == chosen}" :aria-label="'Microphone ' + (index + 1)"
          :transform="'translate(' + mic.x + ' ' + -mic.y + ') scale(' + size / 100 + ')'" @pointerdown.prevent="carry($event, index)">
-        <polygon :points="pattern(mic)" :transform="'rotate(' + aim(mic) + ') scale(105)'"/>
+        <polygon :points="pattern(mic)" :transform="'rotate(' + aim(mic) + ') scale(80)'"/>
         <circle r="9.5"/><text y="3.2">{{ index + 1 }}</text>
       </g>
     </svg>`,
