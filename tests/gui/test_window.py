@@ -26,6 +26,12 @@ def spectrum(audio):
     return (np.abs(np.fft.rfft(audio * window, RATE, axis=0)) ** 2).sum(axis=1)
 
 
+def attack(audio, part=0.05):
+    """A fifth of a second, from where the sound first reaches that part of its peak."""
+    size = np.abs(audio).max(axis=1)
+    return audio[np.argmax(size > part * size.max()) :][: RATE // 5]
+
+
 def hertz(audio):
     """Of the strongest partial from G4 to B4, which are the keys that these tests play."""
     return 380 + spectrum(audio)[380:510].argmax()
@@ -57,9 +63,7 @@ class Pianist:
         self.keyboard.send(on(69, velocity))
         self.recorder.wait_for_sound(1e-4)
         self.recorder.take(0.25)
-        audio = self.recorder.audio(first)
-        size = np.abs(audio).max(axis=1)
-        return audio[np.argmax(size > 0.05 * size.max()) :][: RATE // 5]
+        return attack(self.recorder.audio(first))
 
     def hears(self, measure, wanted, velocity=90):
         """Strike until the measure is as wanted, since a change takes a moment to arrive."""
@@ -298,9 +302,9 @@ def test_a_piece_is_practised_and_only_the_playing_becomes_a_take(
         "c => c.getContext('2d').getImageData(0, 0, c.width, c.height).data.some(v => v > 200)"
     )
     assert journal.takes() == []
+    first = len(recorder.cycles)
     keyboard.play([(0, on(70, 110)), (RATE // 2, off(70))])
-    audio = recorder.audio(len(recorder.cycles) - 20)
-    assert hertz(audio) == pytest.approx(466, abs=2)
+    assert hertz(attack(recorder.audio(first), 0.5)) == pytest.approx(466, abs=2)
     window.button("Pause").click()
     recorder.wait_for_silence()
 
@@ -310,7 +314,7 @@ def test_a_piece_is_practised_and_only_the_playing_becomes_a_take(
     window.button("Play").click()
     recorder.wait_for_sound()
     recorder.take(0.3)
-    assert hertz(recorder.audio(first)[-RATE:]) == pytest.approx(466, abs=2)
+    assert hertz(attack(recorder.audio(first))) == pytest.approx(466, abs=2)
     window.button("Save as audio").click()
     name, path = window.download(page.get_by_text("FLAC").click)
     (take,) = journal.takes()

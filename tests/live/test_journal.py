@@ -97,7 +97,7 @@ def test_a_folder_that_cannot_be_written_is_reported_once_and_tried_again(data_f
     assert kept_messages() == [[on(62), off(62)]]
 
 
-def test_live_keeps_the_playing_through_a_kill_unless_told_not_to(live, recorder, keyboard):
+def test_live_keeps_the_playing_through_a_kill_unless_told_not_to(live, server, recorder, keyboard):
     command = live("--no-journal")
     keyboard.send(on(60))
     recorder.wait_for_sound()
@@ -112,4 +112,5 @@ def test_live_keeps_the_playing_through_a_kill_unless_told_not_to(live, recorder
     recorder.take(0.1)
     command.process.send_signal(signal.SIGKILL)
     command.finish()
+    server.process.kill()  # it would wait a minute for the clients that have vanished
     assert kept_messages() == [played]
