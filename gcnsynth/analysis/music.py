@@ -17,11 +17,11 @@ from gcnsynth.model.modes import Real
 
 RATE = 16000  # many recordings hold nothing above 8 kHz but noise
 OCTAVES = 125 * 2.0 ** np.arange(6)
+RANGE_DB = 50  # what lies further under the loudest cells is the recording's noise
 
 _HOP = 80  # 5 ms
 _THIRDS = 62.5 * 2 ** (np.arange(20) / 3)
 _MEL_SIZES = 512, 2048, 4096
-_RANGE_DB = 50  # what lies further under the loudest cells is the recording's noise
 _MOST_LAG_S = 0.3
 
 
@@ -31,7 +31,12 @@ def prepare(samples: ArrayLike, rate: int) -> Real:
     if not np.isfinite(audio).all() or not audio.any():
         raise ValueError("need finite samples that are not all silent")
     audio = signal.resample_poly(audio, RATE, rate, axis=1)
-    return _unit(signal.sosfilt(signal.butter(4, 40, "high", fs=RATE, output="sos"), audio))
+    return unit(signal.sosfilt(signal.butter(4, 40, "high", fs=RATE, output="sos"), audio))
+
+
+def unit(audio: Real) -> Real:
+    """The audio at unit power."""
+    return np.asarray(audio / np.sqrt(np.mean(audio**2)))
 
 
 def load(path: str | PathLike[str], seconds: float | None = None) -> Real:
@@ -41,9 +46,23 @@ def load(path: str | PathLike[str], seconds: float | None = None) -> Real:
         return prepare(samples, file.samplerate)
 
 
+def spectrogram(audio: Real, size: int, hop: int) -> tuple[Real, NDArray[Any]]:
+    """Frequencies, and the channels' mean power as (frames, bins). Frame 0 is centred on time 0."""
+    hz, spectra = _stft(audio, size, hop)
+    return hz, np.mean(np.abs(spectra) ** 2, axis=0)
+
+
+def mel_bands(size: int) -> tuple[Real, NDArray[np.float32]]:
+    """The centres of the bands for a window of this size, and their shapes as (bins, bands)."""
+    hz = fft.rfftfreq(size, 1 / RATE)
+    edges = np.geomspace(750, 7700, min(size // 16, 128) + 2) - 700
+    shapes = [np.interp(hz, edges[i : i + 3], [0, 1, 0]) for i in range(len(edges) - 2)]
+    return edges[1:-1], np.array(shapes, np.float32).T
+
+
 def octave_levels(audio: Real) -> Real:
     """Each octave's share of the power."""
-    hz, cells = _power(audio, 2048, 512)
+    hz, cells = spectrogram(audio, 2048, 512)
     return _db(_bands(hz, cells, OCTAVES, 1).mean(0) / cells.sum(1).mean())
 
 
@@ -66,7 +85,7 @@ def crest(audio: Real) -> float:
 
 def modulation(audio: Real) -> tuple[float, float]:
     """How deeply the octaves from 500 Hz to 2 kHz swell and fade, at 2 to 8 and 8 to 32 Hz."""
-    swell = np.sqrt(_bands(*_power(audio, 256, _HOP), OCTAVES[2:5], 1))
+    swell = np.sqrt(_bands(*spectrogram(audio, 256, _HOP), OCTAVES[2:5], 1))
     rates, depth = signal.welch(swell / swell.mean(0), RATE / _HOP, nperseg=400, axis=0)
     slow, fast = (
         float(_db(depth[(rates >= low) & (rates < 4 * low)].sum(0).mean() * rates[1]))
@@ -83,7 +102,7 @@ def loudness_range(audio: Real) -> float:
 
 def valleys(audio: Real) -> Real:
     """By octave, the median bin over the mean bin in the louder frames: what fills the gaps."""
-    hz, cells = _power(audio, 2048, 512)
+    hz, cells = spectrogram(audio, 2048, 512)
     loud = cells[cells.sum(1) > np.median(cells.sum(1))]
     octaves = (loud[:, inside] for inside in _inside(hz, OCTAVES, 1).T)
     return np.array([np.median(_db(np.median(bins, 1) / bins.mean(1))) for bins in octaves])
@@ -116,18 +135,18 @@ class Recording:
         """Each octave's share of the power."""
         return octave_levels(self.audio)
 
-    def lag_s(self, other: Real) -> float:
-        """How much later the notes come here than in the other, to 5 ms and at most 0.3 s."""
+    def lag_s(self, other: Real, most_s: float = _MOST_LAG_S) -> float:
+        """How much later the notes come here than in the other, to 5 ms."""
         here, there = self._onsets, _onsets(other)
         lags = signal.correlation_lags(len(here), len(there)) * _HOP / RATE
         match = signal.correlate(here, there)
-        return float(lags[np.argmax(np.where(abs(lags) <= _MOST_LAG_S, match, -np.inf))])
+        return float(lags[np.argmax(np.where(abs(lags) <= most_s, match, -np.inf))])
 
     def align(self, other: Real, lag_s: float | None = None) -> Real:
         """The other, at this recording's times, length and power. A known lag saves the search."""
         lag = round(RATE * (self.lag_s(other) if lag_s is None else lag_s))
         frames = self.audio.shape[1]
-        return _unit(np.pad(other, ((0, 0), (max(lag, 0), frames)))[:, max(-lag, 0) :][:, :frames])
+        return unit(np.pad(other, ((0, 0), (max(lag, 0), frames)))[:, max(-lag, 0) :][:, :frames])
 
     def equalise(self, aligned: Real) -> Real:
         """The other, given this recording's long-term third-octave spectrum."""
@@ -170,7 +189,7 @@ class Recording:
     @cached_property
     def _mels(self) -> list[tuple[Real, float]]:
         mels = (_log_mel(self.audio, size) for size in _MEL_SIZES)
-        return [(mel, float(np.percentile(mel, 99)) - _RANGE_DB) for mel in mels]
+        return [(mel, float(np.percentile(mel, 99)) - RANGE_DB) for mel in mels]
 
 
 def _db(power: ArrayLike) -> Real:
@@ -178,20 +197,11 @@ def _db(power: ArrayLike) -> Real:
     return np.asarray(10 * np.log10(np.add(power, 1e-12)))
 
 
-def _unit(audio: Real) -> Real:
-    return np.asarray(audio / np.sqrt(np.mean(audio**2)))
-
-
 def _stft(audio: Real, size: int, hop: int) -> tuple[Real, NDArray[np.complex64]]:
     padded = np.pad(audio.astype(np.float32), ((0, 0), (size // 2, size // 2)))
     frames = np.lib.stride_tricks.sliding_window_view(padded, size, axis=1)[:, ::hop]
     window = (signal.get_window("hann", size) / size).astype(np.float32)
     return fft.rfftfreq(size, 1 / RATE), fft.rfft(frames * window)
-
-
-def _power(audio: Real, size: int, hop: int) -> tuple[Real, NDArray[Any]]:
-    hz, spectra = _stft(audio, size, hop)
-    return hz, np.mean(np.abs(spectra) ** 2, axis=0)
 
 
 def _inside(hz: Real, centres: Real, octaves: float) -> NDArray[np.bool]:
@@ -203,18 +213,15 @@ def _bands(hz: Real, cells: NDArray[Any], centres: Real, octaves: float) -> Real
 
 
 def _thirds(audio: Real) -> Real:
-    return np.asarray(_bands(*_power(audio, 4096, 2048), _THIRDS, 1 / 3).mean(0))
+    return np.asarray(_bands(*spectrogram(audio, 4096, 2048), _THIRDS, 1 / 3).mean(0))
 
 
 def _log_mel(audio: Real, size: int) -> Real:
-    hz, cells = _power(audio, size, size // 4)
-    edges = np.geomspace(750, 7700, min(size // 16, 128) + 2) - 700
-    shapes = [np.interp(hz, edges[i : i + 3], [0, 1, 0]) for i in range(len(edges) - 2)]
-    return _db(cells @ np.array(shapes, np.float32).T)
+    return _db(spectrogram(audio, size, size // 4)[1] @ mel_bands(size)[1])
 
 
 def _onsets(audio: Real) -> Real:
     """The spectral flux, less its mean."""
-    levels = _db(_bands(*_power(audio, 512, _HOP), OCTAVES[1:], 1) + 1e-5)
+    levels = _db(_bands(*spectrogram(audio, 512, _HOP), OCTAVES[1:], 1) + 1e-5)
     flux = np.diff(levels, axis=0).clip(0).sum(axis=1)
     return np.asarray(flux - flux.mean())

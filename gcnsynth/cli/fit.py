@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gcnsynth import preset
 from gcnsynth.backends.choice import BACKENDS
-from gcnsynth.cli import fit_notes, options
+from gcnsynth.cli import fit_music, fit_notes, options
 from gcnsynth.cli.messages import say
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import OptionError
@@ -23,22 +23,38 @@ from gcnsynth.system.process import unwinding_on_termination
 if TYPE_CHECKING:
     from gcnsynth.analysis.note_table import Report
 
+_MOST_ROUNDS = 20
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The command's options."""
     add = parser.add_argument
-    add("source", type=Path, metavar="SOURCE", help="a folder of k060_v070.wav files, or a table")
+    add(
+        "source",
+        type=Path,
+        metavar="SOURCE",
+        help="a recording, a folder of music with MIDI or of single notes, or an SFZ file",
+    )
+    add("midi", type=Path, nargs="?", metavar="MIDI", help="what a recording of music plays")
     add("-o", "--output", type=Path, required=True, metavar="FILE.toml", help="the new preset")
     add("--plot", type=Path, metavar="FILE.png", help="draw the comparison (png, svg or pdf)")
+    add(
+        "--rounds",
+        type=int,
+        metavar="N",
+        help=f"default: {fit_music.ROUNDS} for music, {fit_notes.ROUNDS} for notes",
+    )
     add("--backend", choices=BACKENDS, default="auto", help="default: the fastest that works")
-    options.add_preset_options(parser, mics=fit_notes.SETTINGS["mics.setup"])
+    options.add_preset_options(parser, mics="fitted to music; close for notes")
     fit_notes.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     """Fit, write the preset, and print the scores."""
     _check(args)
-    half = fit_notes
+    half = fit_music if fit_music.is_music(args) else fit_notes
+    if args.rounds is None:
+        args.rounds = half.ROUNDS
     half.check(args)
     settings = half.SETTINGS | options.settings(args)
     sound = Sound(preset=args.preset, settings=settings, seed=args.seed, mics=args.mics)
@@ -61,6 +77,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace) -> None:
+    if not 0 <= (args.rounds or 0) <= _MOST_ROUNDS:
+        raise OptionError(f"--rounds must be from 0 to {_MOST_ROUNDS}, not {args.rounds}")
     if args.plot:
         plot.kind(args.plot)
         if os.path.realpath(args.plot) == os.path.realpath(args.output):

@@ -15,14 +15,13 @@ if TYPE_CHECKING:
     from gcnsynth.analysis.score import Comparison
 
 SETTINGS = {"mics.setup": "close"}  # as single notes are usually recorded
-_ROUNDS, _MOST_ROUNDS = 3, 20
+ROUNDS = 3
 _BRIGHTENING = 1.0, 3.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The options that only a fit to notes takes."""
     add = parser.add_argument_group("from notes").add_argument
-    add("--rounds", type=int, default=_ROUNDS, metavar="N", help="default: %(default)s")
     add(
         "--pitch",
         type=float,
@@ -39,8 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def check(args: argparse.Namespace) -> None:
     """Refuse options that are out of range."""
-    if not 0 <= args.rounds <= _MOST_ROUNDS:
-        raise OptionError(f"--rounds must be from 0 to {_MOST_ROUNDS}, not {args.rounds}")
     rule = RULES["tuning.concert_pitch_hz"]
     if args.pitch is not None and not rule.low <= args.pitch <= rule.high:
         raise OptionError(

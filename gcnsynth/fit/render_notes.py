@@ -17,7 +17,7 @@ from gcnsynth.engine.options import Sound
 from gcnsynth.engine.pipeline import Pipeline
 from gcnsynth.engine.table_cache import without_room
 from gcnsynth.layout import BLOCK
-from gcnsynth.midi.keyboard_state import Message
+from gcnsynth.midi.keyboard_state import LIVE, Foresight, Message
 from gcnsynth.midi.protocol import NOTE_ON
 from gcnsynth.model.piano import ALL_KEYS, build
 from gcnsynth.preset import Preset
@@ -35,13 +35,20 @@ _LOUDNESS_S = 0.5
 
 
 def play(
-    tables: Tables, messages: Iterable[Message], frames: int, backend: str, skip: float = SKIP
+    tables: Tables,
+    messages: Iterable[Message],
+    frames: int,
+    backend: str,
+    skip: float = SKIP,
+    foresight: Foresight = LIVE,
 ) -> Audio:
     """What the tables make of the messages, starting from silence."""
     sound, chunks = Sound(backend=backend, gain=-_HEADROOM_DB), []
     with (
         _one_engine,
-        closing(Pipeline(sound, tables=tables, throughput=True, skip=skip)) as pipeline,
+        closing(
+            Pipeline(sound, tables=tables, throughput=True, skip=skip, foresight=foresight)
+        ) as pipeline,
     ):
         pipeline.action.play(messages)
         while pipeline.submit(-(-frames // BLOCK)):

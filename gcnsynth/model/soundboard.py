@@ -67,11 +67,16 @@ def full_scale(preset: Preset) -> float:
     return float(_PER_NEWTON * amplitude(preset.gain_db))
 
 
+def bass_bridge_share(keys: Whole) -> Real:
+    """How much of `board.bass_bridge_db` each key gets."""
+    return np.interp(keys, _BASS_BRIDGE, [1, 0])
+
+
 def radiation(preset: Preset, keys: Whole, hz: Real, first_hz: Real) -> Real:
     """The smooth part of the way from partials into the air, which is in their gains."""
     board = preset.board
     slope = board.brightness_db(keys) * np.log2(hz / first_hz)
-    bass = np.interp(keys, _BASS_BRIDGE, [1, 0]) * board.bass_bridge_db(hz)
+    bass = bass_bridge_share(keys) * board.bass_bridge_db(hz)
     level = board.radiation_db(hz) + board.voicing_db(keys) + bass + slope
     return full_scale(preset) * amplitude(level)
 
