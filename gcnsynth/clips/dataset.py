@@ -13,6 +13,7 @@ import numpy as np
 from gcnsynth import midi
 from gcnsynth.backends.forks import forked
 from gcnsynth.batch.variation import variation_seed
+from gcnsynth.clips.batches import batches
 from gcnsynth.clips.pieces import Piece, read_pieces
 from gcnsynth.clips.playing import Clip, Crop, Recipe, play
 from gcnsynth.engine.options import Sound, check_keywords
@@ -21,12 +22,7 @@ from gcnsynth.errors import GcnsynthWarning, MidiError, OptionError
 from gcnsynth.preset import DEFAULT, PresetSource
 from gcnsynth.preset.variation import strength_of
 from gcnsynth.system.process import cores
-from gcnsynth.system.subprocesses import Subprocess, in_turn
-
-# The pool of `batches` has shares, which batches use in turn. A share stays in one process, so no
-# piano is built twice or sent anywhere, and the number of processes has no say in the result.
-_SHARES, _SLOTS = 8, 16
-_USES = 64  # clips that a piano of the pool plays
+from gcnsynth.system.subprocesses import Subprocess
 
 _IMPORTED_IN = os.getpid()
 
@@ -114,26 +110,13 @@ class Clips:
     def batches(self, n: int, *, workers: int | None = None) -> Generator[Clip, None, None]:
         """All clips in order, `n` at a time, with pianos from a pool of 128 that is kept fresh.
 
-        The last batch may be smaller. `workers` processes, from 1 to 8, work ahead until the
-        generator ends or is dropped; by default there is one for every two cores. Their number
-        does not change the batches.
+        The last batch may be smaller. Up to `workers` processes prepare them, and one more plays
+        them, until the generator ends or is dropped. By default there is a worker for every two
+        cores. Their number does not change the batches.
         """
-        n, wanted = _whole("n", n, 1), max(cores() // 2, 1) if workers is None else workers
-        wanted = _whole("workers", wanted, 1)
-        count = max(each for each in range(1, wanted + 1) if _SHARES % each == 0)
-        tasks = (self._pooled(first, n) for first in range(0, self._length, n))
-        return in_turn(functools.partial(play, self._recipe), tasks, count)
-
-    def _pooled(self, first: int, n: int) -> list[Crop]:
-        """A share's slots play in turn, and get their new pianos one by one."""
-        turn, share = divmod(first // n, _SHARES)
-        crops = []
-        for played, index in enumerate(range(first, min(first + n, self._length)), turn * n):
-            slot = share * _SLOTS + played % _SLOTS
-            generation = (played + played % _SLOTS * _USES) // (_SLOTS * _USES)
-            piano = variation_seed(self._seed, f"slot {slot}, piano {generation}")
-            crops.append(Crop(*self._place(index), piano, slot))
-        return crops
+        n, places = _whole("n", n, 1), map(self._place, range(self._length))
+        workers = max(cores() // 2, 1) if workers is None else _whole("workers", workers, 1)
+        return batches(self._recipe, self._seed, places, n, workers)
 
     def _checked(self, index: int) -> int:
         try:

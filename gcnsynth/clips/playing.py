@@ -1,6 +1,7 @@
-"""Crops of pieces in, labelled clips out. This may run in another process than the data set."""
+"""Crops of pieces in, labelled clips out."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,9 @@ from gcnsynth.engine.render import render_many
 from gcnsynth.engine.score import Score
 from gcnsynth.engine.span import Span
 from gcnsynth.layout import KEYS
-from gcnsynth.tables import Tables
+from gcnsynth.tables import Audio, Tables
+
+Labels = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
 
 
 class Clip(NamedTuple):
@@ -53,35 +56,24 @@ class Crop(NamedTuple):
     piece: Piece
     start: int  # in samples
     piano: int  # its seed
-    slot: int | None = None  # where this process keeps that piano, until another takes the place
-
-
-_pool: dict[int, tuple[int, Tables]] = {}  # A process that is given slots serves only one recipe.
 
 
 def play(recipe: Recipe, crops: Sequence[Crop]) -> Clip:
     """A batch. Each clip has the samples that it would have alone."""
-    rate, count = recipe.sound.rate, len(crops)
-    plain = None if recipe.strength else recipe.sound.tables()
-    scores = [_score(recipe, crop, plain or _piano(recipe, crop)) for crop in crops]
+    scores = [score_of(recipe, crop, tables_of(recipe, crop)) for crop in crops]
     sounds = render_many(scores, mono=recipe.mono)
-    batch = Clip(
-        np.empty((count, recipe.samples) if recipe.mono else (count, recipe.samples, 2), "f4"),
-        np.zeros((count, recipe.frames, KEYS), np.uint8),
-        np.zeros((count, recipe.note_rows, 4), np.float32),
-        np.zeros((count, recipe.pedal_rows, 3), np.float32),
-    )
-    for row, crop in enumerate(crops):
-        times = crop.start / rate, (crop.start + recipe.samples) / rate
-        notes, pedals = crop.piece.notes_in(*times), crop.piece.pedals_in(*times)
-        batch.notes[row, : len(notes)], batch.pedals[row, : len(pedals)] = notes, pedals
-        draw_roll(batch.roll[row], notes, recipe.frame_rate)
-    for audio, sound in zip(batch.audio, sounds, strict=True):
-        audio[:] = sound.result().reshape(audio.shape)
-    return batch
+    labels = labels_of(recipe, crops)
+    return Clip(stacked(sounds), *labels)
 
 
-def _score(recipe: Recipe, crop: Crop, tables: Tables) -> Score:
+def tables_of(recipe: Recipe, crop: Crop) -> Tables:
+    """A varied piano is built anew."""
+    if not recipe.strength:
+        return recipe.sound.tables()
+    return varied_tables(recipe.sound, crop.piano, recipe.strength)
+
+
+def score_of(recipe: Recipe, crop: Crop, tables: Tables) -> Score:
     """If the piece ends within the clip, the piano rings on."""
     performance, rate = crop.piece.performance, recipe.sound.rate
     start, seconds = crop.start / rate, recipe.samples / rate
@@ -89,10 +81,21 @@ def _score(recipe: Recipe, crop: Crop, tables: Tables) -> Score:
     return Score(performance, recipe.sound, span, tables=tables)
 
 
-def _piano(recipe: Recipe, crop: Crop) -> Tables:
-    if crop.slot in _pool and _pool[crop.slot][0] == crop.piano:
-        return _pool[crop.slot][1]
-    tables = varied_tables(recipe.sound, crop.piano, recipe.strength)
-    if crop.slot is not None:
-        _pool[crop.slot] = crop.piano, tables
-    return tables
+def labels_of(recipe: Recipe, crops: Sequence[Crop]) -> Labels:
+    """The fields of a batch but for its audio."""
+    rate, count = recipe.sound.rate, len(crops)
+    rolls = np.zeros((count, recipe.frames, KEYS), np.uint8)
+    all_notes = np.zeros((count, recipe.note_rows, 4), np.float32)
+    all_pedals = np.zeros((count, recipe.pedal_rows, 3), np.float32)
+    for row, crop in enumerate(crops):
+        times = crop.start / rate, (crop.start + recipe.samples) / rate
+        notes, pedals = crop.piece.notes_in(*times), crop.piece.pedals_in(*times)
+        all_notes[row, : len(notes)], all_pedals[row, : len(pedals)] = notes, pedals
+        draw_roll(rolls[row], notes, recipe.frame_rate)
+    return rolls, all_notes, all_pedals
+
+
+def stacked(sounds: Sequence[Future[Audio]]) -> Audio:
+    """Wait for the audio of a batch."""
+    audio = np.stack([each.result() for each in sounds])
+    return audio[..., 0] if audio.shape[-1] == 1 else audio

@@ -1,5 +1,7 @@
 """Output rates under 44.1 kHz. Library resamplers delay a stream by more than live play allows."""
 
+import functools
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -23,12 +25,8 @@ class Decimator:
     """
 
     def __init__(self, factor: int, channels: int = 2, tiles: int = 16) -> None:
-        reach = DELAY * factor
-        taps = np.sinc(0.92 * np.arange(-reach, reach + 1) / factor) * np.kaiser(2 * reach + 1, 8)
-        self._matrix = np.zeros((_WINDOW * factor, _GROUP), np.float32)
-        for column in range(_GROUP):
-            self._matrix[column * factor :][: len(taps), column] = taps / taps.sum() * channels / 2
-        self._factor, self._history = factor, 2 * reach
+        self._matrix = _filter(factor, channels)
+        self._factor, self._history = factor, 2 * DELAY * factor
         self._input = np.zeros((channels, tiles * TILE * factor + self._history), np.float32)
         self._output = np.empty((channels, tiles * TILE), np.float32)
         self._windows = _tiled(self._input, _WINDOW, factor)
@@ -59,6 +57,17 @@ class Decimator:
             if self._filled == room:
                 samples[:, :history], self._filled, given = samples[:, room:], 0, 0
         return result
+
+
+@functools.cache
+def _filter(factor: int, channels: int) -> Audio:
+    """The matrix that takes a window to a group. Making it would be a large part of a clip."""
+    reach = DELAY * factor
+    taps = np.sinc(0.92 * np.arange(-reach, reach + 1) / factor) * np.kaiser(2 * reach + 1, 8)
+    matrix = np.zeros((_WINDOW * factor, _GROUP), np.float32)
+    for column in range(_GROUP):
+        matrix[column * factor :][: len(taps), column] = taps / taps.sum() * channels / 2
+    return matrix
 
 
 def _tiled(samples: Audio, width: int, factor: int) -> Audio:

@@ -11,9 +11,9 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import cycle, islice
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -24,6 +24,7 @@ from gcnsynth.errors import BackendError
 from gcnsynth.system.workers import ONE_THREAD
 
 T = TypeVar("T")
+_Line = SimpleQueue[tuple[object, Future[Any]] | None]
 
 _AHEAD = 2  # calls for each process, so that it has the next while its last result waits
 _LARGE = 1 << 20  # bytes, from which an array travels beside its pickle and is not copied
@@ -59,35 +60,42 @@ class Subprocess:
         return result  # type: ignore[no-any-return]
 
 
-def in_turn(
-    function: Callable[[Any], T], tasks: Iterable[Any], count: int
-) -> Generator[T, None, None]:
-    """Like `map`, but ahead of the caller. Task n goes to process n modulo `count`, in order."""
+@contextmanager
+def subprocesses(count: int) -> Iterator[list[Subprocess]]:
+    """They start at once, and are killed at the end."""
     with ExitStack() as stack:
-        lines: list[SimpleQueue[tuple[object, Future[T]] | None]] = []
+        yield [stack.enter_context(closing(Subprocess())) for _ in range(count)]
 
-        def work(process: Subprocess, place: int) -> None:
-            for task, future in iter(lines[place].get, None):
-                try:
-                    future.set_result(process.call(function, task))
-                except Exception as error:
-                    future.set_exception(error)
 
-        def start(place: int, task: object) -> Future[T]:
-            if place == len(lines):
-                lines.append(SimpleQueue())
-                stack.callback(lines[place].put, None)
-                process = stack.enter_context(closing(Subprocess()))
-                # An executor's threads would keep the program from ending until they had finished.
-                threading.Thread(target=work, args=(process, place), daemon=True).start()
-            lines[place].put((task, future := Future[T]()))
-            return future
+def in_turn(
+    function: Callable[[Any], T], tasks: Iterable[Any], processes: Sequence[Subprocess]
+) -> Generator[T, None, None]:
+    """Like `map`, but ahead of the caller. The processes get the tasks in turn, and in order."""
 
-        futures = map(start, cycle(range(count)), tasks)
-        started = list(islice(futures, _AHEAD * count))
+    def work(process: Subprocess, line: _Line) -> None:
+        for task, future in iter(line.get, None):
+            try:
+                future.set_result(process.call(function, task))
+            except Exception as error:
+                future.set_exception(error)
+
+    def start(line: _Line, task: object) -> Future[T]:
+        line.put((task, future := Future[T]()))
+        return future
+
+    lines = [_Line() for _ in processes]
+    try:
+        for pair in zip(processes, lines, strict=True):
+            # An executor's threads would keep the program from ending until they had finished.
+            threading.Thread(target=work, args=pair, daemon=True).start()
+        futures = map(start, cycle(lines), tasks)
+        started = list(islice(futures, _AHEAD * len(lines)))
         while started:
             started += islice(futures, 1)
             yield started.pop(0).result()
+    finally:
+        for line in lines:
+            line.put(None)
 
 
 def serve() -> None:

@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from pieces import note, pedal, piece
 
 import gcnsynth
 from gcnsynth import BackendError, Clips, GcnsynthWarning, MidiError, OptionError
+from gcnsynth.clips import batches as batching
 from gcnsynth.clips import playing
 
 RATE = 16000
@@ -191,51 +192,65 @@ def test_varied_batches_repeat_with_any_number_of_workers(backend):
     assert np.array_equal(one, two) and len(np.unique(one, axis=0)) == 6
 
 
-def test_the_pool_has_128_pianos_and_one_is_new_for_every_64_clips(music, monkeypatch):
-    built, clips = [], Clips(music, length=10**6)
-    monkeypatch.setattr(playing, "_pool", {})
-    monkeypatch.setattr(playing, "varied_tables", lambda _, seed, __: built.append(seed) or seed)
-    for first in range(0, 64 * 320, 64):
-        pianos = [playing._piano(clips._recipe, crop) for crop in clips._pooled(first, 64)]
-        assert len(set(pianos)) in (16, 17)
-    assert len(playing._pool) == 128 and len(set(built)) == len(built)
-    assert abs(len(built) - 128 - 320) <= 8
+def test_the_pool_has_128_pianos_and_one_is_new_for_every_64_clips():
+    tasks = list(batching._tasks(repeat((None, 0), 64 * 320), 64, 0, True))
+    assert all(len({crop.piano for _, crop in task}) in (16, 17) for task in tasks)
+    slots, pianos = zip(*((slot, crop.piano) for task in tasks for slot, crop in task), strict=True)
+    assert len(set(slots)) == 128 and abs(len(set(pianos)) - 128 - 320) <= 8
 
 
-def test_workers_work_ahead_but_not_far_and_end_with_the_generator(music, monkeypatch):
-    clips, asked = Clips(music, 0.2, vary=False, length=10**9), []
-    pooled, before = clips._pooled, set(psutil.Process().children())
-    monkeypatch.setattr(clips, "_pooled", lambda *task: asked.append(task) or pooled(*task))
-    batches = clips.batches(2, workers=2)
-    next(batches)
-    assert len(asked) == 5 and len(set(psutil.Process().children()) - before) == 2
-    del batches
-    assert set(psutil.Process().children()) == before
+def test_a_clip_of_a_batch_is_played_by_the_piano_of_its_slot(music, backend, monkeypatch):
+    """Two slots in each share, which are renewed within a batch, after two clips."""
+    monkeypatch.setattr(batching, "_SHARES", 1)
+    monkeypatch.setattr(batching, "_SLOTS", 2)
+    monkeypatch.setattr(batching, "_USES", 2)
+    clips = Clips(music, 0.2, length=6, backend=backend)
+    (task,) = batching._tasks(map(clips._place, range(6)), 6, 0, True)
+    crops = [crop for _, crop in task]
+    assert len({crop.piano for crop in crops}) == 4
+    assert same(next(clips.batches(6)), playing.play(clips._recipe, crops))
 
 
-def test_a_killed_worker_or_a_wrong_back_end_is_an_error(music):
+@pytest.fixture
+def children():
+    """The processes that the test has started."""
     before = set(psutil.Process().children())
+    return lambda: set(psutil.Process().children()) - before
+
+
+def test_workers_work_ahead_but_not_far_and_end_with_the_generator(music, monkeypatch, children):
+    clips, asked = Clips(music, 0.2, vary=False, length=10**9), []
+    place = clips._place
+    monkeypatch.setattr(clips, "_place", lambda index: asked.append(index) or place(index))
+    batches = clips.batches(1, workers=2)
+    next(batches)
+    assert 5 < len(asked) < 15 and len(children()) == 3
+    del batches
+    assert not children()
+
+
+def test_a_killed_worker_or_a_wrong_back_end_is_an_error(music, children):
     batches = Clips(music, 0.2, vary=False, length=100).batches(1, workers=1)
     next(batches)
-    (worker,) = set(psutil.Process().children()) - before
-    worker.kill()
+    children().pop().kill()
     with pytest.raises(BackendError, match="worker process was killed"):
         list(batches)
+    assert not children()
     with pytest.raises(OptionError, match="no back end 'tpu'"):
         next(Clips(music, vary=False, backend="tpu").batches(1))
 
 
-def test_memory_stays_flat(music):
-    clips = Clips([[(100, 80, 0, 0.02)]], 0.02, vary=False, length=10**6)
-    before = set(psutil.Process().children())
-    batches, sizes = clips.batches(20, workers=1), []
+def test_memory_stays_flat(children):
+    """A leak of the audio alone would add 1.3 MB here, and one of pianos many times the bound."""
+    clips = Clips([[(100, 80, 0, 0.02)]], 0.07, vary=False, length=10**6)
+    batches, sizes = clips.batches(10, workers=1), []
     tracemalloc.start()
     for _ in range(2):
-        assert sum(len(batch.audio) for batch in islice(batches, 15)) == 300
-        (worker,) = set(psutil.Process().children()) - before
-        sizes.append((tracemalloc.get_traced_memory()[0], worker.memory_info().rss))
+        assert sum(len(batch.audio) for batch in islice(batches, 30)) == 300
+        theirs = sum(each.memory_info().rss for each in children())
+        sizes.append((tracemalloc.get_traced_memory()[0], theirs))
     tracemalloc.stop()
-    assert (np.diff(sizes, axis=0) < (200_000, 30_000_000)).all()
+    assert (np.diff(sizes, axis=0) < (800_000, 40_000_000)).all(), sizes
 
 
 @pytest.mark.parametrize("copies", [1, 48])  # Many files are read by several processes.
