@@ -85,11 +85,10 @@ def fluidsynth(file, soundfont):
 def lessons(files, soundfont, size):
     """For each batch its targets, and its audio from each of the three sources."""
     varied, fixed = (gcnsynth.Clips(files, vary=vary, length=10**9) for vary in (True, False))
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        pieces = {str(file): pool.submit(fluidsynth, file, soundfont) for file in files}
-    for number, (ours, plain) in enumerate(
-        zip(varied.batches(size), fixed.batches(size), strict=True)
-    ):
+    pool = ThreadPoolExecutor(cpu_count())
+    pieces = {str(file): pool.submit(fluidsynth, file, soundfont) for file in files}
+    batches = zip(varied.batches(size), fixed.batches(size), strict=True)
+    for number, (ours, plain) in enumerate(batches):
         places = map(varied.place, range(number * size, (number + 1) * size))
         theirs = [pieces[name].result()[round(start * RATE) :][:SAMPLES] for name, start in places]
         yield targets(ours.notes), (ours.audio, plain.audio, np.stack(theirs))
