@@ -72,7 +72,8 @@ def _build(last: Choice, latest: _Latest, link: Connection, outlet: socket.socke
             except GcnsynthError as error:
                 link.send(Failure(choice.serial, str(error), last))
                 continue
+            sent = new.for_scores() if new.tiles is tables.tiles else new  # it has the rest
             # With this protocol the reader's arrays are filled in place, without the GIL.
-            pickle.dump((choice, new, Carry(tables, new)), file, protocol=5)
+            pickle.dump((choice, sent, Carry(tables, new)), file, protocol=5)
             file.flush()
             last, tables = choice, new

@@ -32,6 +32,10 @@ class Choices:
         if self._serial:
             self.choose(asked.sound, asked.program if asked.program_serial else None)
 
+    def warm_up(self) -> None:
+        """Import now what the first change of touch would have to wait for."""
+        _speeds(self.wanted.sound)
+
     def choose(self, sound: Sound, program: int | None = None) -> None:
         """Ask for a sound. `program` is its number, if this is a program change."""
         last, self._serial = self.wanted, self._serial + 1
@@ -58,7 +62,11 @@ class Choices:
         sound = self.wanted.sound
         old, new = last.instrument.hammer, sound.instrument.hammer
         if touch and (old.velocity_curve, old.speed_m_s) != (new.velocity_curve, new.speed_m_s):
-            from gcnsynth.model.touch import speeds
-
-            self._speeds = speeds(sound.instrument, sound.rate * sound.oversampling).tolist()
+            self._speeds = _speeds(sound)
         self._to_piano(Knobs(self.wanted.serial, sound.gain, self._speeds))
+
+
+def _speeds(sound: Sound) -> list[float]:
+    from gcnsynth.model.touch import speeds
+
+    return list(speeds(sound.instrument, sound.rate * sound.oversampling).tolist())

@@ -4,7 +4,7 @@ import pickle
 import queue
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from gcnsynth.backends.interface import Engine
@@ -75,6 +75,9 @@ class LiveSynth(Synth):
         with inlet.makefile("rb") as file:
             while file.peek(1):
                 choice, tables, carry = pickle.load(file)
+                if not len(tables.tiles):
+                    old = self._pipeline.tables
+                    tables = replace(tables, tiles=old.tiles, noise=old.noise, labels=old.labels)
                 self.offer(choice, tables, carry, retired.put)
                 retired.get().close()
                 tell(choice)

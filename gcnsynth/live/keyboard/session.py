@@ -141,6 +141,7 @@ class Session:
         self._say("ready")
         if not self._window:  # which starts further sessions, and they would inherit it
             lower_priority()
+        self._choices.warm_up()
 
     def _drain(self) -> None:
         """Record and show what was played."""
