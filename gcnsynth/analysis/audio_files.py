@@ -16,6 +16,12 @@ _OTHERS = {"3gp", "aac", "alac", "amr", "ape", "m4a", "mka", "mov", "mp4", "webm
 _BANKS = {"exs", "gig", "ncw", "nki", "sf2", "sf3"}
 
 
+class _File(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        """soundfile would seek after each read, and at each seek an MP3 loses some frames."""
+        return self.format != "MP3" and bool(super().seekable())
+
+
 def is_audio(path: Path) -> bool:
     """Whether the suffix is that of a sound file, readable or not."""
     return path.suffix[1:].lower() in _READABLE | _OTHERS | _BANKS
@@ -23,9 +29,12 @@ def is_audio(path: Path) -> bool:
 
 @contextmanager
 def opened(path: Path) -> Iterator[soundfile.SoundFile]:
-    """A recording in any format that libsndfile reads. A failure in the block is a `FitError`."""
+    """A recording in any format that libsndfile reads. A failure in the block is a `FitError`.
+
+    Give each read its number of frames.
+    """
     try:
-        with path.open("rb") as stream, soundfile.SoundFile(stream) as file:
+        with path.open("rb") as stream, _File(stream) as file:
             yield file
     except OSError as error:
         raise FitError(f"{path}: {error.strerror}") from error

@@ -18,6 +18,7 @@ _SECONDS = 0.8
 _MOST_PEAKS, _MOST_PARTIALS = 40, 24
 _COUNTED_PARTIALS, _USUALLY_FILLED = 16, 0.85
 _PROMINENT_DB = 14.0  # over the floor nearby, which the peaks of noise hardly reach
+_LEAST_SHARE = 0.04  # of the power, in the lines
 _RANGE_DB = 50.0
 _TOOTH = 0.1  # the width of the comb's teeth, as a part of the distance between them
 
@@ -95,4 +96,8 @@ def _peaks(x: Real, rate: int) -> tuple[Real, Real]:
     apart = np.abs(at[:, None] - at) > 0.02 * at
     alone = np.all(apart | (weight[:, None] >= weight), axis=1)
     strongest = np.argsort(-weight * alone)[: min(_MOST_PEAKS, alone.sum())]
+    # A lossy codec leaves holes in noise, beside which the rest can look like lines.
+    lines = np.abs(np.arange(len(power)) - at[strongest, None]).min(axis=0, initial=len(power))
+    if power[lines * step < 5].sum() < _LEAST_SHARE * power[round(100 / step) :].sum():
+        strongest = strongest[:0]
     return at[strongest] * step, weight[strongest]

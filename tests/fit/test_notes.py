@@ -165,7 +165,7 @@ def test_the_pedal_is_reported(depth):
     assert ("as if the pedal was down" in load()[1]) == bool(depth)
 
 
-def test_one_recording_from_a_phone_is_cut_into_its_notes():
+def test_one_recording_from_a_phone_is_cut_into_its_notes(capfd):
     strikes = [(24, 80), (45, 80), (60, 48), (60, 80), (60, 112), (79, 80), (96, 80)]
     music = [(key, velocity, 1 + 2 * n, 2.2 + 2 * n) for n, (key, velocity) in enumerate(strikes)]
     music += [(key, 80, 15, 16.2) for key in (48, 53, 57, 62)]
@@ -174,11 +174,12 @@ def test_one_recording_from_a_phone_is_cut_into_its_notes():
     audio[RATE // 2 : RATE] += tap(0.5, 0.2)
     audio = audio.mean(axis=1) + 1e-4 * noise(len(audio) / RATE)[:, 0]
     thin = signal.sosfilt(signal.butter(2, 150, "highpass", fs=RATE, output="sos"), audio)
-    save("memo.ogg", signal.resample_poly(thin, 1, 2), RATE // 2)
-    notes, said = load("memo.ogg")
+    save("memo.mp3", signal.resample_poly(thin, 1, 2), RATE // 2)
+    notes, said = load("memo.mp3")
     assert list(notes) == sorted([*strikes, (40, 80)])
-    assert re.search(r"left out memo.ogg at 15.0 s: there is no piano note in it, or more", said)
-    assert re.search(r"left out memo.ogg at 18.0 s: ", said)
+    assert re.search(r"left out memo.mp3 at 15.0 s: there is no piano note in it, or more", said)
+    assert re.search(r"left out memo.mp3 at 18.0 s: ", said)
+    assert not capfd.readouterr().err  # the MP3 decoder complains of any seek
     # Each ends where its damper falls.
     assert [notes[s][CONDITIONS].seconds for s in strikes[:6]] == pytest.approx([1.2] * 6, abs=0.1)
 
@@ -210,6 +211,14 @@ def test_what_is_no_note_gives_no_preset(capsys, name, audio, message):
     assert main(["fit", name.split("/")[0], "-o", "mine.toml"]) == 1
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert not Path("mine.toml").exists()
+
+
+def test_noise_through_a_lossy_codec_is_no_note_either():
+    for seed in range(12):
+        hiss = signal.lfilter([1e-3], [1, -0.7], noise(1 / 3, seed)[:, 0])
+        save(f"notes/{seed}.mp3", hiss * np.geomspace(1, 0.1, len(hiss)), RATE // 3)
+    with pytest.raises(FitError, match="none of 12 sounds can be used"):
+        load()
 
 
 def test_music_without_its_midi_is_refused():

@@ -23,6 +23,7 @@ from gcnsynth.model.modes import Real
 _MOST_CLIPS, _LARGE = 5000, 100
 _LISTENED_S = 8.0  # from the onset
 _NOISY_DB, _VERY_NOISY_DB = 42.0, 22.0  # over the noise: of the usual note, and of any one
+_DROWNED_DB = 8.0
 _NAMED = 3  # files, in a notice
 _NOT_A_NOTE = "there is no piano note in it, or more than one"
 
@@ -257,7 +258,8 @@ def _outcome(clip: Clip) -> _Heard | str:
     noise = extent.noise_of(x, rate, slice(onset, end)) / power
     frames = slice(start, end if seconds < MEASURED_S else whole)
     pedalled = extent.is_pedalled(note, rate, pitch.best)
-    return _Heard(pitch, frames, rate, seconds, float(decibels(power)), noise, clipped, pedalled)
+    heard = _Heard(pitch, frames, rate, seconds, float(decibels(power)), noise, clipped, pedalled)
+    return heard if heard.clearance_db > _DROWNED_DB else _NOT_A_NOTE
 
 
 def _measured(clip: Clip, heard: _Heard, key: int, tuning: keys.Tuning, noisy: bool) -> Note:

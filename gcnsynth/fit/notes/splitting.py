@@ -1,5 +1,6 @@
 """Cuts a recording of separate notes at each blow."""
 
+import tempfile
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from gcnsynth.analysis.spectra import decibels
 from gcnsynth.errors import FitError
 from gcnsynth.fit.notes.clips import Clip
 from gcnsynth.model.modes import Real
+from gcnsynth.tables import Audio
 
 MOST_S = 2 * 3600
 
@@ -29,7 +31,7 @@ def split(clip: Clip) -> tuple[list[Clip], int]:
 
     If there is one, it keeps what the clip says of its key and velocity.
     """
-    bands, hop, rate = _band_powers(clip)
+    bands, hop, rate, decoded = _read(clip)
     if len(bands) < 2 * _PAST:
         return [clip], 0
     # Noise comes and goes in each band, so rises count from a little above it.
@@ -44,7 +46,7 @@ def split(clip: Clip) -> tuple[list[Clip], int]:
     for blow, end in zip(blows.tolist(), [*blows[1:].tolist(), len(bands)], strict=False):
         # Medians, so that a tap counts for nothing.
         before, after = np.median(total[blow:][:13]), np.median(total[blow + 15 :][:10])
-        louder_db = decibels(after / (before + noise / 4))
+        louder_db = decibels(after / max(before, noise / 2))
         is_brief = (end - blow) * _HOP_S < LEAST_S + _LEAD_S
         brief += bool(is_brief and louder_db > -_LOUDER_DB)
         if is_brief or louder_db < _LOUDER_DB:
@@ -56,13 +58,16 @@ def split(clip: Clip) -> tuple[list[Clip], int]:
         clips.append(replace(clip, start=start, frames=frames, at_s=at_s, overlaps=bool(overlaps)))
     if len(clips) <= 1 and brief < 3:
         return [clip], 0
-    return [replace(each, key=None) for each in clips], brief
+    return [replace(each, key=None, decoded=decoded) for each in clips], brief
 
 
-def _band_powers(clip: Clip) -> tuple[Real, int, int]:
-    """Powers as (frames, bands), the samples from one frame to the next, and the rate."""
+def _read(clip: Clip) -> tuple[Real, int, int, Audio | None]:
+    """Powers as (frames, bands), the samples from one frame to the next, and the rate.
+
+    Last comes the audio of a file that cannot seek, which is kept in a nameless file on disk.
+    """
     rows = [np.empty((0, len(_EDGES_HZ) - 1))]
-    with opened(clip.file) as file:
+    with opened(clip.file) as file, tempfile.TemporaryFile() as spool:
         rate = file.samplerate
         if file.frames > MOST_S * rate:
             raise FitError(f"{clip.file}: it is over the limit of {MOST_S // 3600} hours")
@@ -71,9 +76,16 @@ def _band_powers(clip: Clip) -> tuple[Real, int, int]:
         window = signal.get_window("hann", size).astype(np.float32)
         band = np.digitize(fft.rfftfreq(size, 1 / rate), _EDGES_HZ)
         shares = (band[:, None] == np.arange(1, len(_EDGES_HZ))).astype(np.float32)
-        for block in file.blocks(500 * hop, size - hop, dtype="float32", always_2d=True):
-            if len(block) >= size:
-                frames = np.lib.stride_tricks.sliding_window_view(block, size, axis=0)[::hop]
-                power = np.abs(fft.rfft(np.nan_to_num(frames) * window)) ** 2
-                rows.append(power.mean(axis=1) @ shares)
-    return np.vstack(rows), hop, rate
+        audio = np.empty((0, file.channels), np.float32)
+        while len(block := file.read(500 * hop, "float32", always_2d=True)):
+            if not file.seekable():
+                spool.write(block.data)
+            audio = np.vstack([audio[hop - size :], np.nan_to_num(block)])
+            if len(audio) >= size:
+                frames = np.lib.stride_tricks.sliding_window_view(audio, size, axis=0)[::hop]
+                rows.append((np.abs(fft.rfft(frames * window)) ** 2).mean(axis=1) @ shares)
+        spool.flush()
+        decoded = (
+            np.memmap(spool, np.float32, "r").reshape(-1, file.channels) if spool.tell() else None
+        )
+    return np.vstack(rows), hop, rate, decoded
