@@ -51,9 +51,10 @@ def load(path="notes", pitch=None):
     return source.notes, "\n".join(source.notices)
 
 
-def distance(notes, key, seconds=1.2):
-    """The score of a note against its clean self."""
-    return compare(notes, {(key, 80): measure(note(key, 80, seconds), RATE, key)}).score
+def distance(notes, key):
+    """The score of a note against itself with silence before it."""
+    clean = np.vstack([np.zeros((RATE // 10, 2)), note(key)])
+    return compare(notes, {(key, 80): measure(clean, RATE, key)}).score
 
 
 @pytest.fixture(autouse=True)
