@@ -45,7 +45,9 @@ class Carry:
         )
         was, now = (each.touch["energy"][:, _USUAL_VELOCITY] for each in (old, new))
         louder = np.divide(now, was, out=np.ones_like(now), where=(was > 0) & (now > 0))
-        self._floors = np.append(louder, np.median(louder))
+        self._floors = np.append(louder, usual := np.median(louder))
+        # What is on its way to the strings and the board would strike a softer piano like a blow.
+        self._softer = np.float32(1 if self.same_source else min(1, np.sqrt(usual)))
         self._hammers = [
             _Hammers(tables, tasks) for tables, tasks in zip((old, new), self._tasks, strict=True)
         ]
@@ -63,10 +65,12 @@ class Carry:
         new["channels"][:] = old["channels"]
         for name in "value", "target":
             new["channels"][name][:, CHANNEL_FLOOR : CHANNEL_BODY_FLOOR + 1] *= self._floors
-        new["history"][self._windows[1]] = old["history"][self._windows[0]]
+        new["history"][self._windows[1]] = old["history"][self._windows[0]] * self._softer
         for was, delay in self._delays:
             if was:
-                rings.copy(was.ring(old), delay.ring(new), now)
+                rings.copy(was.ring(old), ring := delay.ring(new), now)
+                if not delay.heard:
+                    ring.rows[:] *= self._softer
         rings.copy(self._old.lines(old), self._new.lines(new), now)
         self._wake_delays(new)
         return carried

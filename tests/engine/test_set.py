@@ -109,6 +109,15 @@ def test_a_ringing_note_follows_the_tuning_the_level_and_its_damper(backend):
         assert db(synth.process(RATE)[-9600:]) < db(softer) - 25
 
 
+def test_a_piano_that_is_turned_far_down_and_up_again_has_gained_no_ring(backend):
+    with Synth(backend=backend, gain=-30) as synth:
+        ring(synth, 0.25)
+        for level in -40, 40:
+            synth.set({"gain_db": level})
+            after = synth.process(8000)
+    assert treble_db(after[2400:]) < db(after) - 45
+
+
 def test_volume_glides_and_is_there_in_ten_milliseconds(backend):
     with Synth(backend=backend) as synth:
         before = ring(synth)[-1024:]
