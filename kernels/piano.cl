@@ -41,37 +41,20 @@ INLINE void run_task(__global Header *arena, SHARED Work *work, Job job, uint ro
 #else
 #define HEADER_BYTES 256  // from one piano's header to the next
 
-#define MOST_SPINS (1 << 20)  // some 0.5 ms
-
-#if !GPU
-// A CPU's few workers take tasks as they come free, for as many rounds as `arrivals` has words.
-// One that waits long for a round to end leaves, since the core may be needed to end it. Whoever
-// ends the round carries on, so it does not matter how many run at once.
-INLINE void share_rounds(__global Header *arena, SHARED Work *work, Job job, uint2 rounds,
-                         __global const Event *events, __global float *audio)
+// The worker's next task. A GPU has a worker for each. A CPU's few take them as they come free,
+// and the last to find none left sets the count back for the next launch.
+INLINE uint next_task(__global Header *arena, uint taken)
 {
-    __global Sync *sync = AT(Sync, sync);
-    volatile __global uint *taken = sync->arrivals, *finished = sync->roll;
-    const uint tasks = arena->tasks, count = rounds.y - rounds.x;
-    for (uint n = 0, spins = 0; n < count && spins < MOST_SPINS; n++) {
-        uint done = 0;
-        for (uint index; (index = atomic_inc(taken + n)) < tasks; done++)
-            run_task(arena, work, job, rounds.x + n, index, events, audio);
-        mem_fence(CLK_GLOBAL_MEM_FENCE);
-        atomic_add(finished + n, done);
-        for (spins = 0; n + 1 < count && spins < MOST_SPINS && finished[n] < tasks;) spins++;
-        mem_fence(CLK_GLOBAL_MEM_FENCE);
-    }
-    // The last to leave sets the counts back.
-    if (atomic_inc(sync->verdict) == get_num_groups(1) - 1) {
-        for (uint n = 0; n < count; n++) taken[n] = finished[n] = 0;
-        sync->verdict[0] = 0;
-    }
+    const uint workers = get_num_groups(1);
+    if (GPU || workers == 1) return get_group_id(1) + taken * workers;
+    __global uint *count = AT(Sync, sync)->arrivals;
+    uint index = atomic_inc(count);
+    if (index == arena->tasks + workers - 1) *count = 0;
+    return index;
 }
-#endif
 
 // Each work-group is one worker: dimension 0 counts pianos, and dimension 1 a piano's workers.
-// On a GPU the end of the launch is the only barrier between them.
+// Several rounds in one launch need one worker to a piano.
 //
 // Without `events`, each piano's arena holds its job and its events, and the job's slot is the
 // block of `audio` at which its sound starts.
@@ -87,14 +70,8 @@ void run_rounds(__global Header *arena, __global const Event *events, __global f
         events = AT(Event, events);
         audio += (size_t)job.slot * 2 * BLOCK;
     }
-#if !GPU
-    if (get_num_groups(1) > 1) {
-        share_rounds(arena, &work, job, rounds, events, audio);
-        return;
-    }
-#endif
     for (uint round = rounds.x; round < rounds.y; round++) {
-        for (uint index = get_group_id(1); index < arena->tasks; index += get_num_groups(1))
+        for (uint taken = 0, index; (index = next_task(arena, taken)) < arena->tasks; taken++)
             run_task(arena, &work, job, round, index, events, audio);
         group_barrier();
     }

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gcnsynth.layout import BLOCK, CHANNEL_KEY, CHANNEL_SUSTAIN, KEYS
 from gcnsynth.tables import Records
 
-DROPPED_DB = -75.0  # the bound on what is dropped; measured errors lie well below it
+DROPPED_DB = -75.0  # the bound on what is dropped, beside the music
 
 _SYMPATHY_DB = 35.0  # what a note loses, at least, on its way into other strings
 _NOISE_DB = 50.0  # what the room must have taken from the noise of a pedal or damper
@@ -53,13 +53,9 @@ def first_needed(
     loss = _losses(touch, _damped_blocks(events, origin, cells) * block_s, _CELL * block_s)
     cell = np.clip(-((origin - past.blocks) // _CELL), 0, cells)  # the next line of the grid
     earlier_s = np.maximum(origin - past.blocks, 0) * block_s
-    free = np.minimum(touch["free_decay"], touch["room_decay"])
-    own = loss[cell, past.keys] + free[past.keys] * earlier_s
-    others = np.minimum(
-        loss.min(axis=1)[cell] + free.min() * earlier_s,
-        touch["duplex_decay"] * (moment - past.blocks) * block_s,
-    )
-    left = np.cumsum(past.energy * 10 ** (-np.minimum(own, others + _SYMPATHY_DB) / 10))
+    in_strings = loss[cell, past.keys] + touch["free_decay"].min() * earlier_s
+    in_duplex = _SYMPATHY_DB + touch["duplex_decay"] * (moment - past.blocks) * block_s
+    left = np.cumsum(past.energy * 10 ** (-np.minimum(in_strings, in_duplex) / 10))
     near = strikes.between(*(moment + seconds / block_s for seconds in _NEAR_S))
     level = max(float(near.energy.sum()), left[-1] * 10 ** (-_OVERESTIMATE_DB / 10))
     dropped = left.searchsorted(level * 10 ** (DROPPED_DB / 10), "right")
@@ -69,12 +65,17 @@ def first_needed(
 def _losses(touch: Records, damped_s: NDArray[np.float64], cell_s: float) -> NDArray[np.float64]:
     """The least dB that sound in each key's strings loses from each line of the grid to the last.
 
-    At any time it may leave the strings for the room.
+    At any time it may pass into another key's strings, and from either into the room.
     """
     lost = np.zeros((len(damped_s) + 1, KEYS))
     np.cumsum(touch["free_decay"] * cell_s + touch["damper_decay"] * damped_s, 0, out=lost[1:])
-    in_room = touch["room_decay"] * cell_s * np.arange(len(lost))[:, None]
-    return np.asarray(np.minimum.accumulate(lost[::-1] + in_room)[::-1] - lost)
+
+    def leaving(for_db: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The least loss, given what follows on leaving the string at each line."""
+        return np.asarray(np.minimum.accumulate((lost + for_db[:, None])[::-1])[::-1] - lost)
+
+    in_room = touch["room_decay"] * cell_s * np.arange(len(lost))[::-1]
+    return leaving(np.minimum(in_room, _SYMPATHY_DB + leaving(in_room).min(axis=1)))
 
 
 def _damped_blocks(events: Records, origin: int, cells: int) -> NDArray[np.float64]:
