@@ -84,11 +84,9 @@ def open_waves(backend: str, *, throughput: bool = False) -> "Waves | None":
     if backend == "auto" and not throughput and selftest_results.any_stored():
         return None
     with suppress(BackendError):  # `open_engine` tries the other devices, and says what is wrong
-        from gcnsynth.backends.opencl import program, waves
+        from gcnsynth.backends.opencl import waves
 
-        # One piano fills a GPU that is inside the processor.
-        if cards := [each for each in program.find_devices("gpu") if not each.host_unified_memory]:
-            return waves.waves_on(cards[0])
+        return waves.on_best_card()
     return None
 
 

@@ -19,6 +19,7 @@ from gcnsynth.system.process import cores
 from gcnsynth.system.workers import worker_processes
 
 _MOST_WORKERS = 8
+_STARTERS = 3  # threads
 _FEW = 2  # cores or files, with which a process costs more than it saves
 
 
@@ -50,7 +51,7 @@ def run_locally(
         at_once = min(at_once or device.scores_at_once, len(jobs))
         say(f"rendering on {device.backend} ({device.name}), {at_once} at a time")
 
-        starter, stopper = ThreadPoolExecutor(1), _Stopper()
+        starter, stopper = ThreadPoolExecutor(_STARTERS), _Stopper()
         writers = ThreadPoolExecutor(min(at_once, cores() + 1) if device.sliced else at_once)
         for pool in writers, starter:
             stack.callback(pool.shutdown, cancel_futures=True)

@@ -104,7 +104,7 @@ def test_any_number_of_cores_gives_the_same_samples(workers, monkeypatch):
     tables, events, _ = scene()
     usual = play("cpu", tables, events, BLOCKS)
     monkeypatch.setattr(launches, "_MANY_CORES", 1)
-    monkeypatch.setattr(launches, "_LARGE_CPU", launches._LARGE_CPU._replace(segment=8))
+    monkeypatch.setattr(launches, "_LARGE_CPU", (8, 100))
     monkeypatch.setattr(LaunchEngine, "_workers", lambda *_: workers)
     assert np.array_equal(play("cpu", tables, events, BLOCKS), usual)
 

@@ -1,5 +1,6 @@
 """Pre-rolls, slices and waves. Where there is no graphics card, the CPU plays the waves."""
 
+import functools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,11 +26,16 @@ from gcnsynth.system.resources import DEMO
 STACCATO = [(48 + n * 7 % 24, 60 + n * 13 % 40, n / 2, n / 2 + 0.1) for n in range(48)]
 
 
+@functools.cache
+def waves_on(device):
+    return waves.Waves(device, program.shape_for(device))
+
+
 @pytest.fixture
 def in_waves(backend, monkeypatch):
     """Slices of 4 s, in waves on the back end."""
     device = program.find_devices(backend)[0]
-    monkeypatch.setattr(scheduler, "open_waves", lambda *_, **__: waves.waves_on(device))
+    monkeypatch.setattr(scheduler, "open_waves", lambda *_, **__: waves_on(device))
     monkeypatch.setattr(score, "_SHORTEST_S", 4.0)
     return backend
 
@@ -47,6 +53,12 @@ def test_a_pre_roll_is_as_long_as_the_music_needs():
     assert 1.5 < pre_roll_s(STACCATO, 22) < 5
     assert pre_roll_s([(28, 100, 1, 23), *STACCATO], 22) >= 21  # a held bass note
     assert pre_roll_s([(28, 100, 1, 8), *STACCATO], 22) < 5
+
+
+def test_a_note_lives_on_in_a_key_that_goes_down_just_before_it_ends():
+    notes = [(61, 120, 1, 4), (37, 1, 3.5, 13), (80, 25, 12, 12.5)]
+    whole = played(notes, Sound(backend="cpu"), Span(0, 13, 0))[12 * RATE :]
+    assert error_db(played(notes, Sound(backend="cpu"), Span(12, 1, 0)), whole) < -70
 
 
 @pytest.mark.parametrize("start", [9.3, 17.0])

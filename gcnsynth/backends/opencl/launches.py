@@ -1,8 +1,7 @@
-"""The engine for CPUs, and for GPUs without a resident kernel: plain launches."""
+"""The engine for CPUs, and for GPUs without a resident kernel: one launch for each round."""
 
 import struct
 from collections import defaultdict, deque
-from typing import NamedTuple
 
 import pyopencl as cl
 
@@ -16,19 +15,11 @@ from gcnsynth.tables import Audio, Tables
 
 # On a CPU, one core finishes a job this short before a second one has woken for each round.
 _SOLO_BLOCKS = 8
+# Blocks in a segment and in a job. A core wants its buses in cache, and most of all while every
+# other core plays a piano too. Many cores, which must all be woken for each round, want few
+# launches, and so does a GPU.
+_CPU, _CROWDED_CPU, _LARGE_CPU, _GPU = (64, 4096), (32, 4096), (256, 16384), (128, 16384)
 _MANY_CORES = 8
-
-
-class _Sizes(NamedTuple):
-    segment: int  # blocks
-    job: int
-    rounds: int = 1  # in a launch that has several workers
-
-
-# A core wants its buses in cache, and most of all while every other core plays a piano too. Many
-# cores take long to wake, so they wait for each other within a launch.
-_CPU, _CROWDED_CPU, _LARGE_CPU = _Sizes(64, 4096), _Sizes(32, 4096), _Sizes(128, 16384, 16)
-_GPU = _Sizes(128, 16384)
 
 
 class _Workspace(DeviceArena):
@@ -55,17 +46,17 @@ _spare: defaultdict[object, list[_Workspace]] = defaultdict(list)
 
 
 class LaunchEngine(Engine):
-    """No worker depends on another running at the same time, so any device will do."""
+    """The end of a launch is the barrier, so nothing spins and any device will do."""
 
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
         self.backend = "gpu" if shape.gpu else "cpu"
         self.device = device.name.strip()
         self._cores = 0 if shape.gpu else device.max_compute_units
-        large = self._cores >= _MANY_CORES and request.max_blocks >= _LARGE_CPU.job
+        large = self._cores >= _MANY_CORES and request.max_blocks >= _LARGE_CPU[1]
         cpu_sizes = _CROWDED_CPU if request.throughput else _LARGE_CPU if large else _CPU
-        self._sizes = _GPU if shape.gpu else cpu_sizes
-        self.max_blocks = min(self._sizes.job, request.max_blocks)
-        self._arena = lay_out(tables, self._sizes.segment, request.state)
+        segment, blocks = _GPU if shape.gpu else cpu_sizes
+        self.max_blocks = min(blocks, request.max_blocks)
+        self._arena = lay_out(tables, segment, request.state)
         self._threads = shape.width if shape.gpu else 1
         self._crowd = _crowds[device] if request.throughput else set()
         self._jobs = 0
@@ -98,7 +89,7 @@ class LaunchEngine(Engine):
         self._jobs += 1
         rounds = self._arena.rounds(blocks)
         groups = self._workers(blocks)
-        step = rounds if groups == 1 else self._sizes.rounds
+        step = rounds if groups == 1 else 1
         count = len(events) // layout.EVENT.itemsize
         # pyopencl waits for a copy when its event is dropped, so the events are kept.
         copies = []
@@ -109,7 +100,7 @@ class LaunchEngine(Engine):
                 )
             kernel.set_arg(3, struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, 0))
             for first in range(0, rounds, step):
-                kernel.set_arg(4, struct.pack("<2I", first, min(first + step, rounds)))
+                kernel.set_arg(4, struct.pack("<2I", first, first + step))
                 cl.enqueue_nd_range_kernel(queue, kernel, (threads, groups), (threads, 1))
             copies.append(cl.enqueue_copy(queue, result, self._memory.audio, is_blocking=False))
             queue.flush()

@@ -23,7 +23,8 @@ from gcnsynth.backends.arena import lay_out_many, piano_bytes
 from gcnsynth.backends.forks import leak_in_children, refuse_forked_child
 from gcnsynth.backends.interface import Slice
 from gcnsynth.backends.opencl.memory import Spares, pinned
-from gcnsynth.backends.opencl.program import Shape, build, explained, shape_for
+from gcnsynth.backends.opencl.program import Shape, build, explained, find_devices, shape_for
+from gcnsynth.errors import BackendError
 from gcnsynth.layout import BLOCK
 from gcnsynth.tables import Audio, Tables
 
@@ -65,7 +66,7 @@ class _Waiting:
 
 
 class Waves:
-    """One for each device. Any thread may use it."""
+    """Any thread may use it."""
 
     def __init__(self, device: cl.Device, shape: Shape) -> None:
         self.backend = "gpu" if shape.gpu else "cpu"
@@ -207,12 +208,16 @@ def _one_behind(bursts: Iterator[tuple[cl.Event, int]]) -> Iterator[tuple[cl.Eve
     yield last
 
 
-def waves_on(device: cl.Device) -> Waves:
-    """The same for every caller."""
+def on_best_card() -> Waves:
+    """The same for every caller. Raises `BackendError` if there is no graphics card."""
+    refuse_forked_child()
     with _opening:
-        return _waves_on(device)
+        return _on_best_card()
 
 
 @functools.cache
-def _waves_on(device: cl.Device) -> Waves:
-    return Waves(device, shape_for(device))
+def _on_best_card() -> Waves:
+    # One piano fills a GPU that is inside the processor.
+    if not (cards := [each for each in find_devices("gpu") if not each.host_unified_memory]):
+        raise BackendError("no graphics card was found")
+    return Waves(cards[0], shape_for(cards[0]))
