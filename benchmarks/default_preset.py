@@ -13,7 +13,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
-from gcnsynth.resources import PRESETS
+from gcnsynth.system.resources import PRESETS
 
 from gcnsynth import preset
 from gcnsynth.analysis import note_table
@@ -21,12 +21,25 @@ from gcnsynth.fit import search
 from gcnsynth.fit.parameters import PARAMETERS
 
 START = Path(__file__).with_name("default_start.toml")
-ROUNDS = 3
+ROUNDS = 2
+# Fits of the beats and decays end in many places that are about as good for one seed. The start
+# holds those of the fit with the best median score over six seeds.
+KEPT = (
+    "tuning.unison_cents",
+    "strings.loss_db_s",
+    "strings.friction_db_s",
+    "strings.viscosity_db_s",
+    "strings.sideways_cents",
+    "strings.sideways_coupling",
+    "hammer.tilt",
+    "board.admittance_s_kg",
+    "board.mobility",
+)
 # The reference's dynamics are narrow. This gives it those of other grands.
 BRIGHTENING = 1.6
 # A sample library's levels do not tell the balance that a pianist has. With this one, a
 # transcriber hears all registers of real music at the velocities that were played (realism.py).
-BALANCE_DB = preset.Curve(((33, 2.5), (45, 1.4), (57, 0.5), (69, -1.3), (81, -1.8)))
+BALANCE_DB = preset.Curve(((33, 2.5), (45, 0.7), (57, 0.5), (69, -1.3), (81, -1.8)))
 MIDDLE_KEY, MIDDLE_DB = 57, 4.0
 FITTED = [*(each.name for each in PARAMETERS), "tuning.stretch_cents", "strings.inharmonicity"]
 
@@ -58,7 +71,9 @@ def main():
     args = parser.parse_args()
     goal = note_table.load(note_table.REFERENCE).notes
     start = preset.load(START, {"mics.setup": "close", "gain_db": 0})
-    after = search.fit(goal, start, rounds=ROUNDS, brightening=BRIGHTENING, backend="cpu")[1]
+    after = search.fit(
+        goal, start, rounds=ROUNDS, brightening=BRIGHTENING, kept=KEPT, backend="cpu"
+    )[1]
     piano, shipped = balanced(after.preset), preset.load()
     print(
         f"score {after.comparison.score:.2f}; distance in the fit's steps, at the furthest point:"

@@ -1,4 +1,4 @@
-"""The error that skipping dead modes leaves, against a run that skips nothing.
+"""The error that skipping and lower rates leave, against a run with neither and the same delays.
 
 python benchmarks/skipping.py FILE.mid...
 """
@@ -13,6 +13,7 @@ from gcnsynth.engine.options import Sound
 from gcnsynth.engine.rendering import Rendering
 from gcnsynth.engine.score import Score
 from gcnsynth.engine.span import Span
+from gcnsynth.model.piano import build
 
 
 def main() -> None:
@@ -23,9 +24,10 @@ def main() -> None:
     parser.add_argument("--duration", type=float)
     args = parser.parse_args()
     sound, span = Sound(backend=args.backend, preset=args.preset), Span(0, args.duration, 0)
+    plain = build(sound.instrument, sound.rate, lower_rates=False)
     for path in args.files:
         music = midi.load(path)
-        scores = Score(music, sound, span), Score(music, sound, span, skip=0)
+        scores = Score(music, sound, span), Score(music, sound, span, tables=plain, skip=0)
         with Rendering(scores[0]) as quick, Rendering(scores[1]) as full:
             pairs = zip(quick, full, strict=True)
             error, signal = np.array([(np.sum((a - b) ** 2), np.sum(b**2)) for a, b in pairs]).T

@@ -5,7 +5,7 @@ a jump in one group does not stop the others. SciPy's `least_squares` has one tr
 With the same Jacobian, loss and time it gave worse scores, and no better ones in twice the time.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,14 +32,17 @@ _HELD = 1e6  # a damping so large that the parameter does not move
 class Optimizer:
     """Moves all parameters at once, and holds them near their start where the notes say nothing."""
 
-    def __init__(self, start: Preset, keys: int) -> None:
-        self._start = _read(start)
+    def __init__(self, start: Preset, keys: int, kept: Collection[str] = ()) -> None:
+        """The parameters that `kept` names do not move."""
+        self._start, self._scanned = _read(start), set(_SCANNED) - set(kept)
         # With few keys the pull is stronger, so that the curves do not overfit them.
         strength = _REGULARISATION * max(1, _WHOLE_KEYBOARD / keys) ** 0.5
         self._stiffness = strength * block_diag(
             *(parameter.stiffness() for parameter in PARAMETERS)
         )
-        self._bounds = _spread([parameter.bounds for parameter in PARAMETERS]).T
+        bounds = _spread([parameter.bounds for parameter in PARAMETERS]).T
+        fixed = _spread([parameter.name in kept for parameter in PARAMETERS])
+        self._bounds = np.where(fixed, self._start, bounds)
 
     def improved(self, surrogate: Surrogate, residuals: Residuals) -> Surrogate:
         """A surrogate that fits better, or else the same."""
@@ -68,7 +71,7 @@ class Optimizer:
         def cost(trial: Surrogate) -> float:
             return self._cost(_read(trial.preset), residuals.errors(trial), residuals)
 
-        for parameter in (parameter for parameter in PARAMETERS if parameter.name in _SCANNED):
+        for parameter in (parameter for parameter in PARAMETERS if parameter.name in self._scanned):
             moved = (
                 (parameter.read(surrogate.preset) + offset).clip(*parameter.bounds)
                 for offset in _SCAN_OFFSETS

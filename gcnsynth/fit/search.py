@@ -1,5 +1,6 @@
 """The whole fit: tune, then alternate between rendering and optimising the surrogate."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from gcnsynth import preset as presets
@@ -31,13 +32,15 @@ def fit(
     *,
     rounds: int,
     brightening: float | None = None,
+    kept: Collection[str] = (),
     backend: str = "auto",
     report: Report = quiet,
 ) -> tuple[Trial, Trial]:
     """The start and the result, which is as loud as the default preset.
 
     `brightening` is the least factor by which the centroid of the bass and tenor is to rise from
-    velocity 45 to 120, whatever it does in the goal.
+    velocity 45 to 120, whatever it does in the goal. `kept` names settings that are to stay as they
+    are; with any, the unisons start as they are too.
     """
 
     def trial(preset: Preset, doing: str) -> Trial:
@@ -46,9 +49,9 @@ def fit(
 
     before = trial(start, "playing the starting preset")
     in_tune = on_grid(tuned(start, goal))
-    trials = [trial(with_narrow_unisons(in_tune) if rounds else in_tune, "tuning")]
+    trials = [trial(with_narrow_unisons(in_tune) if rounds and not kept else in_tune, "tuning")]
     surrogate = Surrogate.of(trials[0].preset, probes(goal, brightening), backend)
-    optimizer = Optimizer(surrogate.preset, len(surrogate.velocities))
+    optimizer = Optimizer(surrogate.preset, len(surrogate.velocities), kept)
     for number in range(1, rounds + 1):
         residuals = Residuals(goal, surrogate, trials[-1].notes, brightening)
         found = []

@@ -36,11 +36,10 @@ _LID_REFLECTION = 0.8
 _LID_LEAK = 0.3  # of the shortest waves' amplitude, past a lid that is in their way
 _FLOOR_REFLECTION = -0.35  # the underside moves the air the other way
 # Low modes push air between their own lobes, so much of their sound stays near the plate.
-_NEAR_FIELD_DB_OCTAVE, _NEAR_FIELD_HZ, _NEAR_FIELD_M = 11.0, 270.0, 0.6
-_NEAREST = 0.2  # the near field grows by no more than this part, closer than `_CLOSE_M`
+_NEAR_FIELD_DB_OCTAVE, _NEAR_FIELD_HZ, _NEAR_FIELD_M = 11.0, 280.0, 0.6
 # So does the part of the highest sound that comes straight from strings and hammers.
-_PRESENCE_DB, _PRESENCE_HZ = 3.5, 1200.0
-_CLOSE_M = 0.4  # `board.radiation_db` is the sound at this distance
+_PRESENCE_DB, _PRESENCE_HZ = 6.0, 1400.0
+_CLOSE_M = 0.45  # `board.radiation_db` is the sound within this distance
 _MUSIC_HZ, _MUSIC_OCTAVES = 300.0, 1.2  # where most of piano music's power lies
 _NEIGHBOURS = np.hanning(9)  # the modes over which their random gains are evened out
 
@@ -187,7 +186,7 @@ class _Hearing:
         near = np.exp(-nearest / _NEAR_FIELD_M) / np.exp(-_CLOSE_M / _NEAR_FIELD_M) - 1
         low = _NEAR_FIELD_DB_OCTAVE * np.log2(1 + (_NEAR_FIELD_HZ / hz) ** 3) / 3
         high = _PRESENCE_DB / (1 + (_PRESENCE_HZ / hz) ** 2)
-        trim = amplitude(np.minimum(near, _NEAREST) * (low + high))
+        trim = amplitude(np.minimum(near, 0) * (low + high))
         # Each microphone's preamplifier makes up for its distance.
         total *= (trim / np.linalg.norm(straight, axis=1, keepdims=True).clip(1e-9))[:, :, None]
         power = np.sum(np.abs(total) ** 2, axis=2).clip(1e-12)

@@ -21,7 +21,7 @@ from gcnsynth.tables import Part
 
 _KNOCK_MODES = 16
 _BODY_MODES = 256
-_BODY_HZ = 45.0, 5600.0
+_BODY_HZ = 45.0, 5100.0
 _BODY_KNEE_HZ = 400.0
 _BODY_SPREAD = 10.0  # from the slowest decay to the fastest
 _BANDS_HZ = ((90.0, 900.0), (70.0, 4000.0))  # a damper's thud; the pedal's rumble and swish

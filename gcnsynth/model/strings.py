@@ -24,8 +24,10 @@ _UNLEVEL = 0.1  # how much a key's strings differ in the blow that they get
 _NODE_FILL = 0.06
 _SIDEWAYS_RADIATION = 0.45  # against vertical motion
 _TUNER_SPREAD = 0.12  # of a unison's width, from key to key
-_WIRE_SPREAD = 0.18  # of a string's mistuning, from partial to partial
-_SIDEWAYS_SPREAD = 0.4  # of the polarisations' distance, in the same way
+_WIRE_SPREAD = 0.08  # of a string's mistuning, from partial to partial
+_SIDEWAYS_SPREAD = 0.2  # of the polarisations' distance, in the same way
+# Wound strings are less round than plain wire, so their polarisations lie further apart.
+_WOUND_KEYS, _WOUND_SIDEWAYS = (42, 54), 1.7
 _NARROWEST_CENTS = 1e-3  # no tuner does better, and the solver needs the strings apart
 _LEAST_ROCKING = 0.02
 _UNLIKE = 0.08, 0.15  # how much a key's strings differ in radiation, low and high
@@ -104,7 +106,7 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     node = np.copysign(np.hypot(node, _NODE_FILL), node)
     compliance = 1000 * np.sum((node / (2 * np.pi * hz)) ** 2, axis=1) / (count * modal_mass)
     vertical, spread = _unisons(preset, keys, count)
-    heard = hz * 2 ** ((2 * spread[:, None] + 3 * strings.sideways_cents) / 1200) < TOP_HZ
+    heard = hz * 2 ** ((2 * spread[:, None] + 4 * strings.sideways_cents) / 1200) < TOP_HZ
     heard[:, 0] = True
     owner, number = np.nonzero(heard)
     number, hz, node, key = number + 1, hz[heard], node[heard], keys[owner]
@@ -117,6 +119,7 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     # No two wires are alike, so each partial beats at a rate of its own.
     cents = spread[owner] * (vertical[owner].T + _WIRE_SPREAD * wire)
     apart = strings.sideways_cents * (1 + _SIDEWAYS_SPREAD * sideways.clip(-2, 2))
+    apart *= np.interp(key, _WOUND_KEYS, [_WOUND_SIDEWAYS, 1])
     cents = np.array([cents, cents + apart]).transpose(2, 0, 1)
     free = 2j * np.pi * hz[:, None, None] * np.exp2(cents / 1200) - loss[:, None, None]
     per_admittance = haste * 2 * (impedance * f0)[owner]

@@ -18,13 +18,14 @@ from gcnsynth.tables import Part
 # Keys this close share few low partials, so they can share a bank that none of them drives.
 GROUP_KEYS = 8
 # The case and frame carry the strings, so their ring shakes them more than it moves the air.
-SHAKE = 3.0
+SHAKE = 2.4
 
 _KEPT_SHARE = 0.95
 _MOST_MODES = 48
 _KNEE_HZ = 700.0  # piano music's spectrum falls above this
 # The strings answer without taking energy from the source, so their full answer would be too much.
-_STRENGTH = 0.6
+# That goes most for the long strings with their many modes, and for those that are never damped.
+_STRENGTH = (48, 60, 84, 96), (0.4, 0.8, 0.8, 0.4)  # keys, and the part that they give
 _DUPLEX_KEYS = np.arange(66, 109)
 _DUPLEX_LOWEST_HZ = 1200.0
 _DUPLEX_CENTS = 60.0  # the most by which a dead end misses the partial that it is cut for
@@ -37,7 +38,8 @@ def sympathetic(preset: Preset, strings: Strings) -> Modes:
     top = np.where(2 * first_hz < resampling.top_hz(8), resampling.top_hz(8), resampling.top_hz(4))
     low = np.flatnonzero((strings.number == 1) | (strings.pole.imag.max(axis=1) < 2 * np.pi * top))
     pole, owner = strings.pole[low], strings.owner[low]
-    peak = _STRENGTH * preset.board.resonance * strings.reaction[low].real / (-2 * pole.real)
+    strength = np.interp(strings.keys[owner, None], *_STRENGTH)
+    peak = strength * preset.board.resonance * strings.reaction[low].real / (-2 * pole.real)
     damping, damper = strings.damping[low, None], strings.damper[owner, None]
     labels = {"owner": owner[:, None], "identity": strings.identities(Part.SYMPATHY)[low]}
     modes = band_passes(pole, peak, damping=damping, damper=damper, **labels)

@@ -91,7 +91,7 @@ class Board:
         0, 1.5, "factor on the decibels by which the modes lift and sink partials"
     )
     radiation_db: Curve = curve(
-        -60, 30, "from bridge force to the air, 0.4 m above the board", "hertz"
+        -60, 30, "from bridge force to the air just above the board", "hertz"
     )
     bass_bridge_db: Curve = curve(
         -30, 30, "further gain for keys up to 36, fading out by 60", "hertz"

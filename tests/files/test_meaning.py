@@ -22,9 +22,10 @@ BAND = smf(
 
 
 def cents(audio):
-    """The first partial of an A4, above 440 Hz."""
-    spectrum = np.abs(np.fft.rfft(audio[:RATE, 0] * np.hanning(RATE), 16 * RATE))
-    return 1200 * np.log2((400 + spectrum[400 * 16 : 520 * 16].argmax() / 16) / 440)
+    """The first partial of an A4, above 440 Hz: the mean of its strings, by their power."""
+    power = np.abs(np.fft.rfft(audio[:RATE].T * np.hanning(RATE), 16 * RATE)).sum(axis=0) ** 2
+    hz = np.arange(400 * 16, 520 * 16) / 16
+    return 1200 * np.log2(np.average(hz, weights=power[400 * 16 : 520 * 16]) / 440)
 
 
 def test_render_retunes_from_the_preset_unless_the_settings_name_a_tuning():

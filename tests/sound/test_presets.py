@@ -87,12 +87,15 @@ def test_the_uprights_short_bass_strings_are_stiff():
 
 
 def test_the_honky_tonk_beats_several_times_a_second():
-    def swing(name):
-        note = part(piano(name).note((64, 80), 1.5), 0.2, 1.5)
+    def swing(name, key):
+        note = part(piano(name).note((key, 80), 1.5), 0.2, 1.5)
         levels = np.array([db(frame) for frame in note.reshape(-1, RATE // 50, 2)])
         return np.abs(np.diff(levels, 2)).mean()
 
-    assert swing("honky-tonk") > 3 * swing("upright")
+    sour, tuned = (
+        [swing(name, key) for key in range(60, 69)] for name in ("honky-tonk", "upright")
+    )
+    assert np.median(sour) > 3 * np.median(tuned)
 
 
 def test_the_fortepiano_is_low_thin_strung_and_dies_soon():
