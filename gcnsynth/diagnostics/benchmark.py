@@ -49,7 +49,8 @@ def storm(second: int, rate: int) -> Iterator[Message]:
 
 def demo_speed(sound: Sound, seconds: float) -> float:
     """Times real time for the start of the demo."""
-    with Rendering(Score(midi.load(DEMO), sound, Span(duration=seconds, tail=0))) as rendering:
+    score = Score(midi.load(DEMO), sound, Span(duration=seconds, tail=0))
+    with Rendering(score, uncut=True) as rendering:
         start = time.perf_counter()
         frames = sum(map(len, rendering))
         return frames / sound.rate / (time.perf_counter() - start)

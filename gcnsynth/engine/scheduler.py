@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gcnsynth.engine.handover import Handover
 
 _TAIL_STEP_S = 1.5  # computed at a time, while the end is not known
-_SLICES_AHEAD = 16  # of one score; it asks for more when half are left
+_BLOCKS_AHEAD = 700_000  # of one score, 360 MB on the card; it asks for more when half are left
 _SLICES_OF_A_FILE = 4  # that are being played, on average, from its reading to its writing
 
 
@@ -72,7 +72,8 @@ class Device(NamedTuple):
 def survey(sound: Sound) -> Device:
     """Open the device that many scores with this sound would get."""
     if waves := open_waves(sound.backend, throughput=True):
-        at_once = max(waves.capacity(sound.tables()) // _SLICES_OF_A_FILE, 2)
+        enough = waves.capacity(sound.tables()) // _SLICES_OF_A_FILE
+        at_once = max(min(enough, waves.most_blocks // _BLOCKS_AHEAD), 2)
         return Device(waves.backend, waves.device, True, at_once)
     request = Request(throughput=True, gcn_target=sound.gcn_target)
     engine = open_engine(sound.backend, sound.tables(), request)
@@ -95,32 +96,35 @@ class _Sliced(Stream):
     def __init__(self, score: Score, waves: "Waves") -> None:
         self.backend, self.device = waves.backend, waves.device
         self._score, self._waves, self._goal = score, waves, score.likely_end
-        self._under_way: deque[Future[Played]] = deque()
+        self._under_way: deque[tuple[Future[Played], int]] = deque()  # and the blocks of each
+
+    def _room(self) -> int:
+        return _BLOCKS_AHEAD - sum(blocks for _, blocks in self._under_way)
 
     @staticmethod
     def top_up(streams: Sequence["_Sliced"]) -> None:
         wanted = []
         for stream in streams:
-            for _ in range(_SLICES_AHEAD - len(stream._under_way)):
-                if not (each := stream._score.next_slice(stream._goal)):
-                    break
+            room = stream._room()
+            while room > 0 and (each := stream._score.next_slice(stream._goal)):
                 wanted.append((stream, each))
+                room -= each.blocks
         futures = streams[0]._waves.submit((s._score.tables, each) for s, each in wanted)
-        for (stream, _), future in zip(wanted, futures, strict=True):
-            stream._under_way.append(future)
+        for (stream, each), future in zip(wanted, futures, strict=True):
+            stream._under_way.append((future, each.blocks))
 
     def __iter__(self) -> Iterator[Audio]:
         while True:
-            if len(self._under_way) <= _SLICES_AHEAD // 2:
+            if self._room() >= _BLOCKS_AHEAD // 2:
                 self.top_up([self])
             if self._under_way:
-                yield from self._waves.read(self._under_way.popleft().result())
+                yield from self._waves.read(self._under_way.popleft()[0].result())
             else:
                 self._goal += round(_TAIL_STEP_S * self._score.tables.rate / BLOCK)
 
     def close(self) -> None:
         while self._under_way:
-            self._under_way.pop().cancel()
+            self._under_way.pop()[0].cancel()
 
 
 class _Whole(Stream):

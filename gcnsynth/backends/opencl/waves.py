@@ -32,12 +32,14 @@ _SEGMENT = 64
 _WAVES = 4  # at once: each fills the card while another's round waits for its longest task
 _MOST_PIANOS = 64  # in a wave
 _WORTH_A_WAVE = 12  # slices in line for each wave that runs; fewer wait, as launches cost time
-_MOST_BYTES = 3 << 30  # in its arena, whose offsets have 32 bits
-_MEMORY_SHARE = 1 / 16  # of the card's, for that arena
+_MOST_BYTES = 3 << 30  # in its arena, whose offsets have 32 bits, and in its audio
+_MEMORY_SHARE = 1 / 16  # of the card's, for each of those
+_AUDIO_SHARE = 1 / 3  # for all audio that waits to be read
 _BURST = 32  # rounds queued at a time; a driver whose queue is full would block with the GIL held
 _POLL_S, _POLL_SHARE = 3e-4, 0.15  # at least, and of the wait so far: each poll takes the GIL
 _READ_FRAMES = 1 << 20
 _FRAME_BYTES = 8
+_BLOCK_BYTES = BLOCK * _FRAME_BYTES
 
 _opening = threading.Lock()
 
@@ -46,7 +48,7 @@ class _Output:
     """A wave's audio. Its buffer is free again when no slice refers to it."""
 
     def __init__(self, spares: Spares, blocks: int) -> None:
-        self.buffer = spares.take(blocks * BLOCK * _FRAME_BYTES)
+        self.buffer = spares.take(blocks * _BLOCK_BYTES)
         weakref.finalize(self, spares.give, self.buffer)
 
 
@@ -77,6 +79,7 @@ class Waves:
         self._cores = 0 if shape.gpu else device.max_compute_units
         share = int(device.global_mem_size * _MEMORY_SHARE)
         self._most_bytes = min(share, device.max_mem_alloc_size, _MOST_BYTES)
+        self.most_blocks = int(device.global_mem_size * _AUDIO_SHARE) // _BLOCK_BYTES  # unread
         context = self._program.context
         self._arenas, self._outputs = Spares(context), Spares(context)
         # A card has few queues of its own, and a read must not stand behind a wave's launches.
@@ -131,14 +134,15 @@ class Waves:
 
     def _next_wave(self) -> list[_Waiting]:
         """The longest first, so that the launches can shrink as slices end."""
-        wave, size = list[_Waiting](), 0
+        wave, size, audio = list[_Waiting](), 0, 0
         with self._lock:
             if len(self._line) < _WORTH_A_WAVE * self._running:
                 return []
             while self._line and len(wave) < _MOST_PIANOS:
                 first = self._line[0]
                 size += piano_bytes(first.tables, _SEGMENT) + first.slice.events.nbytes
-                if wave and size > self._most_bytes:
+                audio += first.slice.blocks * _BLOCK_BYTES
+                if wave and max(size, audio) > self._most_bytes:
                     break
                 if self._line.popleft().future.set_running_or_notify_cancel():
                     wave.append(first)
