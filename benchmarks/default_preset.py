@@ -13,12 +13,12 @@ from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
-from gcnsynth.system.resources import PRESETS
 
 from gcnsynth import preset
 from gcnsynth.analysis import note_table
 from gcnsynth.fit import search
 from gcnsynth.fit.parameters import PARAMETERS
+from gcnsynth.system.resources import PRESETS
 
 START = Path(__file__).with_name("default_start.toml")
 ROUNDS = 2
