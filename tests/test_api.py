@@ -44,7 +44,10 @@ def test_the_seed_picks_the_varied_piano_of_music_without_a_file():
 
 @pytest.mark.parametrize(
     ("wrong", "right"),
-    [("normalise", "normalize"), ("sample_rate", "rate"), ("sr", "rate"), ("track", "tracks")],
+    [
+        *[("normalise", "normalize"), ("sample_rate", "rate"), ("sr", "rate"), ("track", "tracks")],
+        *[("variation", "vary"), ("stereo", "mono"), ("reverb", "dry"), ("microphones", "mics")],
+    ],
 )
 def test_a_wrong_keyword_names_the_nearest(wrong, right):
     for call in gcnsynth.render, gcnsynth.labels:
@@ -57,6 +60,10 @@ def test_other_wrong_options():
         gcnsynth.render(TUNE, xyz=1)
     with pytest.raises(TypeError, match="did you mean preset"):
         gcnsynth.Synth(presets="felt")
+    with pytest.raises(TypeError, match="'vary'; it takes "):
+        gcnsynth.Synth(vary=True)
+    with pytest.raises(OptionError, match=r"tracks must be a list of .*, not 2$"):
+        gcnsynth.render(TUNE, tracks=2)
     with pytest.raises(OptionError, match="from 0 to 1"):
         gcnsynth.render(TUNE, vary=2)
     with pytest.raises(OptionError, match="gain"):

@@ -21,7 +21,18 @@ MOST_GAIN_DB = 60.0
 # The tuner's craft, which goes with any pitch and temperament.
 _TUNERS_SETTINGS = ("stretch", "stretch_cents", "error_cents", "unison_width", "unison_cents")
 # What other libraries, and the command, call our keywords.
-_OTHER_NAMES = {"sr": "rate", "fs": "rate", "samplerate": "rate", "set": "settings"}
+_OTHER_NAMES = {
+    **dict.fromkeys(["sr", "fs", "samplerate", "sample_rate", "sampling_rate"], "rate"),
+    **dict.fromkeys(["microphone", "microphones"], "mics"),
+    **dict.fromkeys(["reverb", "room"], "dry"),
+    "set": "settings",
+    "stereo": "mono",
+    "variation": "vary",
+    "volume": "gain",
+    "offset": "start",
+    "seconds": "duration",
+}
+_LIKENESS = 0.7  # keywords are short, so with less "vary" would pass for "dry"
 
 
 def names_a_tuning(settings: Mapping[str, object] | None) -> bool:
@@ -36,7 +47,8 @@ def check_keywords(call: str, given: Iterable[str], known: Collection[str]) -> N
     """Raise `TypeError`, as Python would, but with the keyword that may have been meant."""
     for name in given:
         if name not in known:
-            hint = nearest(_OTHER_NAMES.get(name, name), known) or f"; it takes {', '.join(known)}"
+            hint = nearest(_OTHER_NAMES.get(name, name), known, _LIKENESS)
+            hint = hint or f"; it takes {', '.join(known)}"
             raise TypeError(f"{call}() got an unexpected keyword argument {name!r}{hint}")
 
 

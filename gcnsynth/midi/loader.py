@@ -195,10 +195,11 @@ def _check_length(seconds: float) -> None:
 
 
 def _check_options(channels: object, tracks: object, speed: object, transpose: object) -> None:
-    if not _is_choice(channels, CHANNEL_COUNT):
-        raise OptionError(f"channels must be one or more whole numbers from 1 to {CHANNEL_COUNT}")
-    if not _is_choice(tracks, MAX_CHUNKS):
-        raise OptionError(f"tracks must be one or more whole numbers from 1 to {MAX_CHUNKS}")
+    for name, given, most in ("channels", channels, CHANNEL_COUNT), ("tracks", tracks, MAX_CHUNKS):
+        if not _is_choice(given, most):
+            raise OptionError(
+                f"{name} must be a list of whole numbers from 1 to {most}, not {given!r}"
+            )
     if not (isinstance(speed, Real) and 0 < float(speed) < math.inf):
         raise OptionError(f"speed must be a number above 0, not {speed!r}")
     if not (isinstance(transpose, Integral) and abs(int(transpose)) <= DATA_MAX):
