@@ -29,12 +29,8 @@ class BatchSpec:
     overwrite: bool
 
     def pinned(self, backend: str) -> "BatchSpec":
-        """The same on this back end, holding the preset itself in place of its file's name."""
-        sound = self.file.sound
-        sound = replace(
-            sound, preset=sound.instrument, settings=None, seed=None, mics=None, backend=backend
-        )
-        return replace(self, file=replace(self.file, sound=sound))
+        """The same with `Sound.pinned`."""
+        return replace(self, file=replace(self.file, sound=self.file.sound.pinned(backend)))
 
 
 @dataclass(frozen=True)

@@ -137,6 +137,15 @@ class Sound:
             vars(sound)["_loaded"] = self._loaded
         return sound
 
+    def pinned(self, backend: str) -> "Sound":
+        """The same on this back end, with an instrument that no process reads from files again.
+
+        The settings stay, since they also apply to the pianos of a take's program changes.
+        """
+        sound = replace(self, preset=self.instrument, backend=backend)
+        vars(sound)["_loaded"] = self._loaded
+        return sound
+
     def same_piano(self, other: "Sound") -> bool:
         """Whether the two have the same tables, at one rate."""
         return (self.instrument, self.dry) == (other.instrument, other.dry)
