@@ -93,15 +93,15 @@ def default():
 
 
 def seeds():
-    """Other specimens: their scores, their most uneven key and their weakest mono sum."""
+    """Other seeds: their scores, their most uneven key and their weakest mono sum."""
     for seed in range(6):
-        specimen = preset.load(settings={"seed": seed})
-        piano = NoteRenderer(specimen, ALL_KEYS)
+        reseeded = preset.load(settings={"seed": seed})
+        piano = NoteRenderer(reseeded, ALL_KEYS)
         scale = np.array([piano.note((key, 80), 0.5) for key in ALL_KEYS], float)
         levels = decibels(np.mean(scale**2, axis=(1, 2)))
         mono = decibels(np.mean(scale.mean(axis=2) ** 2, axis=1)) - levels
         print(
-            f"  seed {seed}: {summary(measured(specimen, REFERENCE), REFERENCE)}; "
+            f"  seed {seed}: {summary(measured(reseeded, REFERENCE), REFERENCE)}; "
             f"uneven by {np.abs(unevenness(levels)).max():.1f} dB, mono {mono.min():.1f} dB"
         )
 

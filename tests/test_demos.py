@@ -13,7 +13,7 @@ from gcnsynth import MidiError
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("name", ["arpeggio", "sympathy", "specimens"])
+@pytest.mark.parametrize("name", ["arpeggio", "sympathy", "varied"])
 def test_a_demo_writes_music(here, monkeypatch, name):
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(str(ROOT / "demos" / f"{name}.py"), run_name="__main__")

@@ -149,7 +149,7 @@ class Preset:
     scale: Scale | None = None  # read from the file that `tuning.scala` names
     keyboard_map: KeyboardMap | None = None  # likewise from `tuning.kbm`
     retuning_cents: tuple[float, ...] = (0.0,) * KEYS  # from a MIDI file, and never stored
-    seed: int = number(0, 2**63 - 1, "picks the specimen", whole=True)
+    seed: int = number(0, 2**63 - 1, "picks one piano of this make", whole=True)
     gain_db: float = number(-40, 40, "overall level")
     tuning: Tuning
     strings: Strings

@@ -67,14 +67,14 @@ PRESETS = SETTINGS.map(lambda settings: preset.load(GRAND, settings))
 
 def flood(seed, keys, rate):
     """Each key at its loudest, then 300 random restrikes, releases and pedal moves."""
-    dice = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     messages = [(0, protocol.NOTE_ON, key, 127) for key in keys]
-    for frame in dice.integers(0, FLOOD_S * rate, 300):
-        kind = dice.choice(
+    for frame in rng.integers(0, FLOOD_S * rate, 300):
+        kind = rng.choice(
             [protocol.NOTE_ON, protocol.NOTE_OFF, protocol.CONTROL_CHANGE], p=[0.6, 0.2, 0.2]
         )
-        number = dice.choice(PEDALS if kind == protocol.CONTROL_CHANGE else keys)
-        value = dice.choice([0, 127, dice.integers(128)], p=[0.1, 0.3, 0.6])
+        number = rng.choice(PEDALS if kind == protocol.CONTROL_CHANGE else keys)
+        value = rng.choice([0, 127, rng.integers(128)], p=[0.1, 0.3, 0.6])
         messages.append((int(frame), int(kind), int(number), int(value)))
     return messages
 

@@ -15,10 +15,10 @@ from gcnsynth.model.soundboard import soundboard
 from gcnsynth.preset.variation import vary
 
 GRAND = preset.load()
-SPECIMENS = [vary(GRAND, seed, 0.5) for seed in range(3)]
+VARIED = [vary(GRAND, seed, 0.5) for seed in range(3)]
 
 
-def test_specimens_score_apart_and_near_a_real_grand():
+def test_varied_pianos_score_apart_and_near_a_real_grand():
     close = preset.load(GRAND, {"mics.setup": "close"})  # as the reference was recorded
     strikes = [(key, 70) for key in range(24, 97, 9)]
     heard = [measured(vary(close, seed, 0.5), strikes, "cpu") for seed in range(3)]
@@ -30,12 +30,12 @@ def test_specimens_score_apart_and_near_a_real_grand():
     )
 
 
-def test_specimens_are_about_as_loud():
+def test_varied_pianos_are_about_as_loud():
     usual = loudness_db(GRAND, "cpu")
-    assert max(abs(loudness_db(each, "cpu") - usual) for each in SPECIMENS) < 3
+    assert max(abs(loudness_db(each, "cpu") - usual) for each in VARIED) < 3
 
 
-def test_no_specimens_board_booms():
+def test_no_varied_board_booms():
     for seed in range(20):
         heard, hz = pickup(soundboard(vary(GRAND, seed, 0.5))), np.linspace(45, 85, 40)
         power = heard.power(np.full(40, 60), hz) * heard.mean_power(hz)

@@ -37,11 +37,11 @@ def against_grand(name, feature, keys=KEYS):
 @functools.cache
 def loudness(name):
     """Of quiet music, and of loud pedalled chords all over the keyboard."""
-    dice, chords = np.random.default_rng(0), []
+    rng, chords = np.random.default_rng(0), []
     for at in np.arange(0, 8, 0.25):
         chords += [control(at, SUSTAIN, 0), control(at + 0.08, SUSTAIN, 127)]
-        for key in np.clip(dice.normal(64, 14, 4).astype(int), 21, 108).tolist():
-            chords += [on(at, key, int(dice.integers(50, 110))), off(at + 0.2, key)]
+        for key in np.clip(rng.normal(64, 14, 4).astype(int), 21, 108).tolist():
+            chords += [on(at, key, int(rng.integers(50, 110))), off(at + 0.2, key)]
     quiet = render(DEMO, preset=name, duration=20, tail=0, backend="cpu")
     return np.array([db(quiet), db(take(chords, 8, ALL_KEYS, preset.load(name), dry=False))])
 

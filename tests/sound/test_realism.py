@@ -39,7 +39,7 @@ def test_loud_notes_are_louder_and_brighter():
     assert np.median([loud["centroid_hz"] / soft["centroid_hz"] for soft, loud in pairs]) >= 1.5
 
 
-def test_another_specimen_is_as_near_as_a_real_grand():
+def test_another_seed_is_as_near_as_a_real_grand():
     strikes = [strike for strike in REFERENCE if strike[1] == 70]
     assert compare(measured(preset.load(CLOSE, {"seed": 1}), strikes, "cpu"), REFERENCE).score < 1
 

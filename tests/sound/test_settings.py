@@ -88,7 +88,7 @@ def test_the_velocity_curve_moves_the_middle_and_keeps_the_top():
     assert np.ptp([light[1], usual[1], heavy[1]]) < 0.01
 
 
-def test_a_seed_gives_another_specimen_at_the_same_pitch():
+def test_a_seed_gives_another_piano_at_the_same_pitch():
     one, other = note(69, seed=1), note(69, seed=2)
     assert error_db(one, other) > -6
     assert abs(db(one) - db(other)) < 3
