@@ -62,15 +62,15 @@ def sounded(
     pianos = np.array([id(each) for _, each in changes_of_piano])
     for each in {id(each): each for _, each in changes_of_piano}.values():
         own = tables if each is sound else each.tables()
-        score, piano = _Score(performance, own, end), each.instrument
-        notes = score.notes()
+        action, piano = _LoggingAction(performance, own, end), each.instrument
+        notes = action.notes()
         if performance.programs:  # A note is labelled by the piano on which it is struck.
             notes = notes[pianos[np.searchsorted(times, notes["onset"], "right") - 1] == id(each)]
         if piano.keyboard_map:
             notes = notes[~np.isin(notes["key"], piano.keyboard_map.silent_keys())]
         notes = notes[notes["onset"] > start - float(own.touch["ring_s"])]
-        found.append(score.damped(notes, piano.dampers.highest_key))
-    notes, pedals = np.concatenate(found), score.pedals()
+        found.append(action.damped(notes, piano.dampers.highest_key))
+    notes, pedals = np.concatenate(found), action.pedals()
     notes = notes[np.lexsort((notes["key"], notes["onset"]))]
     notes["offset"] = offsets(notes, pedals["sustain"], end)
     heard = notes["damper"] > start
@@ -103,7 +103,7 @@ def offsets(notes: Records, sustain: Records, end: float) -> Times:
     return np.asarray(np.maximum(ends, notes["onset"] + _SHORTEST_S))
 
 
-class _Score(Action):
+class _LoggingAction(Action):
     """An action that plays a performance up to `end`, and notes what keys and pedals do."""
 
     def __init__(self, performance: Performance, tables: Tables, end: float) -> None:

@@ -27,7 +27,7 @@ from gcnsynth.midi.protocol import (
 )
 
 CHANNEL = CHANNEL_COUNT - 1  # its own, so that it lifts none of the player's keys or pedals
-HANDS = LEFT, RIGHT = 0, 1
+LEFT, RIGHT = 0, 1
 SPEEDS = 0.25, 1.5
 MOST_MESSAGES = 400_000  # three hours of Liszt
 
@@ -58,9 +58,9 @@ class Piece:
         if len(self._whole.times) > MOST_MESSAGES:
             raise MidiError(f"{self.name}: over {MOST_MESSAGES:,} messages are too many to show")
         self._hands = self._hands_of_strikes(tracks)
-        score = _Score(self._whole, self._hands.tolist())
-        self.bars = score.bars
-        rows = np.array(score.rows, np.int64).reshape(-1, 5)
+        log = _KeyLog(self._whole, self._hands.tolist())
+        self.bars = log.bars
+        rows = np.array(log.rows, np.int64).reshape(-1, 5)
         self.times = self._whole.times[rows[:, 0]]
         self.events = rows[:, 1:].astype(np.int16)  # three bytes, and the hand of a strike
 
@@ -114,7 +114,7 @@ def _stamps(performance: midi.Performance) -> NDArray[np.complex128]:
     return np.asarray(performance.times + 1j * performance.messages[:, 1])
 
 
-class _Score(Listener):
+class _KeyLog(Listener):
     """What a performance does to keys and pedals. Its frames are the performance's rows."""
 
     def __init__(self, performance: midi.Performance, hands: list[int]) -> None:

@@ -19,7 +19,7 @@ from gcnsynth.files.encoding import Encoding
 from gcnsynth.files.export import PEAK_DB, audio_file
 from gcnsynth.model.piano import ALL_KEYS
 from gcnsynth.sampling import sfz
-from gcnsynth.sampling.samples import Kind, Sample, Studio, layers
+from gcnsynth.sampling.samples import Kind, Sample, SampleRenderer, layers
 from gcnsynth.system.process import TERMINATION_SIGNALS, cores
 from gcnsynth.tables import Audio
 
@@ -80,7 +80,7 @@ def write(
         return sfz.Region(sample, output.name, scale)
 
     def record(key: int | None) -> list[sfz.Region]:
-        samples = studio.pedal() if key is None else studio.key(key)
+        samples = renderer.pedal() if key is None else renderer.key(key)
         return [store(sample, audio) for sample, audio in samples if len(audio)]
 
     def put_in_place() -> None:
@@ -98,7 +98,7 @@ def write(
             part.unlink(missing_ok=True)
 
     check()
-    studio, regions = Studio(sound, chosen), []
+    renderer, regions = SampleRenderer(sound, chosen), []
     with ExitStack() as stack:
         stack.enter_context(_made(folder))
         stack.callback(remove_parts)

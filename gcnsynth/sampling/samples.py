@@ -89,7 +89,7 @@ def layers(count: int) -> list[Layer]:
     ]
 
 
-class Studio:
+class SampleRenderer:
     """Records one instrument. Any number of threads may use it at once.
 
     Audio is at the model's own level, `gain` included, and has not met the limiter.

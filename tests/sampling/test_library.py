@@ -62,7 +62,7 @@ def test_a_failure_leaves_all_as_it_was(monkeypatch, earlier, trouble, status):
     def fail(_):
         raise trouble
 
-    monkeypatch.setattr(samples.Studio, "pedal", fail)
+    monkeypatch.setattr(samples.SampleRenderer, "pedal", fail)
     assert export("-o", "new/piano.sfz", "--seed", "2", "--overwrite") == status
     assert everything() == before
 
