@@ -2,8 +2,6 @@
 
 import os
 import re
-import signal
-import threading
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +18,7 @@ from gcnsynth.files.export import PEAK_DB, audio_file
 from gcnsynth.model.piano import ALL_KEYS
 from gcnsynth.sampling import sfz
 from gcnsynth.sampling.samples import Kind, Sample, SampleRenderer, layers
-from gcnsynth.system.process import TERMINATION_SIGNALS, cores
+from gcnsynth.system.process import cores, signals_deferred
 from gcnsynth.tables import Audio
 
 LAYERS, MOST_LAYERS = 6, 16
@@ -85,7 +83,7 @@ def write(
 
     def put_in_place() -> None:
         check()
-        stack.enter_context(_undisturbed())
+        stack.enter_context(signals_deferred())
         # Should the power fail now, no SFZ file is left to name a mixture of old and new samples.
         with atomic.explained(path):
             atomic.target_of(path).unlink(missing_ok=True)
@@ -110,7 +108,7 @@ def write(
                     regions += some
                     advance(1)
             finally:
-                with _undisturbed():
+                with signals_deferred():
                     pool.shutdown(cancel_futures=True)
             title = sound.instrument.description or path.stem
             file.write(sfz.text(title, folder.name, regions).encode(errors="replace"))
@@ -145,18 +143,3 @@ def _made(folder: Path) -> Iterator[None]:
             with suppress(OSError):
                 each.rmdir()
         raise
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Ctrl-C and termination wait until the block is over."""
-    received: list[int] = []
-    stops = signal.SIGINT, *TERMINATION_SIGNALS
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in stops:
-                earlier = signal.signal(number, lambda each, _: received.append(each))
-                stack.callback(signal.signal, number, earlier)
-        yield
-    for each in received:
-        signal.raise_signal(each)

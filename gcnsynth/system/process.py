@@ -49,9 +49,25 @@ def on_termination(handler: Callable[[int], None], *, ctrl_c: bool = False) -> I
     With `ctrl_c` so does SIGINT. Off the main thread this does nothing.
     """
     numbers = [each for each in TERMINATION_SIGNALS if signal.getsignal(each) == signal.SIG_DFL]
+    with _handling([*numbers, signal.SIGINT] if ctrl_c else numbers, handler):
+        yield
+
+
+@contextmanager
+def signals_deferred() -> Iterator[None]:
+    """Ctrl-C and termination wait until the block is over."""
+    received: list[int] = []
+    with _handling([signal.SIGINT, *TERMINATION_SIGNALS], received.append):
+        yield
+    for number in received:
+        signal.raise_signal(number)
+
+
+@contextmanager
+def _handling(numbers: list[signal.Signals], handler: Callable[[int], None]) -> Iterator[None]:
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in [*numbers, signal.SIGINT] if ctrl_c else numbers:
+            for number in numbers:
                 earlier = signal.signal(number, lambda received, _: handler(received))
                 stack.callback(signal.signal, number, earlier)
         yield

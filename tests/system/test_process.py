@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from gcnsynth.system.process import on_termination, unwinding_on_termination
+from gcnsynth.system.process import on_termination, signals_deferred, unwinding_on_termination
 
 
 def test_signals_reach_the_handler_only_meanwhile():
@@ -25,3 +25,12 @@ def test_termination_unwinds_but_nohup_is_respected():
             signal.raise_signal(signal.SIGTERM)
     finally:
         signal.signal(signal.SIGHUP, before)
+
+
+def test_a_deferred_signal_arrives_after_the_block():
+    heard = []
+    with on_termination(heard.append):
+        with signals_deferred():
+            signal.raise_signal(signal.SIGTERM)
+            assert not heard
+        assert heard == [signal.SIGTERM]
