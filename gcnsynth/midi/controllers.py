@@ -37,25 +37,25 @@ def settle_controllers(
 
     `resets` are the times of its GM, GS and XG resets. `true_pedals` are never taken for switches.
     """
-    score, notices = _Score(performance.times, performance.messages), list(performance.notices)
+    edit, notices = _Edit(performance.times, performance.messages), list(performance.notices)
     continuous = true_pedals
     for pedal in () if true_pedals else (SOFT, SUSTAIN):
         name = PEDAL_NAMES[pedal]
-        continuous, overridden = score.settle_pedal(pedal)
+        continuous, overridden = edit.settle_pedal(pedal)
         notices += (
             f"ignored the on/off {name} pedal of channel {channel + 1}: another has its position"
             for channel in overridden
         )
-    score.reset_at(resets)
-    score.keep_the_ending_down()
-    score.set_levels_first()
-    foresight = Foresight(score.channels_of(score.presses()), continuous)
-    if muted := len(score.presses()) - len(score.unmuted_presses()):
+    edit.reset_at(resets)
+    edit.keep_the_ending_down()
+    edit.set_levels_first()
+    foresight = Foresight(edit.channels_of(edit.presses()), continuous)
+    if muted := len(edit.presses()) - len(edit.unmuted_presses()):
         notices.append(f"a volume or expression of 0 mutes {muted:,} note{'s' * (muted != 1)}")
     return replace(
         performance,
-        times=score.times,
-        messages=score.messages,
+        times=edit.times,
+        messages=edit.messages,
         notices=tuple(notices),
         foresight=foresight,
     )
@@ -65,17 +65,17 @@ def sounding_channels(
     times: NDArray[np.float64], messages: NDArray[np.uint8], resets: Sequence[float]
 ) -> frozenset[int]:
     """The channels, from 0, that have a note which no volume or expression of 0 mutes."""
-    score = _Score(times, messages)
-    score.reset_at(resets)
-    score.set_levels_first()
-    return score.channels_of(score.unmuted_presses())
+    edit = _Edit(times, messages)
+    edit.reset_at(resets)
+    edit.set_levels_first()
+    return edit.channels_of(edit.unmuted_presses())
 
 
 def _distinct(values: NDArray[np.integer]) -> list[int]:
     return list(np.flatnonzero(np.bincount(values)).tolist())
 
 
-class _Score:
+class _Edit:
     """Timed messages that are being edited."""
 
     def __init__(self, times: NDArray[np.float64], messages: NDArray[np.uint8]) -> None:
