@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from gcnsynth import preset
 from gcnsynth.backends.choice import BACKENDS
 from gcnsynth.cli import fit_music, fit_notes, options
-from gcnsynth.cli.messages import say
+from gcnsynth.cli.messages import ProgressBar, say
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import OptionError
 from gcnsynth.files import atomic
@@ -87,28 +87,17 @@ def _check(args: argparse.Namespace) -> None:
 
 @contextmanager
 def _progress() -> Iterator["Report"]:
-    """A bar for each stage on a terminal, and a line for each anywhere else."""
-    from rich import console, progress
-
-    screen = console.Console(stderr=True, markup=False)
-    columns = progress.TextColumn("{task.description}"), progress.BarColumn()
-    bars = progress.Progress(
-        *columns,
-        progress.TimeElapsedColumn(),
-        console=screen,
-        transient=True,
-        disable=not screen.is_terminal,
-    )
-    stages: dict[str, progress.TaskID] = {}
+    """A line for each stage, and on a terminal a bar."""
+    stage, bar, shown = "", ProgressBar(""), 0.0
 
     def report(doing: str, done: float) -> None:
-        if doing not in stages:
-            for stage in stages.values():
-                bars.update(stage, completed=1)
-            stages[doing] = bars.add_task(doing, total=1)
-            if bars.disable:
-                say(doing)
-        bars.update(stages[doing], completed=done)
+        nonlocal stage, bar, shown
+        if doing != stage:
+            stack.close()
+            stage, bar, shown = doing, stack.enter_context(ProgressBar(doing, 1)), 0.0
+            say(doing)
+        bar.advance(done - shown)
+        shown = done
 
-    with bars:
+    with ExitStack() as stack:
         yield report
