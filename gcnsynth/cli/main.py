@@ -24,7 +24,7 @@ COMMANDS = {
     "labels": "write the notes as they sound, as JSON or MIDI, without audio",
     "info": "list a MIDI file's tracks, channels, instruments, notes and pedals",
     "presets": "list the instruments, or print one for editing",
-    "fit": "make a preset from recorded notes",
+    "fit": "make a preset from recordings of a piano",
     "export": "write a preset as an SFZ sample library",
     "devices": "list compute, audio and MIDI devices",
     "doctor": "test each back end, and name the fix for what is missing",
