@@ -39,7 +39,6 @@ class Pipeline:
         sound: Sound,
         *,
         tables: Tables | None = None,
-        first_block: int = 0,
         throughput: bool = False,
         max_blocks: int = Request.max_blocks,
         skip: float = SKIP,
@@ -53,13 +52,13 @@ class Pipeline:
             decimator.Decimator(sound.oversampling) if sound.oversampling > 1 else None
         )
         self.delay = sound.delay
-        self.next_block = first_block
+        self.next_block = 0
         self.in_flight: deque[int] = deque()  # the first block of each job in flight
         self._unsent = b""
         request = Request(throughput=throughput, max_blocks=max_blocks, gcn_target=sound.gcn_target)
         self.engine = open_engine(sound.backend, tables, request)
         self._backend, self._request = sound.backend, request
-        self.changing_until = first_block  # the block at which the last handover is over
+        self.changing_until = 0  # the block at which the last handover is over
 
     def open_another(self, tables: Tables) -> Engine:
         """An engine that could take over from this one. Any thread may call this."""
