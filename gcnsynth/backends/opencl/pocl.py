@@ -18,6 +18,7 @@ from gcnsynth.system.process import environment
 
 _PIPS_VERSION = "3.0-rc2"  # pocl-binary-distribution 3.0
 _DEVICE_WORDS = 128  # that version's device record is longer, and has its CPU name within these
+_WIDEST = 64  # groups, which covers a wave's pianos
 _MODELS = {  # newest first: a name that every LLVM knows, and what the processor needs for it
     b"skylake-avx512": {"avx512f", "avx512cd", "avx512vl", "avx512bw", "avx512dq"},
     b"haswell": {"avx2", "fma", "bmi2"},
@@ -56,14 +57,22 @@ def linker(device: cl.Device) -> AbstractContextManager[None]:
     return environment(LIBRARY_PATH=os.pathsep.join(filter(None, folders)))
 
 
-def make_code(program: cl.Program, device: cl.Device) -> None:
-    """Launch the kernel for no rounds. Only then is its machine code made, and in the binary."""
+def load_code(program: cl.Program, device: cl.Device) -> None:
+    """Launch the kernel for no rounds, on more groups than any later launch has.
+
+    PoCL loads the code again for each launch that is wider than all before it. If another is
+    running then, it counts the users of the wrong copy, and a build with assertions aborts.
+    """
     kernel = cl.Kernel(program, "run_rounds")
     kernel.set_args(None, None, None, bytes(16), bytes(8))
-    size = tuple(
-        kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, device)
-    )
-    cl.enqueue_nd_range_kernel(cl.CommandQueue(program.context), kernel, size, size).wait()
+    size = kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, device)
+    grid = size[0], max(device.max_compute_units, _WIDEST)
+    cl.enqueue_nd_range_kernel(cl.CommandQueue(program.context), kernel, grid, (size[0], 1)).wait()
+
+
+def make_code(program: cl.Program, device: cl.Device) -> None:
+    """Only at a launch is the kernel's machine code made, and in the binary."""
+    load_code(program, device)
     # For a binary PoCL would compile the kernel again, for groups of any size, which takes two
     # thirds as long again. Ours requires one size, so the code for that size stands in.
     for code in scratch_folder().glob("??/*/*/*-goffs0-smallgrid"):

@@ -107,6 +107,8 @@ def build_source(device: cl.Device, source: str) -> cl.Program:
             with suppress(cl.Error):  # a driver that has changed under the same name
                 program = cl.Program(_context(device), [device], [binary])
                 program.build(_OPTIONS)
+                if pocl.drives(device):
+                    pocl.load_code(program, device)
                 return program
         program = _compile(device, source)
     with suppress(cl.Error):
