@@ -47,7 +47,9 @@ def main() -> None:
 
     def command(*words: object) -> None:
         render = [sys.executable, "-m", "gcnsynth", "render", "--backend", args.backend]
-        subprocess.run([*render, *map(str, words)], check=True, capture_output=True)
+        done = subprocess.run([*render, *map(str, words)], check=False, capture_output=True)
+        if done.returncode:
+            sys.exit(f"{done.stderr.decode()}the command ended with status {done.returncode}")
 
     def to_array(path: Path) -> float:
         return len(gcnsynth.render(path, backend=args.backend)) / RATE

@@ -3,7 +3,8 @@
     python benchmarks/spans.py FILE.mid... --backend cpu
 
 Spans start at random times. Cost is the CPU time of `gcnsynth.render`, reading the file included.
-The whole is played by one piano, so on a graphics card its slices are compared with that too.
+The whole is played by one piano, so on a graphics card its slices are compared with that too;
+the cost means nothing there.
 """
 
 import argparse

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from gcnsynth.layout import BLOCK, CHANNEL_KEY, CHANNEL_SUSTAIN, KEYS
 from gcnsynth.tables import Records
 
-DROPPED_DB = -75.0  # the bound on what is dropped, beside the music
+# Bounds on what is dropped, beside the music. A span is heard for itself, and a cut in a whole.
+SPAN_DB, CUT_DB = -80.0, -75.0
 
 _SYMPATHY_DB = 35.0  # what a note loses, at least, on its way into other strings
 _NOISE_DB = 50.0  # what the room must have taken from the noise of a pedal or damper
@@ -37,11 +38,12 @@ class Strikes(NamedTuple):
 
 
 def first_needed(
-    touch: Records, rate: int, strikes: Strikes, events: Records, known: int, moment: int
+    touch: Records, rate: int, strikes: Strikes, events: Records, known: int, moment: int, db: float
 ) -> int:
     """The block from which a piano at rest must play, to sound right from block `moment` on.
 
     `events` tell the dampers' history from block `known`. Before it, all count as open.
+    What is dropped stays under `db`.
     """
     block_s = BLOCK / rate
     latest = max(moment - round(_NOISE_DB / float(touch["room_decay"]) / block_s), 0)
@@ -58,7 +60,7 @@ def first_needed(
     left = np.cumsum(past.energy * 10 ** (-np.minimum(in_strings, in_duplex) / 10))
     near = strikes.between(*(moment + seconds / block_s for seconds in _NEAR_S))
     level = max(float(near.energy.sum()), left[-1] * 10 ** (-_OVERESTIMATE_DB / 10))
-    dropped = left.searchsorted(level * 10 ** (DROPPED_DB / 10), "right")
+    dropped = left.searchsorted(level * 10 ** (db / 10), "right")
     return min(int(past.blocks[dropped]), latest) if dropped < len(left) else latest
 
 

@@ -12,7 +12,7 @@ from gcnsynth import layout
 from gcnsynth.backends.interface import Slice
 from gcnsynth.engine.action import SKIP, Action
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.pre_roll import Strikes, first_needed
+from gcnsynth.engine.pre_roll import CUT_DB, SPAN_DB, Strikes, first_needed
 from gcnsynth.engine.program_changes import later_pianos
 from gcnsynth.engine.span import Span, schedule, standing
 from gcnsynth.layout import BLOCK, CHANNELS, KEYS, LOWEST_KEY
@@ -91,19 +91,19 @@ class Score:
             self._touches = deque(self.changes)
             if self.changes:
                 return known + -known % self.sound.oversampling
-            begin = self._first_needed(self._moment, back)
+            begin = self._first_needed(self._moment, back, SPAN_DB)
             if not known or begin >= known + _SETTLING_S * self._per_s:
                 return begin - begin % self.sound.oversampling  # an output frame starts there
             back *= 2
 
-    def _first_needed(self, moment: int, back: int) -> int:
+    def _first_needed(self, moment: int, back: int, db: float) -> int:
         if not moment:
             return 0
         since = max(moment - back, self._known)
         self._play_until(moment)
         events = self._from_rest(since, moment)
         touch, rate = self.tables.touch, self.tables.rate
-        return first_needed(touch, rate, self._strikes, events, since, moment)
+        return first_needed(touch, rate, self._strikes, events, since, moment, db)
 
     def _play_until(self, block: int) -> None:
         while self._touches and self._touches[0][0] < block:
@@ -181,7 +181,7 @@ class Score:
         """The blocks that a slice needs before it takes over there."""
         if cut not in self._pre_rolls:
             back = round(_LOOK_BACK_S * self._per_s)
-            while (first := self._first_needed(cut, back)) < cut - back > self._known:
+            while (first := self._first_needed(cut, back, CUT_DB)) < cut - back > self._known:
                 back *= 2
             self._pre_rolls[cut] = cut - max(first, self.begin)
         return self._pre_rolls[cut]

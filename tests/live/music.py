@@ -52,8 +52,8 @@ from gcnsynth import BackendError
 from gcnsynth.engine import pipeline, scheduler
 real = pipeline.open_engine
 
-def open_engine(*args):
-    engine = real(*args)
+def open_engine(*args, **options):
+    engine = real(*args, **options)
     collect = engine.collect
 
     def broken():
