@@ -173,7 +173,9 @@ class SampleRenderer:
         release_s = round(
             _RELEASES_S.item(np.argmin(envelopes**2 @ own - 2 * envelopes @ shared)), 3
         )
-        return release_s, released - rest * np.exp(-nepers / release_s)[:, None]
+        envelope = np.exp(-nepers / release_s)[:, None]
+        # After a note of another length the two are out of phase, so the ring waits for the fade.
+        return release_s, (released - rest * envelope) * (1 - envelope) ** 2
 
     def _decay_db_s(self, held: Audio) -> float:
         """How fast a note dies in the second after the time at which its ring is taken."""

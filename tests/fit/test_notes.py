@@ -143,7 +143,11 @@ def test_the_model_is_heard_as_the_recording_was():
     for words in "last about 0.9 s", "above 8 kHz is a guess", "the noise is only 3":
         assert words in said
     alike, plain = (measured(preset.load(), goal, "cpu") for goal in (notes, list(notes)))
-    assert compare(alike, notes).score < min(0.25, compare(plain, notes).score / 2)
+    alike, plain = compare(alike, notes), compare(plain, notes)
+    assert alike.score < plain.score / 2
+    assert alike.features["envelope_db"].median < 0.6
+    # Only the top note is long enough to show beats, and there the noise's own course counts.
+    assert max(row.ratio for name, row in alike.features.items() if name != "beat_db") < 0.4
 
 
 def test_clipped_notes_are_left_out_or_reported():

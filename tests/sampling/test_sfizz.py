@@ -27,7 +27,10 @@ def export(folder, patch, *words):
 class Sampler:
     def __init__(self, path):
         self.path, self.synth = path, pysfizz.Synth(RATE, BLOCK)
-        assert self.synth.load_sfz_file(path)
+        # On a busy machine sfizz's reading from disk can fall behind, and cut a note short.
+        in_memory = path.with_name("in-memory.sfz")
+        in_memory.write_text(f'<control> hint_ram_based=1\n#include "{path.name}"\n')
+        assert self.synth.load_sfz_file(in_memory)
 
     def play(self, messages, seconds):
         sfizz, blocks = self.synth._synth, []
