@@ -1,10 +1,11 @@
 """The examples in the README and in docs/*.md run, page by page, in a folder of stand-in files.
 
-A `python` block is executed, and shares its names with the page's later blocks. A `toml` block is a
-preset: it is saved under the name in its first comment, and loaded. In a `sh` block each line that
-starts with `gcnsynth` runs in bash or, for `play`, `live` and `gui`, on the JACK rig. A block
-marked `sh parse-only` needs what no test has, such as a cluster, and goes only through the argument
-parser, as do the commands of the developers' pages. Only `json` and `text` blocks are passed over.
+A `python` block is executed, and shares its names with the page's later blocks; one that imports
+torch is only compiled where that is not installed. A `toml` block is a preset: it is saved under
+the name in its first comment, and loaded. In a `sh` block each line that starts with `gcnsynth`
+runs in bash or, for `play`, `live` and `gui`, on the JACK rig. A block marked `sh parse-only` needs
+what no test has, such as a cluster, and goes only through the argument parser, as do the commands
+of the developers' pages. Only `json` and `text` blocks are passed over.
 """
 
 import io
@@ -12,6 +13,7 @@ import re
 import shlex
 import subprocess
 import sys
+from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
 from unittest import mock
@@ -112,7 +114,9 @@ def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch):
     assert blocks(page), "each page of the manual opens with recipes"
     for block in blocks(page):
         if block.info == "python":  # the empty lines make a traceback point into the page
-            exec(compile("\n" * (block.map[0] + 1) + block.content, page, "exec"), names)
+            code = compile("\n" * (block.map[0] + 1) + block.content, page, "exec")
+            if "from torch" not in block.content or find_spec("torch"):
+                exec(code, names)
         elif block.info == "toml":
             file = Path(re.match(r"# (\S+\.toml)", block.content)[1])
             file.write_text(block.content, encoding="utf-8")
