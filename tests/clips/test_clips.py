@@ -241,16 +241,16 @@ def test_a_killed_worker_or_a_wrong_back_end_is_an_error(music, children):
 
 
 def test_memory_stays_flat(children):
-    """A leak of the audio alone would add 1.3 MB here, and one of pianos many times the bound."""
-    clips = Clips([[(100, 80, 0, 0.02)]], 0.07, vary=False, length=10**6)
-    batches, sizes = clips.batches(10, workers=1), []
+    """Batches under way come and go, by up to 3 MB. Keeping the audio alone would add 10 MB."""
+    clips = Clips([[(100, 80, 0, 0.02)]], 0.5, vary=False, length=10**6)
+    batches, sizes = clips.batches(5, workers=1), []
     tracemalloc.start()
     for _ in range(2):
-        assert sum(len(batch.audio) for batch in islice(batches, 30)) == 300
+        assert sum(len(batch.audio) for batch in islice(batches, 60)) == 300
         theirs = sum(each.memory_info().rss for each in children())
         sizes.append((tracemalloc.get_traced_memory()[0], theirs))
     tracemalloc.stop()
-    assert (np.diff(sizes, axis=0) < (800_000, 40_000_000)).all(), sizes
+    assert (np.diff(sizes, axis=0) < (5_000_000, 20_000_000)).all(), sizes
 
 
 @pytest.mark.parametrize("copies", [1, 48])  # Many files are read by several processes.
