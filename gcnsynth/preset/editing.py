@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gcnsynth.errors import PresetError
 from gcnsynth.preset.fields import Rule
 from gcnsynth.preset.files import DEFAULT, load, names
-from gcnsynth.preset.microphones import FIELDS
+from gcnsynth.preset.microphones import FIELDS, SETUPS
 from gcnsynth.preset.schema import RULES, Preset
 
 MICROPHONE = "microphone."  # "microphone.0.z" names a field of the first microphone
@@ -80,7 +80,10 @@ def value_of(preset: Preset, key: str) -> Any:
 
 
 def changed(preset: Preset, settings: dict[str, object]) -> Preset:
-    """The preset with other settings, or other fields of its microphones."""
+    """The preset with other settings, or other fields of its microphones.
+
+    Microphones that have come back to a named set-up are that set-up again.
+    """
     plain, microphones = {}, [dict(vars(each)) for each in preset.mics.microphones]
     for key, value in settings.items():
         if not key.startswith(MICROPHONE):
@@ -89,7 +92,11 @@ def changed(preset: Preset, settings: dict[str, object]) -> Preset:
             _, index, name = key.split(".")
             microphones[int(index)][name] = value
             plain["mics.setup"] = microphones
-    return load(preset, plain)
+    result = load(preset, plain)
+    for name, setup in SETUPS.items():
+        if "mics.setup" in plain and result.mics.microphones == setup:
+            return load(result, {"mics.setup": name})
+    return result
 
 
 def from_bytes(data: bytes, name: str) -> Preset:

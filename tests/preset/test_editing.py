@@ -41,6 +41,14 @@ def test_one_microphone_of_a_named_set_up_is_moved():
     assert (value_of(moved, "microphone.1.x"), value_of(moved, "microphone.3.x")) == (3, None)
 
 
+def test_microphones_that_are_put_back_are_the_saved_sound_again():
+    pair = GRAND.mics.microphones
+    raised = changed(GRAND, {"microphone.0.z": 3})
+    assert changed(raised, {"microphone.0.z": pair[0].z}) == GRAND
+    three = changed(GRAND, {"mics.setup": [*pair, pair[0]]})
+    assert changed(three, {"mics.setup": [*three.mics.microphones[:2]]}) == GRAND
+
+
 def test_every_dial_stays_within_its_rule_and_finds_its_place_again():
     rules = RULES | {f"microphone.0.{name}": rule for name, rule in FIELDS.items()}
     for key, rule in rules.items():
