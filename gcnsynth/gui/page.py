@@ -50,6 +50,8 @@ class Page:
         self._keybed: Part = Keybed()
         when(self._keybed, "frame", self._frame)
         when(self._keybed, "play", lambda *message: keys.play(time.perf_counter(), *message))
+        when(self._keybed, "undo", desk.editor.undo)
+        when(self._keybed, "redo", desk.editor.redo)
         ui.context.client.on_disconnect(self._leave)
         with box("bar status hint"):
             view.label(lambda: desk.said, "line")

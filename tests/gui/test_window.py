@@ -130,7 +130,7 @@ def test_each_control_of_the_sound_is_heard_and_all_is_as_it_was_left(
     window.drag(a4, 0, -90)  # to the top, which is a semitone
     pianist.hears(hertz, 466)
     window.button("Save").click()
-    page.get_by_label("Name").fill("sharp")
+    page.get_by_label("Name").fill("sharp.toml")
     window.button("Save preset").click()
     said(command, "sharp.toml")
     saved = gcnsynth.preset.load(data_folder / "presets" / "sharp.toml")
@@ -324,3 +324,23 @@ def test_a_piece_is_practised_and_only_the_playing_becomes_a_take(
     window.button("Delete").click()
     expect(page.get_by_text("Nothing has been played yet")).to_be_visible()
     assert journal.takes() == []
+
+
+def test_shift_within_a_drag_goes_on_from_there_and_keys_undo_it(silent_gui, visit):
+    window = visit(silent_gui("--no-browser")[1])
+    page, lid = window.page, window.knob("Lid")
+    x, y = window.point(lid)
+    page.mouse.down()
+    page.mouse.move(x, y - 40)
+    page.keyboard.down("Shift")
+    page.mouse.move(x, y - 60)
+    page.mouse.up()
+    page.keyboard.up("Shift")
+    expect(lid).to_have_attribute("aria-valuetext", "60°")  # 38, and 20, and a fifth of 10
+
+    window.choose("Preset", "upright")
+    expect(lid).not_to_have_attribute("aria-valuetext", "60°")
+    page.keyboard.press("Control+z")
+    expect(lid).to_have_attribute("aria-valuetext", "60°")
+    page.keyboard.press("Control+Shift+z")
+    expect(page.locator(".top .q-select")).to_contain_text("upright")

@@ -46,8 +46,11 @@ def build(view: View) -> None:
 def _ask_for_name(view: View) -> None:
     editor = view.desk.editor
 
+    def typed() -> str:
+        return str(field.value).strip().removesuffix(".toml")
+
     def save(*, replace: bool = False) -> None:
-        name, sound = field.value.strip(), editor.sheet.preset
+        name, sound = typed(), editor.sheet.preset
         try:
             path = sounds.save(name, sound, replace=replace)
         except FileExistsError:
@@ -57,7 +60,7 @@ def _ask_for_name(view: View) -> None:
         dialog.close()
 
     def download() -> None:
-        name = sounds.path_of(field.value.strip()).name
+        name = sounds.path_of(typed()).name
         ui.download.content(preset.dump(editor.sheet.preset), name)
         dialog.close()
 

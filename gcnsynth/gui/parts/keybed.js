@@ -10,7 +10,7 @@ const ROW = "KeyA KeyW KeyS KeyE KeyD KeyF KeyT KeyG KeyY KeyH KeyU KeyJ KeyK Ke
 const TYPED_VELOCITY = 80;
 
 export default {
-  emits: ["frame", "play"],
+  emits: ["frame", "play", "undo", "redo"],
   data: () => ({ KEYS, PEDALS, state: { keys: [], accompanied: [], pedals: {}, level: 0, load: 0 }, lowest: 60 }),
   mounted() {
     this.held = new Map(); // for each finger or computer key, the message that lets it go
@@ -70,7 +70,9 @@ export default {
     },
     typed(event) {
       const writing = document.querySelector(".q-menu, .q-dialog");
-      if (writing || event.ctrlKey || event.metaKey || event.altKey) return;
+      const command = event.ctrlKey || event.metaKey;
+      if (!writing && command && event.key.toLowerCase() === "z") this.$emit(event.shiftKey ? "redo" : "undo");
+      if (writing || command || event.altKey) return;
       const step = ROW.indexOf(event.code);
       const octave = { KeyZ: -12, KeyX: 12 }[event.code];
       if (step < 0 && !octave && event.code !== "Space") return;

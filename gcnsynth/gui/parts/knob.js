@@ -22,10 +22,12 @@ export default {
     arc: (to) => `M${point(0, 44)}A44 44 0 ${+(to > 2 / 3)} 1 ${point(to, 44)}`,
     grab(down) {
       if (this.learnable) return this.$emit("learn");
-      const from = this.travel;
+      let [travel, last] = [this.travel, down];
+      // Step by step, so that Shift can come and go within a drag.
       const move = (event) => {
-        const pixels = down.clientY - event.clientY + event.clientX - down.clientX;
-        this.held = clamp(from + pixels / PIXELS / (event.shiftKey ? 5 : 1));
+        const pixels = last.clientY - event.clientY + event.clientX - last.clientX;
+        [travel, last] = [travel + pixels / PIXELS / (event.shiftKey ? 5 : 1), event];
+        this.held = clamp(travel);
         this.$emit("turn", this.held);
       };
       drag(down, move, () => (this.held = null));
