@@ -23,7 +23,12 @@ def is_music(args: argparse.Namespace) -> bool:
     """Whether there is a recording with MIDI."""
     from gcnsynth.fit.music import pairs
 
-    return bool(pairs.find(args.source, args.midi)[0])
+    found, alone = pairs.find(args.source, args.midi)
+    if not found and any(map(pairs.is_midi, alone)):
+        say(
+            f"{args.source}: no recording is named like a MIDI file, so single notes are looked for"
+        )
+    return bool(found)
 
 
 def check(args: argparse.Namespace) -> None:
@@ -60,9 +65,9 @@ def fit(
         backend=args.backend,
         report=report,
     )
-    for given, heard in zip(read, result.takes, strict=True):
-        if added := len(heard.performance.times) - len(given.performance.times):
-            say(f"{given.name}: its MIDI has no sustain pedal; presses added: {added // 2}")
+    for take in result.takes:
+        if take.guessed_s >= 1:
+            say(f"{take.name}: its MIDI has no sustain pedal; {take.guessed_s:.0f} s were heard")
     if all(np.ptp(take.notes.velocity) == 0 for take in read):
         say("all notes have one velocity, so the touch could not be fitted")
     if picture:

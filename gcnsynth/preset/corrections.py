@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
-from gcnsynth.preset.fields import AXES, Rule, nearest
+from gcnsynth.preset.fields import AXES, Rule, checked_table
 
 SECTION = "corrections"
 MOST_PARTIALS = 64
@@ -40,23 +41,17 @@ def checked(key: str, table: object) -> Correction:
         )
     if not isinstance(table, Mapping):
         raise ValueError(f"{table!r} is not a table like {{ cents = 2, partials_db = [-3, 1] }}")
-    values = {}
-    for name, value in table.items():
-        if name not in FIELDS:
-            raise ValueError(
-                f"{name!r} is not one of {', '.join(FIELDS)}{nearest(str(name), FIELDS)}"
-            )
-        try:
-            check = FIELDS[name].check
-            if not name.startswith("partials_"):
-                values[name] = check(value)
-            elif isinstance(value, list | tuple) and len(value) <= MOST_PARTIALS:
-                values[name] = tuple(map(check, value))
-            else:
-                raise ValueError(f"it must be a list of up to {MOST_PARTIALS} numbers")
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from error
-    return Correction(int(key), **values)
+    checks = {
+        name: partial(_listed, rule) if name.startswith("partials_") else rule.check
+        for name, rule in FIELDS.items()
+    }
+    return Correction(int(key), **checked_table(table, checks))
+
+
+def _listed(rule: Rule, value: object) -> tuple[float, ...]:
+    if not isinstance(value, list | tuple) or len(value) > MOST_PARTIALS:
+        raise ValueError(f"it must be a list of up to {MOST_PARTIALS} numbers")
+    return tuple(map(rule.check, value))
 
 
 def lines(corrections: tuple[Correction, ...]) -> list[str]:

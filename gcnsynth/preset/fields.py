@@ -1,6 +1,6 @@
 """The kinds of value that a setting can take, and their checks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -76,6 +76,22 @@ class Rule:
         if not ((text := str(at)).isdecimal() and low <= (place := int(text)) <= high):
             raise ValueError(f"the {self.axis} {at!r} is not a whole number from {low} to {high}")
         return place
+
+
+def checked_table(
+    table: Mapping[Any, object], checks: Mapping[str, Callable[[object], Any]]
+) -> dict[str, Any]:
+    """A table's values as a preset holds them. Raises ValueError with the name that is wrong."""
+    values = {}
+    for name, value in table.items():
+        if name not in checks:
+            hint = nearest(str(name), checks)
+            raise ValueError(f"{name!r} is not one of {', '.join(checks)}{hint}")
+        try:
+            values[name] = checks[name](value)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from error
+    return values
 
 
 def nearest(word: str, known: Iterable[str], likeness: float = 0.5) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
 
-from gcnsynth.preset.fields import Rule, nearest
+from gcnsynth.preset.fields import Rule, checked_table
 
 MOST_MICROPHONES = 4
 
@@ -64,16 +64,7 @@ def _microphone(table: object) -> Microphone:
         table = vars(table)
     if not isinstance(table, Mapping):
         raise ValueError(f"{table!r} is not a table like {{ x = 2, y = 1, z = 1.5, pan = -1 }}")
-    values = {}
-    for name, value in table.items():
-        if name not in FIELDS:
-            raise ValueError(
-                f"{name!r} is not one of {', '.join(FIELDS)}{nearest(str(name), FIELDS)}"
-            )
-        try:
-            values[name] = FIELDS[name].check(value)
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from error
+    values = checked_table(table, {name: rule.check for name, rule in FIELDS.items()})
     for each in fields(Microphone):
         if each.default is MISSING and each.name not in values:
             raise ValueError(f"it needs {each.name}, in {FIELDS[each.name].about}")

@@ -63,6 +63,14 @@ def stand_ins():
     files |= dict.fromkeys(["one.mid", "two.mid", "maestro/2004/a.mid"], pieces.TUNE)
     notes = [pieces.render([(key, 70, 0, 2)], dry=True, tail=0.5) for key in (72, 84)]
     sounds = {"my-notes/C5.flac": notes[0], "my-notes/C6.flac": notes[1]}
+    generator = np.random.default_rng(0)
+    keys, starts = generator.integers(72, 80, 50), np.cumsum(generator.uniform(0.15, 0.3, 50))
+    tune = pieces.piece(
+        *(pieces.note(int(k), s, s + 0.1) for k, s in zip(keys, starts, strict=True))
+    )
+    files |= dict.fromkeys(["take.mid", "takes/one.mid"], tune)
+    played = pieces.render(mido.MidiFile(file=io.BytesIO(tune)), tail=1)[:, 0]
+    sounds |= dict.fromkeys(["take.flac", "takes/one.flac"], played)
     for name, audio in (sounds | {"notes.flac": np.vstack(notes)}).items():
         soundfile.write(data := io.BytesIO(), audio, pieces.RATE, format="FLAC")
         files[name] = data.getvalue()

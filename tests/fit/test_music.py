@@ -4,8 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
-import mido
 import numpy as np
+import pieces
 import pytest
 import soundfile
 from scipy import signal
@@ -14,6 +14,7 @@ import gcnsynth
 from gcnsynth import preset
 from gcnsynth.analysis import music
 from gcnsynth.cli.main import main
+from gcnsynth.errors import FitError
 from gcnsynth.fit.music import pairs, search, stereo, takes
 from gcnsynth.fit.music.medley import Passage
 from gcnsynth.fit.music.playing import completed
@@ -47,14 +48,8 @@ def tune(seed, seconds=18):
 
 
 def save_midi(path, notes, pedal=()):
-    events = [(start, [0x90, key, velocity]) for key, velocity, start, _ in notes]
-    events += [(end, [0x80, key, 0]) for key, _, _, end in notes]
-    events += [(s, [0xB0, 64, v]) for press in pedal for s, v in zip(press, (127, 0), strict=True)]
-    track, now = mido.MidiTrack(), 0
-    for seconds, data in sorted(events):
-        track.append(mido.Message.from_bytes(data, round(seconds * 960) - now))
-        now = round(seconds * 960)
-    mido.MidiFile(tracks=[track]).save(path)
+    keys = (pieces.note(key, start, end, velocity) for key, velocity, start, end in notes)
+    Path(path).write_bytes(pieces.piece(*keys, *(pieces.pedal(*press) for press in pedal)))
     return path
 
 
@@ -121,6 +116,30 @@ def test_the_midi_is_brought_into_step_and_given_its_pedal(studio):
     heard = take.notes.damped > take.notes.end + 0.15
     assert heard[pedalled].mean() > 0.8
     assert heard[truth.damped == truth.end].mean() < 0.1
+
+
+@pytest.mark.parametrize(("pace", "part"), [(1.045, "audio"), (0.955, "midi")])
+def test_either_file_may_be_a_part_of_the_other_and_drift(studio, tmp_path, pace, part):
+    audio, notes, lead_s = soundfile.read(studio / "phone.mp3")[0], tune(1), 0
+    if part == "audio":
+        notes = tune(4) + [(key, v, start + 18, end + 18) for key, v, start, end in notes]
+    else:
+        audio, lead_s = (
+            np.concatenate([np.zeros(80000), audio[::-1], audio]),
+            5 + len(audio) / 16000,
+        )
+    soundfile.write(tmp_path / "take.wav", audio, 16000)
+    save_midi(tmp_path / "take.mid", [(key, v, pace * a, pace * b) for key, v, a, b in notes])
+    take, starts = read(tmp_path, "take"), [lead_s + start for _, _, start, _ in tune(1)]
+    assert np.abs(take.notes.start[-len(starts) :] - starts).max() < 0.05
+    assert 15 < take.seconds < 19
+
+
+def test_takes_at_different_pitches_are_refused(studio, tmp_path):
+    higher = save_midi(tmp_path / "higher.mid", [(key + 1, *rest) for key, *rest in tune(1)])
+    both = [pairs.Pair(studio / "phone.mp3", midi) for midi in (studio / "phone.mid", higher)]
+    with pytest.raises(FitError, match="not one piano"):
+        takes.read_all(both)
 
 
 def test_each_key_gets_its_own_pitch_and_inharmonicity(studio):

@@ -20,7 +20,7 @@ _STEP = 3  # frames between the moments at which the pedal may move
 _AGES = 40  # steps for which a note rings on under the pedal
 _RANGE_DB = 30.0  # under the loudest band. Lower down, a room sounds much like a pedal
 # In decibels, summed over the bands: what a press, and each step with the pedal down, must gain.
-_PRESS_COST, _DOWN_COST = 60.0, 10.0
+_PRESS_COST, _DOWN_COST = 30.0, 3.0
 _DYING_S = 0.08  # from a lift until its effect shows
 
 
@@ -33,7 +33,7 @@ def completed(take: Take, preset: Preset, backend: str) -> Take:
     lags = {
         (a + b) / 2 / music.RATE: music.Recording(real[:, a:b]).lag_s(ours[:, a:b], _MOST_LAG_S)
         for a, b in pairwise(edges.astype(int))
-        if np.count_nonzero(np.abs(take.notes.start * music.RATE - (a + b) / 2) < (b - a) / 2) > 1
+        if np.any(np.abs(take.notes.start * music.RATE - (a + b) / 2) < (b - a) / 2)
     }
     steady = ndimage.median_filter(list(lags.values()), 3, mode="mirror")
     take = take.delayed(np.array(list(lags)), steady)

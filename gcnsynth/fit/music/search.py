@@ -27,6 +27,7 @@ _PASSAGE_S = 2.0, 9.0
 _HELD_BACK = 7  # one passage in so many
 _ROUND_S = 40.0  # of music, in which each setting is tried
 _MEMORY = 0.6  # how much of the earlier rounds' evidence each round keeps
+_MUCH_PEDAL = 0.3  # of the time
 _LAST_PASSES = 3
 
 
@@ -111,6 +112,8 @@ def _refined(
     count = max(round(sum(each.seconds for each in learn) / _ROUND_S), 1)
     parts = [Medley(_joined(learn[n::count])) for n in range(count)]
     unknowns = Unknowns(start, np.concatenate([part.notes.key for part in parts]), len(takes), kept)
+    if sum(take.guessed_s for take in takes) > _MUCH_PEDAL * sum(take.seconds for take in takes):
+        unknowns.distrust_tails()
     judge, values = Judge(takes, unknowns, backend), unknowns.origin.copy()
     samples = Medley([next(each for each in learn if each.take is take) for take in takes])
     powers = [np.mean(real**2) / np.mean(ours**2) for real, ours in samples.beside(start, backend)]

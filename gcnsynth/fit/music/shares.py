@@ -16,6 +16,7 @@ _WINDOW = np.array([1, 4, 1]) / 6  # the square of Hann's, a frame apart
 _NEAREST_BANDS = 3
 _LEAST_SHARE = 0.04
 _TRUSTED = 0.6  # where the forecast has less than this part of a cell, the rest is noise
+_DAMPED = 2.0  # nepers, after which the room is heard by itself
 _NUDGE = 0.01
 
 
@@ -54,7 +55,9 @@ def shares(
         dry = free * np.exp(-2 * damped)
         changes = 1, fallen_db, (start - times)[:, None].clip(None, 0), DB_PER_NEPER * damped
         heard = [smear[:count, :count] @ (dry * change) for change in changes]
-        parts = np.array([*heard, lengthening[:count, :count] @ dry])
+        # While strings ring, a longer room only evens out their beats, which says nothing of it.
+        alone = damped > _DAMPED
+        parts = np.array([*heard, alone * (lengthening[:count, :count] @ dry)])
         cell = place[first : first + count][:, bands[own]]
         power = parts[0][:, :, None] * leaks[own]
         frame, partial, band = np.nonzero((cell >= 0) & (power > 0.01 * rendered[cell]))

@@ -23,7 +23,7 @@ MOST_S = 600.0  # of music in all
 LEAST_S = 10.0  # of one take
 
 _MOST_TAKES = 10
-_MOST_MIDI_S = 1800.0
+_MOST_OFFSET_S = 300.0  # MIDI is read for so much longer than the longest recording
 _LEAST_NOTES = 20
 _LEAST_FOUND = 0.5  # of the notes that fall within the recording
 _RINGING_S = 1.0  # after the last note
@@ -41,6 +41,7 @@ class Take:
     spans: tuple[tuple[float, float], ...]  # where the two match, in seconds
     pitch_hz: float  # A4, to some ten cents
     top_hz: float  # the highest frequency that the file can hold
+    guessed_s: float = 0.0  # for which a pedal is down that the MIDI did not have
 
     @cached_property
     def notes(self) -> PlayedNotes:
@@ -65,14 +66,15 @@ class Take:
             [old.messages, np.tile(np.array(pedal, np.uint8), (len(presses_s), 1))]
         )
         order = np.argsort(times, kind="stable")
-        return replace(self, performance=replace(old, times=times[order], messages=messages[order]))
+        new = replace(old, times=times[order], messages=messages[order])
+        return replace(self, performance=new, guessed_s=float(np.diff(presses_s).sum()))
 
 
 def read(pair: Pair, most_s: float = MOST_S) -> tuple[Take, list[str]]:
     """The take in the first seconds of a recording, and what the user should know about it."""
     performance = midi.load(pair.midi)
     notices = [f"{pair.midi}: {line}" for line in (*performance.warnings, *performance.notices)]
-    performance = _keys_and_pedals(performance)
+    performance = _keys_and_pedals(performance, most_s + _MOST_OFFSET_S)
     notes = PlayedNotes(performance)
     if len(notes.key) < _LEAST_NOTES:
         raise FitError(
@@ -146,15 +148,15 @@ def _audio(path: Path, most_s: float) -> tuple[Real, int]:
     return music.prepare(samples, rate).astype(np.float32), rate
 
 
-def _keys_and_pedals(performance: Performance) -> Performance:
+def _keys_and_pedals(performance: Performance, end_s: float) -> Performance:
     """Without what a real piano does not obey, such as volume, and without the far end."""
     kind, number = performance.messages[:, 0] & protocol.KIND_MASK, performance.messages[:, 1]
     kept = (kind != protocol.CONTROL_CHANGE) | ~np.isin(number, list(protocol.FULL_LEVELS))
-    kept &= performance.times < _MOST_MIDI_S
+    kept &= performance.times < end_s
     return Performance(
         performance.times[kept],
         performance.messages[kept],
-        min(performance.end, _MOST_MIDI_S),
+        min(performance.end, end_s),
         foresight=performance.foresight,
     )
 

@@ -131,9 +131,13 @@ def _best(scores: Real, expected: Real, spreads: tuple[float, float]) -> Real:
 def _smooth(values: Real, counts: Real) -> Real:
     """Curves through the keys' values, at the knots. They stay level where nothing was played."""
     shares, slopes = _at_keys(np.eye(len(_KNOTS))).T, np.diff(np.eye(len(_KNOTS)), axis=0)
-    weighted = shares.T * np.sqrt(counts)
     stiffness = _BENDING * slopes.T @ slopes + 1e-3 * np.eye(len(_KNOTS))
-    return np.asarray(np.linalg.solve(weighted @ shares + stiffness, weighted @ values.T).T)
+    curves = np.zeros((len(values), len(_KNOTS)))
+    for curve, own, spread in zip(curves, values, _NEIGHBOURS, strict=True):
+        for _ in range(4):  # a key that is far out counts less each time
+            weighted = shares.T * np.sqrt(counts) / np.hypot(1, 2 * (own - shares @ curve) / spread)
+            curve[:] = np.linalg.solve(weighted @ shares + stiffness, weighted @ own)
+    return curves
 
 
 def _at_keys(curves: Real) -> Real:

@@ -72,7 +72,7 @@ SETTINGS = (
     ),
     Setting("noises.body_decay_s", 0.25, Reach.BANDS, (5, 0.5)),
     Setting("noises.damper_db", 3.0, Reach.ALL, (4, 2)),
-    Setting("room.decay_s", 0.2, Reach.ROOM, (10, 8)),
+    Setting("room.decay_s", 0.2, Reach.ROOM, (10, 2)),
     Setting("room.air_db_s", 2.0, Reach.ALL, (1.5, 8)),
     Setting("room.level_db", 2.5, Reach.ALL, (8, 8)),
 )
@@ -83,6 +83,8 @@ _SIXTHS_HZ = np.rint(100 * 2 ** (np.arange(37) / 6)).astype(int).tolist()
 _SLOWEST_RISE = 0.01  # of the hammer's speed with each step of velocity
 _STAYING, _LEVELLING = 2.0, 2.0
 _HEARD_HZ, _STAYING_UNHEARD = (50, 7500), 4.0
+_TAILS = {"dampers.decay_s": 1.5, "dampers.fall_s": 1.0, "room.decay_s": 0.0, "room.level_db": 1.0}
+_DISTRUST = 10.0
 _ROOM_M_PER_S = 11.0
 # How far real keys stray: all partials of a key together, neighbouring ones, and each alone.
 _LEVEL_DB = 1.5, 2.0, 3.0
@@ -137,6 +139,15 @@ class Unknowns:
                 steps = np.minimum.accumulate((steps - rise)[::-1])[::-1] + rise
             preset = parameter.write(preset, steps.clip(*self.bounds[:, self.places[setting]]), 3)
         return replace(preset, corrections=tuple(self._corrections(values)))
+
+    def distrust_tails(self) -> None:
+        """Where the pedal is a guess, what it misses would pass for slow dampers and a hall."""
+        for setting, place in self.places.items():
+            if setting.name in _TAILS:
+                most = self.origin[place] + _TAILS[setting.name]
+                self.bounds[1, place] = np.minimum(self.bounds[1, place], most)
+        dampers = np.unique(self.damper[self.damper >= 0])
+        self.stiffness[dampers, dampers] *= _DISTRUST
 
     def resize_room(self, values: Real) -> None:
         """Give the room the size that goes with its decay. Its echoes have no slope to follow."""
