@@ -201,6 +201,7 @@ def _value(key: str, value: object, folder: Path, files: list[Path]) -> object:
     if key not in RULES:
         known = [*RULES, _SCALA, _KBM, "description"]
         elsewhere = [name for name in known if name.endswith(f".{key.rpartition('.')[2]}")]
+        elsewhere = elsewhere or [name for name in known if f".{key}_" in name]  # without its unit
         hint = f"; did you mean {' or '.join(elsewhere)}?" if elsewhere else nearest(key, known)
         raise ValueError(f"there is no such setting{hint}")
     return RULES[key].check(value)

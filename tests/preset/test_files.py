@@ -78,6 +78,7 @@ def test_a_description_stays_plain_text(tmp_path):
     [
         ("[hammer]\nhardnes = 2", ["hammer.hardnes", "did you mean hammer.hardness?"]),
         ("hardness = 2", ["hardness", "did you mean hammer.hardness?"]),
+        ("lid = 10", ["lid", "did you mean board.lid_deg?"]),
         ("[hamer]\nhardness = 2", ["hamer", "did you mean hammer"]),
         ("[room]\ndecay_s = 60", ["room.decay_s", "60", "from 0.2 to 6"]),
         ("room.decay_s = nan", ["room.decay_s", "from 0.2 to 6"]),
