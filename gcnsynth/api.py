@@ -4,12 +4,13 @@ import json
 import os
 import warnings
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from gcnsynth import midi
 from gcnsynth.backends.forks import refuse_forked_child
-from gcnsynth.batch.variation import tables_for_file
+from gcnsynth.batch.variation import varied_for_file
 from gcnsynth.engine.options import Sound, SoundOptions, check_keywords, names_a_tuning
 from gcnsynth.engine.render import to_array
 from gcnsynth.engine.rendering import peak_of
@@ -97,4 +98,5 @@ def _prepared(
         name = os.fspath(source)
     else:  # Music that has no file behind it is varied as standard input is.
         name = "-" if performance.name.startswith("<") else performance.name
-    return performance, spec, tables_for_file(sound.retuned(performance.tuning), name, strength)
+    spec = replace(spec, sound=varied_for_file(sound, name, strength))
+    return performance, spec, spec.sound.retuned(performance.tuning).tables()

@@ -10,7 +10,6 @@ from gcnsynth import midi
 from gcnsynth.batch import outputs
 from gcnsynth.batch.manifest import DONE, FAILED, Entry
 from gcnsynth.batch.outputs import AUDIO_DIGEST, LABELS_DIGEST
-from gcnsynth.batch.variation import varied_tables
 from gcnsynth.engine.rendering import Rendering
 from gcnsynth.engine.score import Score
 from gcnsynth.errors import GcnsynthError
@@ -73,9 +72,9 @@ class Prepared:
 
 def prepare(job: Job, batch: BatchSpec) -> Prepared:
     """Read a job's music, and make its piano, its score and its labels."""
-    spec, performance = batch.file, midi.load(job.source, **batch.music)
-    sound = spec.sound.retuned(performance.tuning)
-    tables = varied_tables(sound, job.seed, batch.vary) if batch.vary else sound.tables()
+    performance = midi.load(job.source, **batch.music)
+    spec = replace(batch.file, sound=batch.file.sound.varied(job.seed, batch.vary))
+    tables = spec.sound.retuned(performance.tuning).tables()
     return Prepared(
         spec.score(performance, tables),
         spec.encoding.mono,

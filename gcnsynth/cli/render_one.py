@@ -5,10 +5,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from gcnsynth.batch.variation import tables_for_file
+from gcnsynth.batch.variation import varied_for_file
 from gcnsynth.cli import options
 from gcnsynth.cli.messages import ProgressBar, say, say_limited
 from gcnsynth.engine.program_changes import readable_presets
@@ -100,7 +101,8 @@ def _write(
         files = dict(zip(paths, opened, strict=True))
         file = files[audio] if audio else stack.enter_context(_standard_output())
         plot_file, notes_file = files.get(args.plot), files.get(new_notes)
-        tables = tables_for_file(spec.sound.retuned(performance.tuning), args.inputs[0], args.vary)
+        spec = replace(spec, sound=varied_for_file(spec.sound, args.inputs[0], args.vary))
+        tables = spec.sound.retuned(performance.tuning).tables()
         with atomic.explained(audio or "standard output"), ProgressBar(performance.name) as bar:
             reporter = _Reporter(bar, spectrogram)
             with Rendering(spec.score(performance, tables), mono=spec.encoding.mono) as rendering:

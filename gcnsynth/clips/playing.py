@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gcnsynth.batch.variation import varied_tables
 from gcnsynth.clips.pieces import Piece, draw_roll
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.render import render_many
@@ -68,9 +67,7 @@ def play(recipe: Recipe, crops: Sequence[Crop]) -> Clip:
 
 def tables_of(recipe: Recipe, crop: Crop) -> Tables:
     """A varied piano is built anew."""
-    if not recipe.strength:
-        return recipe.sound.tables()
-    return varied_tables(recipe.sound, crop.piano, recipe.strength)
+    return recipe.sound.varied(crop.piano, recipe.strength).tables()
 
 
 def score_of(recipe: Recipe, crop: Crop, tables: Tables) -> Score:

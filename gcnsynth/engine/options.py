@@ -63,7 +63,7 @@ class Changes(TypedDict, total=False):
 
 
 class SoundOptions(Changes, total=False):
-    """The fields of `Sound`, as keyword arguments."""
+    """The fields of `Sound` that are given as keyword arguments."""
 
     settings: Mapping[str, object] | None
     rate: int
@@ -84,6 +84,7 @@ class Sound:
     gain: float = 0.0  # dB, before the limiter
     backend: str = "auto"
     gcn_target: str = "gfx900"
+    variation: tuple[int, float] | None = None  # the seed and strength of `vary`, in a render
 
     def __post_init__(self) -> None:
         if self.rate not in range(LOWEST_RATE, HIGHEST_RATE + 1):
@@ -109,6 +110,15 @@ class Sound:
     def instrument(self) -> Preset:
         """The preset with its settings, seed and microphones."""
         return self._loaded[0]
+
+    @cached_property
+    def played(self) -> Preset:
+        """The instrument after its variation, if it has one."""
+        if not self.variation:
+            return self.instrument
+        from gcnsynth.preset.variation import vary
+
+        return vary(self.instrument, *self.variation)
 
     @property
     def files(self) -> list[Path]:
@@ -146,6 +156,14 @@ class Sound:
         vars(sound)["_loaded"] = self._loaded
         return sound
 
+    def varied(self, seed: int, strength: float) -> "Sound":
+        """The same with its piano varied, and likewise those of a take's program changes."""
+        if not strength:
+            return self
+        sound = replace(self, variation=(seed, strength))
+        vars(sound)["_loaded"] = self._loaded
+        return sound
+
     def same_piano(self, other: "Sound") -> bool:
         """Whether the two have the same tables, at one rate."""
         return (self.instrument, self.dry) == (other.instrument, other.dry)
@@ -172,6 +190,7 @@ class Sound:
         return replace(self, preset=preset, settings=None, seed=None, mics=None)
 
     def tables(self) -> Tables:
-        """The instrument's tables."""
-        tables = tables_for(self.instrument, self.rate * self.oversampling)
+        """The tables that are played. Varied ones are used once, so they bypass the cache."""
+        make = build_tables if self.variation else tables_for
+        tables = make(self.played, self.rate * self.oversampling)
         return without_room(tables) if self.dry else tables

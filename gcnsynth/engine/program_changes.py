@@ -4,19 +4,29 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gcnsynth import preset
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import PresetError
 from gcnsynth.midi import Performance
 from gcnsynth.preset.files import load_with_files
+from gcnsynth.tables import Tables
 
 
-def later_pianos(performance: Performance, sound: Sound) -> list[tuple[float, Sound]]:
-    """The time of each program change, and what takes over there. Program 1 is `sound` itself."""
-    names = dict.fromkeys(name for _, name in performance.programs)
-    sounds = {name: _with_preset(sound, name, performance) for name in names}
-    return [(time, sounds[name]) for time, name in performance.programs]
+class Piano(NamedTuple):
+    """A sound, with the tables that play it."""
+
+    sound: Sound
+    tables: Tables
+
+
+def later_pianos(performance: Performance, first: Piano, end: float) -> list[tuple[float, Piano]]:
+    """Each program change before `end`: its time, and what takes over. Program 1 is `first`."""
+    programs = [(time, name) for time, name in performance.programs if time < end]
+    names = dict.fromkeys(name for _, name in programs)
+    pianos = {name: _with_preset(first, name, performance) for name in names}
+    return [(time, pianos[name]) for time, name in programs]
 
 
 def readable_presets(names: Iterable[str]) -> dict[str, tuple[preset.Preset, list[Path]]]:
@@ -28,10 +38,11 @@ def readable_presets(names: Iterable[str]) -> dict[str, tuple[preset.Preset, lis
     return found
 
 
-def _with_preset(sound: Sound, name: str | None, take: Performance) -> Sound:
+def _with_preset(first: Piano, name: str | None, take: Performance) -> Piano:
     if name is None:
-        return sound
+        return first
     try:
-        return replace(sound, preset=preset.load(name))
+        sound = replace(first.sound, preset=preset.load(name))
     except PresetError as error:
         raise PresetError(f"{take.name} was recorded with a program change to {error}") from error
+    return Piano(sound, sound.tables())

@@ -141,7 +141,7 @@ class _Whole(Stream):
         change = changes[0][0] if changes else sys.maxsize
         while True:
             if first >= change and not in_flight:
-                engine = self._hand_over(changes.popleft()[1].tables(), first)
+                engine = self._hand_over(changes.popleft()[1], first)
                 change = max(changes[0][0], engine.end) if changes else sys.maxsize
             while in_flight < JOB_SLOTS and first < min(goal, change):
                 end = min(goal, change, first + engine.max_blocks)

@@ -13,7 +13,7 @@ from gcnsynth.backends.interface import Slice
 from gcnsynth.engine.action import SKIP, Action
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.pre_roll import CUT_DB, SPAN_DB, Strikes, first_needed
-from gcnsynth.engine.program_changes import later_pianos
+from gcnsynth.engine.program_changes import Piano, later_pianos
 from gcnsynth.engine.span import Span, schedule, standing
 from gcnsynth.layout import BLOCK, CHANNELS, KEYS, LOWEST_KEY
 from gcnsynth.midi import Performance, protocol
@@ -54,12 +54,11 @@ class Score:
         # The length without an open-ended tail.
         self.frames = round((self.end_s + (span.tail or 0)) * sound.rate) - self.start
         self._per_s = tables.rate / BLOCK
-        self.changes = [  # in a take: a block, and the piano that takes over there
-            (round(time * self._per_s), piano)
-            for time, piano in later_pianos(performance, sound)
-            if time < self.end_s
+        self.changes = [  # in a take: a block, and the tables that take over there
+            (round(time * self._per_s), piano.tables)
+            for time, piano in later_pianos(performance, Piano(sound, tables), self.end_s)
         ]
-        pianos = [tables, *(piano.tables() for _, piano in self.changes)]
+        pianos = [tables, *(later for _, later in self.changes)]
         ring_s = max(float(each.touch["ring_s"]) for each in pianos)
         self._memory = round((ring_s + _LOOK_BACK_S) * self._per_s)  # no pre-roll looks further
         self._moment = self.start * sound.oversampling // BLOCK
@@ -107,10 +106,10 @@ class Score:
 
     def _play_until(self, block: int) -> None:
         while self._touches and self._touches[0][0] < block:
-            change, piano = self._touches.popleft()
+            change, tables = self._touches.popleft()
             self._play_one_piano_until(change)
             if self._action:
-                self._action.retouch(piano.tables().touch, max(change, self._played))
+                self._action.retouch(tables.touch, max(change, self._played))
         self._play_one_piano_until(block)
 
     def _play_one_piano_until(self, block: int) -> None:

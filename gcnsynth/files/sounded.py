@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gcnsynth.engine.action import Action
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.program_changes import later_pianos
+from gcnsynth.engine.program_changes import Piano, later_pianos
 from gcnsynth.engine.span import Span, schedule
 from gcnsynth.layout import (
     BLOCK,
@@ -55,20 +55,19 @@ def sounded(
     tables: Tables | None = None,
 ) -> Labels:
     """What is heard in a render. It computes no audio. `tables` replaces those of `sound`."""
-    tables, end = tables or sound.tables(), span.end(performance)
+    first, end = Piano(sound, tables or sound.tables()), span.end(performance)
     start = round(span.start * sound.rate) / sound.rate
-    found, changes_of_piano = [], [(0.0, sound), *later_pianos(performance, sound)]
+    found, changes_of_piano = [], [(0.0, first), *later_pianos(performance, first, end)]
     times = [time for time, _ in changes_of_piano]
     pianos = np.array([id(each) for _, each in changes_of_piano])
     for each in {id(each): each for _, each in changes_of_piano}.values():
-        own = tables if each is sound else each.tables()
-        action, piano = _LoggingAction(performance, own, end), each.instrument
+        action, piano = _LoggingAction(performance, each.tables, end), each.sound.played
         notes = action.notes()
         if performance.programs:  # A note is labelled by the piano on which it is struck.
             notes = notes[pianos[np.searchsorted(times, notes["onset"], "right") - 1] == id(each)]
         if piano.keyboard_map:
             notes = notes[~np.isin(notes["key"], piano.keyboard_map.silent_keys())]
-        notes = notes[notes["onset"] > start - float(own.touch["ring_s"])]
+        notes = notes[notes["onset"] > start - float(each.tables.touch["ring_s"])]
         found.append(action.damped(notes, piano.dampers.highest_key))
     notes, pedals = np.concatenate(found), action.pedals()
     notes = notes[np.lexsort((notes["key"], notes["onset"]))]

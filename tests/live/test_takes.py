@@ -107,6 +107,19 @@ def test_an_excerpt_long_after_a_program_change_is_of_that_piano():
 
 
 @pytest.mark.parametrize(
+    ("programs", "last"),
+    [(((2.0, "felt"),), "felt"), (((2.0, "felt"), (3.0, None)), "concert-grand")],
+    ids=["another program", "back to program 1"],
+)
+def test_every_piano_of_a_take_is_varied_in_audio_and_labels(programs, last):
+    notes = midi.load([gcnsynth.Note(60, 80, 0, 1), gcnsynth.Note(64, 80, 200, 200.1)])
+    take = replace(notes, take=True, programs=programs)
+    options = {"start": 200, "duration": 0.3, "tail": 0, "vary": 0.5, "seed": 3}
+    assert error_db(rendered(take, **options), rendered(notes, preset=last, **options)) < -60
+    assert gcnsynth.labels(take, **options) == gcnsynth.labels(notes, preset=last, **options)
+
+
+@pytest.mark.parametrize(
     ("there", "number"), [(["k.wav"], 2), (["k.mid"], 2), (["k.wav", "k-2.mid"], 3)]
 )
 def test_both_files_of_a_take_get_the_same_number(tmp_path, there, number):
