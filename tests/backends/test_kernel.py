@@ -2,6 +2,7 @@
 
 import functools
 import time
+import weakref
 from contextlib import closing
 
 import numpy as np
@@ -107,6 +108,18 @@ def test_any_number_of_cores_gives_the_same_samples(workers, monkeypatch):
     monkeypatch.setattr(launches, "_LARGE_CPU", (8, 100))
     monkeypatch.setattr(LaunchEngine, "_workers", lambda *_: workers)
     assert np.array_equal(play("cpu", tables, events, BLOCKS), usual)
+
+
+def test_a_cpu_frees_its_oldest_spare_workspaces_and_uses_the_newest_again(monkeypatch):
+    def workspace(max_blocks):
+        request = Request(max_blocks=max_blocks, reuse=True)
+        with closing(open_engine("cpu", small_tables(), request)) as engine:
+            return weakref.ref(engine._memory)
+
+    monkeypatch.setattr(launches, "_MOST_SPARE_BYTES", 2 * workspace(10)().size)
+    used = [workspace(max_blocks) for max_blocks in (11, 12, 13, 14)]
+    assert [each() is not None for each in used] == [False, False, True, True]
+    assert workspace(13)() is used[2]()
 
 
 def test_a_captured_state_carries_on_exactly(backend):

@@ -1,6 +1,8 @@
 """The engine for CPUs, and for GPUs without a resident kernel: one launch for each round."""
 
+import math
 import struct
+import threading
 from collections import defaultdict, deque
 
 import pyopencl as cl
@@ -18,8 +20,9 @@ _SOLO_BLOCKS = 8
 # Blocks in a segment and in a job. A core wants its buses in cache, and most of all while every
 # other core plays a piano too. Many cores, which must all be woken for each round, want few
 # launches, and so does a GPU.
-_CPU, _CROWDED_CPU, _LARGE_CPU, _GPU = (64, 4096), (32, 4096), (256, 16384), (128, 16384)
+_CPU, _SHARED_CPU, _LARGE_CPU, _GPU = (64, 4096), (32, 4096), (256, 16384), (128, 16384)
 _MANY_CORES = 8
+_MOST_SPARE_BYTES = 256 << 20  # on a CPU: one of the largest workspaces, or many small ones
 
 
 class _Workspace(DeviceArena):
@@ -28,6 +31,7 @@ class _Workspace(DeviceArena):
     def __init__(self, program: cl.Program, size: int, max_blocks: int) -> None:
         context, flags = program.context, cl.mem_flags
         super().__init__(context, size)
+        self.size, self.max_blocks = size, max_blocks
         audio_bytes = max_blocks * layout.BLOCK * 8
         frames = layout.JOB_SLOTS * max_blocks * layout.BLOCK
         self.results = pinned(self.queue, frames).reshape(layout.JOB_SLOTS, -1, 2)
@@ -39,10 +43,36 @@ class _Workspace(DeviceArena):
         leak_in_children(self)
 
 
-# Engines that are set for throughput: those that are open, and the memory of those that were.
-# Fresh memory costs a page fault for each page, and a GPU's driver stalls as it frees.
-_crowds: defaultdict[cl.Device, set[int]] = defaultdict(set)
-_spare: defaultdict[object, list[_Workspace]] = defaultdict(list)
+class _SpareWorkspaces:
+    """The memory of closed engines, for those that follow. Any thread may call this.
+
+    Fresh memory costs a page fault for each page, and a GPU's driver stalls as it frees.
+    """
+
+    def __init__(self) -> None:
+        self._kept: list[_Workspace] = []  # oldest first
+        self._lock = threading.Lock()
+
+    def take(self, size: int, max_blocks: int) -> _Workspace | None:
+        """The newest with these sizes."""
+        with self._lock:
+            for each in reversed(self._kept):
+                if (each.size, each.max_blocks) == (size, max_blocks):
+                    self._kept.remove(each)
+                    return each
+        return None
+
+    def keep(self, workspace: _Workspace, most_bytes: float) -> None:
+        """Keep it, and free the oldest others while all together are too large."""
+        with self._lock:
+            self._kept.append(workspace)
+            while len(self._kept) > 1 and sum(each.size for each in self._kept) > most_bytes:
+                del self._kept[0]
+
+
+_spares: defaultdict[tuple[cl.Device, Shape], _SpareWorkspaces] = defaultdict(_SpareWorkspaces)
+# The open engines that are set for throughput, which share a CPU's cores.
+_throughput_engines: defaultdict[cl.Device, set[int]] = defaultdict(set)
 
 
 class LaunchEngine(Engine):
@@ -53,12 +83,12 @@ class LaunchEngine(Engine):
         self.device = device.name.strip()
         self._cores = 0 if shape.gpu else device.max_compute_units
         large = self._cores >= _MANY_CORES and request.max_blocks >= _LARGE_CPU[1]
-        cpu_sizes = _CROWDED_CPU if request.throughput else _LARGE_CPU if large else _CPU
+        cpu_sizes = _SHARED_CPU if request.throughput else _LARGE_CPU if large else _CPU
         segment, blocks = _GPU if shape.gpu else cpu_sizes
         self.max_blocks = min(blocks, request.max_blocks)
         self._arena = lay_out(tables, segment, request.state)
         self._threads = shape.width if shape.gpu else 1
-        self._crowd = _crowds[device] if request.throughput else set()
+        self._sharing_cores = _throughput_engines[device] if request.throughput else set()
         self._jobs = 0
         self._in_flight: deque[tuple[Audio, list[cl.Event]]] = deque()
         leak_in_children(self)
@@ -66,21 +96,20 @@ class LaunchEngine(Engine):
         grain = 1 << self._arena.size.bit_length() - 4
         size = -(-self._arena.size // grain) * grain
         kept = request.throughput or request.reuse
-        self._spare = _spare[device, shape, size, self.max_blocks] if kept else []
+        self._spares = _spares[device, shape] if kept else _SpareWorkspaces()
         with explained(self.device):
-            try:
-                self._memory = self._spare.pop()
-            except IndexError:
-                self._memory = _Workspace(build(device, shape), size, self.max_blocks)
+            spare = self._spares.take(size, self.max_blocks)
+            self._memory = spare or _Workspace(build(device, shape), size, self.max_blocks)
             self._memory.load(self._arena)
-        self._crowd.add(id(self))
+        self._sharing_cores.add(id(self))
 
     def _workers(self, blocks: int) -> int:
-        """A GPU has one for each task. A CPU's cores are shared out among a crowd's pianos, and a
-        piano with a core to itself needs no barriers. The samples are the same with any number."""
+        """A GPU has one for each task. A CPU's cores are shared out among the engines that are
+        set for throughput, and one with a single core needs no barriers. The samples are the same
+        with any number."""
         if not self._cores:
             return self._arena.tasks
-        return 1 if blocks <= _SOLO_BLOCKS else -(-self._cores // max(len(self._crowd), 1))
+        return 1 if blocks <= _SOLO_BLOCKS else -(-self._cores // max(len(self._sharing_cores), 1))
 
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
         refuse_forked_child()
@@ -122,9 +151,9 @@ class LaunchEngine(Engine):
     def close(self) -> None:
         if forked() or not hasattr(self, "_memory"):
             return
-        self._crowd.discard(id(self))
+        self._sharing_cores.discard(id(self))
         with explained(self.device):
             self._memory.queue.finish()
         self._in_flight.clear()
-        self._spare.append(self._memory)
-        del self._memory, self._arena, self._spare
+        self._spares.keep(self._memory, _MOST_SPARE_BYTES if self._cores else math.inf)
+        del self._memory, self._arena, self._spares
