@@ -7,6 +7,9 @@
 
 enum { FREE, PUSH_X, PUSH_XY };
 
+// `ring` would never end with a pass that it has no case for.
+typedef char pass_has_its_cases[PASS >= 4 && PASS <= 8 ? 1 : -1];
+
 typedef struct {
     __global const ModeTile *tiles;
     uint stride, steps;  // samples in a step, and steps in a block
