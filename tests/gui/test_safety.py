@@ -16,7 +16,7 @@ from gui.driver import said
 from live.music import off, on, write_midi
 from live.rig import until
 from playwright.sync_api import expect
-from starlette.responses import PlainTextResponse
+from starlette.responses import FileResponse, PlainTextResponse
 
 import gcnsynth
 from gcnsynth.cli.main import main
@@ -175,3 +175,30 @@ def test_no_other_command_imports_the_window_or_its_state():
         "'gcnsynth.live.desk', 'gcnsynth.live.practice'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_saved_audio_is_removed_later_and_a_download_under_way_goes_on(tmp_path, monkeypatch):
+    from gcnsynth.gui.panels import saving
+
+    monkeypatch.setattr(saving, "_KEPT_S", 0)
+    data, received = bytes(range(256)) * 4096, []
+
+    async def send(message):
+        if body := message.get("body"):
+            received.append(body)
+            await asyncio.sleep(0)
+
+    async def download():
+        with saving.download_folder(tmp_path) as folder:
+            (path := folder / "audio.wav").write_bytes(data)
+            scope = {"type": "http", "method": "GET", "headers": []}
+            sending = asyncio.create_task(FileResponse(path)(scope, asyncio.Event().wait, send))
+            while not (received or sending.done()):
+                await asyncio.sleep(0)
+        assert path.exists() and len(received[0]) < len(data)
+        await sending
+
+    with ThreadPoolExecutor() as pool:  # Playwright has a loop in this thread.
+        pool.submit(asyncio.run, download()).result()
+    assert b"".join(received) == data
+    assert list(tmp_path.iterdir()) == []
