@@ -38,9 +38,10 @@ def run(args: argparse.Namespace) -> int:
     if not importlib.util.find_spec("nicegui"):
         raise GcnsynthError('the window needs NiceGUI: in the clone, run pip install ".[gui]"')
     state, requests = _state(args), (audio_request(args), midi_request(args))
+    sheet, journal = _sheet(args, state.sheet), not args.no_journal
     with (
         _listener(args.host, args.port) as listener,
-        Desk(state, requests, say, backend=args.backend, journal=not args.no_journal) as desk,
+        Desk(state, requests, say, sheet=sheet, backend=args.backend, journal=journal) as desk,
     ):
         # Its processes are forked before there are threads, and start while the rest is imported.
         desk.connection.wait_for_session()
@@ -53,16 +54,18 @@ def run(args: argparse.Namespace) -> int:
 
 def _state(args: argparse.Namespace) -> stored_state.State:
     state = stored_state.load()
-    if args.preset:
-        state.sheet = Sheet(
-            midi.plain_text(Path(args.preset).stem), *[preset.load(args.preset)] * 2
-        )
-    settings = options.settings(args)
-    sound = Sound(preset=state.sheet.preset, settings=settings, seed=args.seed, mics=args.mics)
-    state.sheet = state.sheet._replace(preset=sound.instrument)
     named = {"card": args.audio, "buffer": args.buffer, "midi_api": args.midi_api}
     state.devices = replace(state.devices, **{key: each for key, each in named.items() if each})
     return state
+
+
+def _sheet(args: argparse.Namespace, sheet: Sheet) -> Sheet:
+    """The stored sound, as the options change it."""
+    if args.preset:
+        sheet = Sheet(midi.plain_text(Path(args.preset).stem), *[preset.load(args.preset)] * 2)
+    settings = options.settings(args)
+    sound = Sound(preset=sheet.preset, settings=settings, seed=args.seed, mics=args.mics)
+    return sheet._replace(preset=sound.instrument)
 
 
 def _listener(host: str, port: int) -> socket.socket:

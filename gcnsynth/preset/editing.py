@@ -162,7 +162,11 @@ class Editor:
 
     def open(self, name: str, preset: Preset) -> None:
         """Go to a saved sound."""
-        if (sheet := Sheet(name, preset, preset)) != self.sheet:
+        self.go_to(Sheet(name, preset, preset))
+
+    def go_to(self, sheet: Sheet) -> None:
+        """Go to any sound, edited or not."""
+        if sheet != self.sheet:
             self._step(sheet)
 
     def settle(self, preset: Preset) -> None:

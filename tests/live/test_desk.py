@@ -2,17 +2,29 @@
 
 import json
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from live.music import off, on, write_midi
 
 from gcnsynth import OptionError, preset
-from gcnsynth.live.desk import sounds, state
+from gcnsynth.live.desk import desk, sounds, state
 from gcnsynth.live.desk.music_stand import MusicStand
 from gcnsynth.live.desk.screen_keys import PATIENCE_S, ScreenKeys
 from gcnsynth.live.practice import RIGHT, Piece
 from gcnsynth.live.stored import StoredError
 from gcnsynth.preset.editing import Sheet, changed
+
+
+def test_undo_leads_from_the_sound_of_the_command_line_to_the_unsaved_edits(monkeypatch):
+    monkeypatch.setattr(desk, "Connection", Mock())
+    left, felt = state.load(), Sheet("felt", *[preset.load("felt")] * 2)
+    left.sheet = edited = left.sheet._replace(preset=changed(left.sheet.preset, {"gain_db": -9}))
+    assert desk.Desk(left, (None, None), print, sheet=edited).editor.done == []
+    editor = desk.Desk(left, (None, None), print, sheet=felt).editor
+    assert editor.sheet == felt
+    editor.undo()
+    assert editor.sheet == edited
 
 
 def test_the_state_comes_back_whole_and_the_piece_stands_still(tmp_path):

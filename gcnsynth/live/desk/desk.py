@@ -29,7 +29,7 @@ from gcnsynth.midi.protocol import (
     VELOCITY_PREFIX,
     is_press,
 )
-from gcnsynth.preset.editing import Editor, value_of
+from gcnsynth.preset.editing import Editor, Sheet, value_of
 
 # The piano needs the others, and a keyboard sends both halves of a bank with each program change.
 LEARNABLE = frozenset(range(ALL_SOUND_OFF)) - {*PEDALS, VELOCITY_PREFIX, BANK_SELECT, 32}
@@ -50,6 +50,7 @@ class Desk:
     """One piano for any number of pages. Call `step` often, and everything from one thread.
 
     Change `editor` and `state` freely: the next step makes them heard, and keeps them.
+    `sheet` is the sound to begin with, from which `undo` leads back to that of `state`.
     """
 
     def __init__(
@@ -58,10 +59,12 @@ class Desk:
         requests: tuple[AudioRequest, MidiRequest],
         say: Callable[[str], None],
         *,
+        sheet: Sheet | None = None,
         backend: str = "auto",
         journal: bool = True,
     ) -> None:
         self.state, self.editor = state, Editor(state.sheet)
+        self.editor.go_to(sheet or state.sheet)
         self._backend, self._say = backend, say
         self.said = ""  # the latest line
         self.strikes: deque[Strike] = deque(maxlen=_STRIKES)
