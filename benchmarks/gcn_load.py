@@ -74,10 +74,11 @@ def measure(path: Path, target: str, start_s: float) -> Window:
     with closing(open_engine("cpu", tables)) as cpu:
         if first:
             run(cpu, events, first, job=256)
-        request = Request(state=cpu.capture())
+        state = cpu.capture()
         reference = run(cpu, events, blocks, first)
     runtime, began = EmulatedRuntime(target), time.perf_counter()
-    with closing(GcnEngine(runtime, tables, request)) as engine:
+    with closing(GcnEngine(runtime, tables, Request())) as engine:
+        engine.restore(state)
         audio = run(engine, events, blocks, first)
         states = np.frombuffer(engine.capture(), layout.TASK_STATE, len(tables.tasks))
     machine = runtime.machine

@@ -31,7 +31,7 @@ class Arena:
         return (blocks - 1) // self.segment + self.stages
 
 
-def lay_out(tables: Tables, segment: int, state: State | None = None) -> Arena:
+def lay_out(tables: Tables, segment: int) -> Arena:
     """Place an instrument whose tasks run `segment` blocks between barriers."""
     constant, header = _constants(tables), _header(tables, segment)
     sizes = {name: array.nbytes for name, array in constant.items()} | _state_sizes(tables)
@@ -46,8 +46,6 @@ def lay_out(tables: Tables, segment: int, state: State | None = None) -> Arena:
     for name, array in constant.items():
         _put(image, places[name], array)
     live = slice(places["task_states"], places["sync"])
-    if state is not None:
-        image[live] = state
     return Arena(image, end, live, len(tables.tasks), int(header["stages"][0]), segment)
 
 

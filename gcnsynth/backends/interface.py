@@ -16,7 +16,6 @@ State = NDArray[np.uint8]
 class Request:
     """What the caller wants of an engine, beyond the tables."""
 
-    state: State | None = None  # from any engine's `capture`, with the same tables
     throughput: bool = False  # many engines will come and go, so throughput beats latency
     max_blocks: int = sys.maxsize  # that a job will need; few save memory, and time in opening
     gcn_target: str = "gfx900"  # for the emulator
@@ -56,7 +55,7 @@ class Engine(ABC):
         """Everything that the next job starts from. No job may be in flight."""
 
     def restore(self, state: State) -> None:
-        """Go on from a state for these tables. No job may be in flight."""
+        """Go on from any engine's state for these tables. No job may be in flight."""
         raise NotImplementedError
 
     def barrier_rate(self) -> float | None:

@@ -128,7 +128,9 @@ def test_a_captured_state_carries_on_exactly(backend):
         run(engine, events, 452)
         state = engine.capture()
         rest = run(engine, events, 300, first=452)
-    assert np.array_equal(play(backend, tables, events, 300, Request(state), first=452), rest)
+    with closing(open_engine(backend, tables)) as engine:
+        engine.restore(state)
+        assert np.array_equal(run(engine, events, 300, first=452), rest)
 
 
 def test_the_block_counter_may_wrap(backend):

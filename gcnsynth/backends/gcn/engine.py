@@ -44,7 +44,7 @@ class GcnEngine(ResidentEngine):
         self.backend, self.timeout_s = runtime.backend, runtime.timeout_s
         self.device = f"{card.name} ({card.target})"
         self.max_blocks = min(_BLOCKS_PER_UNIT * card.compute_units, request.max_blocks)
-        arena, size = lay_out(tables, segment, request.state), mailbox_size(self.max_blocks)
+        arena, size = lay_out(tables, segment), mailbox_size(self.max_blocks)
         try:
             per_unit = runtime.load(code_object or contract.object_path(card.target).read_bytes())
             room = min(per_unit, _MOST_WAVES_PER_UNIT) * card.compute_units

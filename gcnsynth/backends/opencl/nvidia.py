@@ -81,7 +81,7 @@ class NvidiaEngine(ResidentEngine):
         self.max_blocks = _SHORT_JOB if short else _BLOCKS_PER_UNIT * device.max_compute_units
         self._groups, self._threads = device.max_compute_units, shape.warps * shape.width
         self._last: cl.Event | None = None
-        arena = lay_out(tables, _SEGMENT, request.state)
+        arena = lay_out(tables, _SEGMENT)
         size = 1 << arena.size.bit_length()  # so that most presets share workspaces
         self._spare = _spare[device, shape, size, self.max_blocks]
         leak_in_children(self)

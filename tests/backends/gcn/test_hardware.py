@@ -156,7 +156,8 @@ def test_it_plays_captures_and_frees_everything(mock):
     assert mock.live == set(mock.host) and held.any()
     del held
     assert not mock.live
-    with closing(open_engine("cpu", tables, Request(state=state))) as cpu:
+    with closing(open_engine("cpu", tables)) as cpu:
+        cpu.restore(state)
         audio = np.concatenate([start, run(cpu, events, 2, first=4)])
     with closing(open_engine("cpu", tables)) as cpu:
         assert error_db(audio, run(cpu, events, 6)) < -70

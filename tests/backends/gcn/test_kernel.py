@@ -30,8 +30,8 @@ def late(messages):
     return [(frame + FIRST * BLOCK, *rest) for frame, *rest in messages]
 
 
-def on_cpu(tables, events, blocks, first=0, state=None):
-    with closing(open_engine("cpu", tables, Request(state=state))) as engine:
+def on_cpu(tables, events, blocks, first=0):
+    with closing(open_engine("cpu", tables)) as engine:
         return run(engine, events, blocks, first)
 
 
@@ -41,9 +41,9 @@ def scene():
     return events, on_cpu(small_tables(), events, BLOCKS, FIRST)
 
 
-def emulated(target="gfx900", tables=None, seed=0, state=None, **options):
+def emulated(target="gfx900", tables=None, seed=0, **options):
     runtime = EmulatedRuntime(target, seed, compute_units=8)
-    return GcnEngine(runtime, tables or small_tables(), Request(state=state), **options), runtime
+    return GcnEngine(runtime, tables or small_tables(), Request(), **options), runtime
 
 
 @pytest.mark.parametrize(
@@ -147,11 +147,14 @@ def test_a_state_goes_to_cpu_and_back_with_a_hammer_in_flight():
     events = events_of(tables, [on(0.001, 24, 40), on(0.007, 24, 90)])
     first, _ = emulated(tables=tables)
     audio = [run(first, events, 1)]
-    with closing(open_engine("cpu", tables, Request(state=first.capture()))) as cpu:
+    with closing(open_engine("cpu", tables)) as cpu:
+        cpu.restore(first.capture())
         audio.append(run(cpu, events, 5, first=1))
         state = cpu.capture()
     assert np.frombuffer(state, layout.TASK_STATE, len(tables.tasks))["flying"].any()
-    audio.append(run(emulated(tables=tables, state=state)[0], events, 6, first=6))
+    last, _ = emulated(tables=tables)
+    last.restore(state)
+    audio.append(run(last, events, 6, first=6))
     assert error_db(np.concatenate(audio), on_cpu(tables, events, 12)) < AGREEMENT_DB
 
 

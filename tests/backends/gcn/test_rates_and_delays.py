@@ -95,8 +95,8 @@ def sleeps(tables, share, **options):
     return not states["awake"][task_of(tables, layout.KIND_RESONANT)]
 
 
-def emulated(tables, target="gfx900", state=None, **options):
-    return GcnEngine(EmulatedRuntime(target), tables, Request(state=state), **options)
+def emulated(tables, target="gfx900", **options):
+    return GcnEngine(EmulatedRuntime(target), tables, Request(), **options)
 
 
 def strides_in(tables):
@@ -140,7 +140,9 @@ def test_a_state_changes_engines_after_every_block(stride, start):
     tables, state, audio = circuit(max(stride, 2), 2, lower_rates=stride > 1), None, []
     for block in range(BLOCKS):
         backend = ("gcn-emulator", "cpu")[(start + block) % 2]
-        with closing(open_engine(backend, tables, Request(state=state))) as engine:
+        with closing(open_engine(backend, tables)) as engine:
+            if block:
+                engine.restore(state)
             audio.append(run(engine, SCENE, 1, first=block))
             state = engine.capture()
     assert error_from_model(np.concatenate(audio), tables) < ROUNDING_DB
