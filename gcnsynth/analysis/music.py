@@ -6,13 +6,14 @@ Figures are in dB, and arrays of six run over `OCTAVES`.
 
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 from numpy.typing import ArrayLike, NDArray
 from scipy import fft, ndimage, signal
 
+from gcnsynth.analysis.audio_files import opened
 from gcnsynth.model.modes import Real
 
 RATE = 16000  # many recordings hold nothing above 8 kHz but noise
@@ -41,8 +42,8 @@ def unit(audio: Real) -> Real:
 
 def load(path: str | PathLike[str], seconds: float | None = None) -> Real:
     """A sound file, or its first seconds, prepared."""
-    with soundfile.SoundFile(path) as file:
-        samples = file.read(int(seconds * file.samplerate) if seconds else -1)
+    with opened(Path(path)) as file:
+        samples = file.read(int(seconds * file.samplerate) if seconds else file.frames)
         return prepare(samples, file.samplerate)
 
 

@@ -5,6 +5,7 @@ import pytest
 import soundfile
 
 from gcnsynth.analysis import music
+from gcnsynth.errors import FitError
 
 TIME = np.arange(6 * music.RATE) / music.RATE
 NOISE = np.random.default_rng(0).standard_normal((2, len(TIME)))
@@ -72,3 +73,11 @@ def test_the_equaliser_takes_out_a_tilt():
     assert np.ptp(real.octave_errors(real.equalise(dull))) < 0.2
     figures = real.compare(dull)
     assert figures["mel, after EQ"] < figures["mel distance"] / 2
+
+
+def test_a_whole_mp3_is_read_and_a_file_that_is_no_sound_is_named(tmp_path):
+    soundfile.write(tmp_path / "a.mp3", 0.1 * BURSTS.T, music.RATE)
+    assert music.load(tmp_path / "a.mp3").shape == BURSTS.shape
+    (tmp_path / "a.m4a").write_bytes(bytes(100))
+    with pytest.raises(FitError, match=r"a\.m4a: M4A files cannot be read"):
+        music.load(tmp_path / "a.m4a")
