@@ -97,7 +97,10 @@ def _settings(batch: BatchSpec) -> Entry:
 
 
 def _digest(*presets: preset.Preset) -> str:
-    return hashlib.sha256(ascii("".join(map(preset.dump, presets))).encode()).hexdigest()
+    """Of the values alone, so that a reworded comment has no batch rendered again."""
+    lines = "".join(map(preset.dump, presets)).split("\n")
+    values = [line for line in lines if line and not line.startswith("#")]
+    return hashlib.sha256(ascii(values).encode()).hexdigest()
 
 
 def _is_finished(job: Job) -> bool:

@@ -21,7 +21,7 @@ from pieces import (
     writing_in,
 )
 
-from gcnsynth import BackendError
+from gcnsynth import BackendError, preset
 from gcnsynth.batch import job, local, outputs
 from gcnsynth.batch.manifest import Manifest
 from gcnsynth.midi.take import mark
@@ -239,6 +239,12 @@ def test_a_preset_that_a_take_names_is_an_input(batch, command):
     (line,) = command("in/a.mid", "-o", "out/a.wav.json", "--type", "wav", status=1)
     assert "will not be replaced" in line
     assert contents()["a.wav.json"] == b"seed = 1"
+
+
+def test_a_reworded_comment_of_a_setting_renders_nothing_again(finished, batch, monkeypatch):
+    dump = preset.dump
+    monkeypatch.setattr(preset, "dump", lambda each: dump(each).replace("\n# ", "\n# the "))
+    assert batch(*LABELLED) == (0, 2, 0)
 
 
 def test_resuming_reads_no_finished_output(finished, batch, monkeypatch):
