@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth.batch.variation import variation_seed
-from gcnsynth.clips.pieces import Piece
+from gcnsynth.clips.pieces import LabelledPiece
 from gcnsynth.clips.playing import (
     Clip,
     Crop,
-    Labels,
+    LabelArrays,
     Recipe,
     labels_of,
     score_of,
@@ -48,13 +48,13 @@ _under_way = deque[list[Future[Audio]]]()
 
 
 def batches(
-    recipe: Recipe, seed: int, places: Iterator[tuple[Piece, int]], size: int, workers: int
+    recipe: Recipe, seed: int, places: Iterator[tuple[LabelledPiece, int]], size: int, workers: int
 ) -> Generator[Clip, None, None]:
     """Clips of these pieces and starts, `size` at a time."""
     workers = max(each for each in range(1, _SHARES + 1) if each <= workers and _SHARES % each == 0)
-    labels = deque[Labels]()
+    labels = deque[LabelArrays]()
 
-    def scores(prepared: Iterable[tuple[Pickled, Labels]]) -> Iterator[Pickled]:
+    def scores(prepared: Iterable[tuple[Pickled, LabelArrays]]) -> Iterator[Pickled]:
         for pickled, own in prepared:
             labels.append(own)
             yield pickled
@@ -70,7 +70,7 @@ def batches(
 
 
 def _tasks(
-    places: Iterator[tuple[Piece, int]], size: int, seed: int, varied: bool
+    places: Iterator[tuple[LabelledPiece, int]], size: int, seed: int, varied: bool
 ) -> Iterator[Task]:
     """A share's slots play in turn, and get their new pianos one by one."""
     for number, batch in enumerate(iter(lambda: list(islice(places, size)), [])):
@@ -83,7 +83,7 @@ def _tasks(
         yield task
 
 
-def _prepare(recipe: Recipe, sliced: bool, task: Task) -> tuple[Pickled, Labels]:
+def _prepare(recipe: Recipe, sliced: bool, task: Task) -> tuple[Pickled, LabelArrays]:
     """In a worker. Only the first score of a piano brings its tables along."""
     scores = []
     for slot, crop in task:

@@ -14,7 +14,7 @@ from gcnsynth import midi
 from gcnsynth.backends.forks import forked
 from gcnsynth.batch.variation import variation_seed
 from gcnsynth.clips.batches import batches
-from gcnsynth.clips.pieces import Piece, read_pieces
+from gcnsynth.clips.pieces import LabelledPiece, read_pieces
 from gcnsynth.clips.playing import Clip, Crop, Recipe, play
 from gcnsynth.engine.options import Sound, check_keywords
 from gcnsynth.engine.span import MOST_TAIL_S
@@ -124,13 +124,13 @@ class Clips:
         except IndexError:
             raise IndexError(f"there is no clip {index} among {self._length}") from None
 
-    def _place(self, index: int) -> tuple[Piece, int]:
+    def _place(self, index: int) -> tuple[LabelledPiece, int]:
         """A piece is drawn as often as it has room for clips."""
         which, where = np.random.default_rng([self._seed, index]).random(2)
         piece = self._pieces[self._held.searchsorted(which * self._held[-1], "right")]
         return piece, int(where * max(self._samples(piece) - self._recipe.samples + 1, 0))
 
-    def _samples(self, piece: Piece) -> int:
+    def _samples(self, piece: LabelledPiece) -> int:
         return int(piece.performance.end * self._recipe.sound.rate)
 
 

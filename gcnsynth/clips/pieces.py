@@ -26,7 +26,7 @@ Rows = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class LabelledPiece:
     """A performance with those of its labels that are the same on every piano."""
 
     performance: midi.Performance
@@ -73,7 +73,7 @@ def draw_roll(roll: NDArray[np.uint8], notes: Rows, frame_rate: float) -> None:
 
 def read_pieces(
     files: Iterable[midi.Source], sound: Sound, complain: Callable[[str], None]
-) -> list[Piece]:
+) -> list[LabelledPiece]:
     """A folder stands for the MIDI files in and under it. What is left out gets one complaint."""
     sources: list[midi.Source] = []
     for each in files:
@@ -89,10 +89,10 @@ def read_pieces(
         results = list(in_turn(read, sources, readers) if readers else map(read, sources))
     for line in dict.fromkeys(each for each in results if isinstance(each, str)):
         complain(line)
-    return [each for each in results if isinstance(each, Piece)]
+    return [each for each in results if isinstance(each, LabelledPiece)]
 
 
-def _read(sound: Sound, source: midi.Source) -> Piece | str:
+def _read(sound: Sound, source: midi.Source) -> LabelledPiece | str:
     """The piece, or what is wrong with it."""
     try:
         performance = replace(midi.load(source, retune=False), programs=())
@@ -108,4 +108,4 @@ def _read(sound: Sound, source: midi.Source) -> Piece | str:
         number: np.column_stack([labels.pedals[name]["time"], labels.pedals[name]["value"]])
         for number, name in PEDAL_NAMES.items()
     }
-    return Piece(performance, notes, pedals)
+    return LabelledPiece(performance, notes, pedals)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gcnsynth.clips.pieces import Piece, draw_roll
+from gcnsynth.clips.pieces import LabelledPiece, draw_roll
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.render import render_many
 from gcnsynth.engine.score import Score
@@ -16,7 +16,7 @@ from gcnsynth.engine.span import Span
 from gcnsynth.layout import KEYS
 from gcnsynth.tables import Audio, Tables
 
-Labels = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
+LabelArrays = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
 
 
 class Clip(NamedTuple):
@@ -52,7 +52,7 @@ class Recipe:
 class Crop(NamedTuple):
     """One clip's music and piano."""
 
-    piece: Piece
+    piece: LabelledPiece
     start: int  # in samples
     piano: int  # its seed
 
@@ -78,7 +78,7 @@ def score_of(recipe: Recipe, crop: Crop, tables: Tables) -> Score:
     return Score(performance, recipe.sound, span, tables=tables)
 
 
-def labels_of(recipe: Recipe, crops: Sequence[Crop]) -> Labels:
+def labels_of(recipe: Recipe, crops: Sequence[Crop]) -> LabelArrays:
     """The fields of a batch but for its audio."""
     rate, count = recipe.sound.rate, len(crops)
     rolls = np.zeros((count, recipe.frames, KEYS), np.uint8)

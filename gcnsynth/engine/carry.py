@@ -122,8 +122,8 @@ class _Delay:
     taps: Records
     heard: list[float]  # its weight on the left and on the right, if the output reads it
 
-    def ring(self, parts: Any) -> rings.Rings:
-        return rings.Rings(
+    def ring(self, parts: Any) -> rings.DelayLines:
+        return rings.DelayLines(
             parts["history"][self.history :][None, : self.length + BLOCK], self.length
         )
 
@@ -162,8 +162,8 @@ class _StateMap:
     def parts(self, state: State) -> Any:
         return state.view(self.record)[0]
 
-    def lines(self, parts: Any) -> rings.Rings:
-        return rings.Rings(parts["lines"], int(self._room["length"]))
+    def lines(self, parts: Any) -> rings.DelayLines:
+        return rings.DelayLines(parts["lines"], int(self._room["length"]))
 
     def line_inputs(self, parts: Any, now: int, most: int) -> Floats:
         """The last samples that this room would have put into its lines, given their past."""

@@ -17,7 +17,7 @@ def rise(count: int) -> NDArray[np.float32]:
 
 
 @dataclass(frozen=True)
-class Rings:
+class DelayLines:
     """In each row, sample n lies at n % length, and the first ones stand again behind the end.
 
     `now` is the number of the next sample to be written. With no length, the past is silence.
@@ -50,7 +50,7 @@ class Rings:
         self.write(now, stale)
 
 
-def copy(old: Rings, new: Rings, now: int) -> None:
+def copy(old: DelayLines, new: DelayLines, now: int) -> None:
     """Give silent rings as much of the others' past as they can hold."""
     if old.length == new.length:
         new.rows[:] = old.rows

@@ -12,7 +12,7 @@ from live.music import PEDAL_DOWN, PEDAL_UP, messages_in, off, on
 from gcnsynth import OptionError
 from gcnsynth.live.keyboard import takes
 from gcnsynth.live.keyboard.midi_process import Keyboards, MidiRequest, RingWriter
-from gcnsynth.live.playback.processes import RingReader, Transport
+from gcnsynth.live.playback.processes import PlayerState, RingReader
 from gcnsynth.live.status import Meters, Status
 from gcnsynth.realtime.ring import Ring
 from gcnsynth.terminal.panel import picture
@@ -37,7 +37,7 @@ def test_a_full_ring_loses_no_message():
 
 def test_the_reader_reports_a_dry_ring_once_and_loses_nothing():
     ring, audio = Ring(2000, 2, np.float32), noise(1900)
-    transport = Transport(wanted=1, loaded=1)
+    transport = PlayerState(wanted=1, loaded=1)
     reader = RingReader(ring, transport, 48000)
 
     def pull(count):

@@ -15,8 +15,8 @@ from gcnsynth.live.audio import AudioRequest
 from gcnsynth.live.playback.processes import (
     Computing,
     Opened,
+    PlayerState,
     RenderRequest,
-    Transport,
     run_output,
     run_renderer,
 )
@@ -39,7 +39,7 @@ class Player:
         self._sound, self._say = sound, say
         self.status = Status(shared_meters())
         self._ring = Ring(_RING_FRAMES, 2, np.float32)
-        self._transport = RawValue(Transport)
+        self._transport = RawValue(PlayerState)
         self._card: Opened | None = None
         self._starved_s = 0.0
         shared = self._ring, self._transport, self.status.meters

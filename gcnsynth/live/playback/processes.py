@@ -23,7 +23,7 @@ _HEAD_START_S = 3.0  # in the ring before playing starts: audio is rendered seco
 _POLL_S = 0.02
 
 
-class Transport(ctypes.Structure):
+class PlayerState(ctypes.Structure):
     """What the processes agree on. Each seek or file is a request, with a higher number."""
 
     _fields_ = (
@@ -62,7 +62,7 @@ class Computing:
 
 
 def run_renderer(
-    link: Connection, ring: Ring[np.float32], transport: Transport, meters: Meters
+    link: Connection, ring: Ring[np.float32], transport: PlayerState, meters: Meters
 ) -> None:
     """Render each request that is still wanted. This thread only listens, so that it always can."""
     requests: queue.SimpleQueue[RenderRequest] = queue.SimpleQueue()
@@ -103,7 +103,7 @@ def run_renderer(
 def run_output(
     link: Connection,
     ring: Ring[np.float32],
-    transport: Transport,
+    transport: PlayerState,
     meters: Meters,
     request: AudioRequest,
 ) -> None:
@@ -119,7 +119,7 @@ def run_output(
 class RingReader:
     """Passes the ring's samples on untouched, but for a fade at each pause and seek."""
 
-    def __init__(self, ring: Ring[np.float32], transport: Transport, rate: int) -> None:
+    def __init__(self, ring: Ring[np.float32], transport: PlayerState, rate: int) -> None:
         self._ring, self._transport = ring, transport
         self._head_start = min(round(_HEAD_START_S * rate), ring.capacity // 2)
         self._fade = Fade(rate)
