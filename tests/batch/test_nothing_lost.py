@@ -225,9 +225,11 @@ def test_a_take_is_rendered_again_when_a_preset_that_it_names_changes(batch):
     assert contents()["a.wav"] != before
 
 
-def test_a_takes_later_pianos_get_the_options_as_they_do_alone(batch, command):
+@pytest.mark.parametrize("vary", [0, 1])
+def test_a_takes_later_pianos_get_the_options_as_they_do_alone(batch, command, vary):
     make({"in/a.mid": take_with("upright")})
     options = "--tail", 0, "--mics", "close", "--seed", 3, "--set", "hammer.hardness=3"
+    options += "--vary", vary
     assert batch("in", *options) == (1, 0, 0)
     command("in/a.mid", "-o", "alone.wav", *options)
     assert contents()["a.wav"] == Path("alone.wav").read_bytes()
