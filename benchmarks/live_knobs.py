@@ -50,6 +50,7 @@ KNOBS = {
 PRESETS = [preset.load(name) for name in preset.names()]
 
 buffers = Ring(1 << 18, 2, np.float64)  # whether each was dropped, and its time to compute
+pauses = Ring(1 << 18, 1, np.float64)  # the time that a handover took after each
 heard = Ring(1 << 16, 3, np.float64)  # whether it is tables, the move's number, and when
 
 
@@ -95,6 +96,15 @@ class Timed(audio_process.EventScheduler):
         return result
 
 
+class Ahead(audio_process.LiveSynth):
+    """Notes the time that a handover takes between two buffers."""
+
+    def work_ahead(self):
+        begun = time.perf_counter()
+        super().work_ahead()
+        pauses.write(np.array([[time.perf_counter() - begun]]))
+
+
 def keyboard(link, ring, _request):
     """Plays each script that it is sent."""
     writer = RingWriter(ring)
@@ -112,6 +122,7 @@ def without_hardware():
     audio._sounddevice = lambda: SimpleNamespace(OutputStream=Card, PortAudioError=OSError)
     audio._candidates = lambda _: [audio.AudioDevice(0, "a timer", "", 2, RATE, True)]
     audio_process.EventScheduler, session.run_midi_process = Timed, keyboard
+    audio_process.LiveSynth = Ahead
 
 
 class Player:
@@ -132,17 +143,17 @@ class Player:
             self._live.step(left)
 
     def play(self, change=None, needs_tables=False, moves_per_s=0.0):
-        """Returns the dropped buffers, their times to compute, and each move's delay, in ms."""
+        """Returns the dropped buffers, the work in and after them, and the moves' delays, in ms."""
         seconds, first = self._script[-1][0] / RATE, len(self._asked)
         self._live.tell_keyboards(self._script)
-        buffers.read(), heard.read()
+        buffers.read(), pauses.read(), heard.read()
         start = time.perf_counter()
         for move in range(round(seconds * moves_per_s)):
             self.wait(start + move / moves_per_s)
             self._asked.append(time.perf_counter())
             self._live.set(**change(0.5 + 0.5 * math.sin(1 + move / moves_per_s * 2)))
         self.wait(start + seconds)
-        dropped, computing_s = buffers.read().T
+        (dropped, computing_s), ahead_s = buffers.read().T, pauses.read()
         while not self._live.settled:
             self._live.step()
         self.wait(time.perf_counter() + 0.1)
@@ -152,7 +163,7 @@ class Player:
         answers = np.searchsorted(moves, np.arange(first, len(self._asked)))
         answered = answers < len(moves)
         delays = times[answers[answered]] - np.array(self._asked[first:])[answered]
-        return int(dropped.sum()), 1000 * computing_s, 1000 * delays
+        return int(dropped.sum()), (1000 * computing_s, 1000 * ahead_s), 1000 * delays
 
 
 def megabytes(child):
@@ -182,14 +193,15 @@ def main():
             target, needs_tables, change = KNOBS[name]
             live.set(preset=preset.DEFAULT, gain=0)
             single = player.play(change, needs_tables, SINGLE_MOVES / args.duration)[2]
-            control, calm, _ = player.play()
-            dropped, busy, delays = player.play(change, needs_tables, MOVES_PER_S)
+            control, (calm, _), _ = player.play()
+            dropped, (busy, ahead), delays = player.play(change, needs_tables, MOVES_PER_S)
             print(
                 f"{name}: heard after {spread(single)}, in a drag {spread(delays)} "
                 f"(target {target}), its last move {delays[-1]:.0f}\n"
                 f"    dropped {dropped} in a drag, {control} without; "
                 f"a buffer took {spread(busy)} in a drag, {spread(calm)} without\n"
-                f"    audio process {megabytes(live._piano):.0f} MB, "
+                f"    between buffers {spread(ahead)}; "
+                f"audio process {megabytes(live._piano):.0f} MB, "
                 f"builder {megabytes(live._builder):.0f} MB"
             )
 

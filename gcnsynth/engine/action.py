@@ -81,7 +81,8 @@ class Action(Listener):
         block_s, skip = self._block_s, self._skip
         self.set_speeds(touch["speed"].tolist())
         self._stiffness = array("d", touch["stiffness"].tolist())
-        self._floor = [array("d", row) for row in (skip * touch["energy"]).T.tolist()]
+        floors = (skip * touch["energy"]).T.astype(float, order="C")
+        self._floor = [array("d", row.tobytes()) for row in floors]
         self._fall: list[float] = (block_s / touch["fall_s"]).tolist()
         self._lift: list[float] = touch["lift"].tolist()
         self._thud = array("d", np.sqrt(touch["damper_noise"]).tolist())

@@ -29,13 +29,16 @@ class Carry:
 
     def __init__(self, old: Tables, new: Tables) -> None:
         self.rate = new.rate
-        self._old, self._new = old_map, new_map = _StateMap(old), _StateMap(new)
-        same_modes = old.tiles is new.tiles or old.tiles.tobytes() == new.tiles.tobytes()
-        self.same_source = same_modes and old_map.wiring == new_map.wiring
+        same_tasks = _same(old.tasks, new.tasks)
+        old_names = _task_names(old)
+        names = old_names if same_tasks else _task_names(new)
+        self._old, self._new = old_map, new_map = _StateMap(old, old_names), _StateMap(new, names)
+        wirings = old.terms[: old_map.source_terms], new.terms[: new_map.source_terms]
+        self.same_source = _same(old.tiles, new.tiles) and _same(*wirings)
         """Whether all that comes before the room is the same."""
         self._modes = None if self.same_source else _ModeMap(old, new)
-        both = [name for name in new_map.tasks if name in old_map.tasks]
-        self._tasks = [np.array([m.tasks[name] for name in both]) for m in (old_map, new_map)]
+        both = [name for name in names if name in old_names]
+        self._tasks = [np.array([each[name] for name in both]) for each in (old_names, names)]
         self._delays = [(old_map.delays.get(name), d) for name, d in new_map.delays.items()]
         windows = [
             (old_map.windows[n], at) for n, at in new_map.windows.items() if n in old_map.windows
@@ -48,9 +51,8 @@ class Carry:
         self._floors = np.append(louder, usual := np.median(louder))
         # What is on its way to the strings and the board would strike a softer piano like a blow.
         self._softer = np.float32(1 if self.same_source else min(1, np.sqrt(usual)))
-        self._hammers = [
-            _Hammers(tables, tasks) for tables, tasks in zip((old, new), self._tasks, strict=True)
-        ]
+        same_blows = self.same_source and same_tasks
+        self._hammers = [] if same_blows else list(map(_Hammers, (old, new), self._tasks))
 
     def state(self, state: State, block: int) -> State:
         """The new piano as if it had played what the old one has, up to this block."""
@@ -61,7 +63,8 @@ class Carry:
             new["task_states"]["awake"] = self._modes.move(old["mode_states"], new["mode_states"])
         else:
             new["mode_states"][:] = old["mode_states"]
-        self._finish_blows(old, new)
+        if self._hammers:
+            self._finish_blows(old, new)
         new["channels"][:] = old["channels"]
         for name in "value", "target":
             new["channels"][name][:, CHANNEL_FLOOR : CHANNEL_BODY_FLOOR + 1] *= self._floors
@@ -128,27 +131,37 @@ class _Delay:
         )
 
 
-class _StateMap:
-    """Where an instrument keeps what. A task is known by its kind, stage, key and order."""
+def _same(one: Records, other: Records) -> bool:
+    return one is other or one.tobytes() == other.tobytes()
 
-    def __init__(self, tables: Tables) -> None:
+
+def _task_names(tables: Tables) -> dict[object, int]:
+    """Each task's index, by what it is known by: its kind, stage, key and order."""
+    order = np.argsort(tables.tasks["row"], kind="stable")
+    fields = (tables.tasks[name][order].tolist() for name in ("kind", "stage", "floor"))
+    names, counts = dict[object, int](), dict[object, int]()
+    for index, like in zip(order.tolist(), zip(*fields, strict=True), strict=True):
+        counts[like] = count = counts.get(like, 0) + 1
+        names[like, count] = index
+    return names
+
+
+class _StateMap:
+    """Where an instrument keeps what."""
+
+    def __init__(self, tables: Tables, names: dict[object, int]) -> None:
         self.record, self._room = state_record(tables), tables.room
-        self.tasks: dict[object, int] = {}
         self.delays: dict[object, _Delay] = {}
         self.windows: dict[object, int] = {}  # of the resamplers
-        tasks, counts = tables.tasks, dict[object, int]()
+        tasks = tables.tasks
         (output,) = tasks[tasks["kind"] == layout.KIND_OUTPUT]
         sides = tables.terms[output["first_term"] :][: 2 * output["terms"]].tolist()
         source_terms = output["first_term"]
-        order = np.argsort(tasks["row"], kind="stable")
-        fields = tasks[["kind", "stage", "floor", "resampler"]][order].tolist()
-        for index, (kind, stage, floor, resampler) in zip(order.tolist(), fields, strict=True):
-            like = kind, stage, floor
-            counts[like] = counts.get(like, 0) + 1
-            self.tasks[name := (like, counts[like])] = index
-            if resampler:
+        kinds, resamplers = tasks["kind"].tolist(), tasks["resampler"].tolist()
+        for name, index in names.items():
+            if resampler := resamplers[index]:
                 self.windows[name, resampler] = int(tasks["history"][index])
-            elif kind == layout.KIND_DELAY:
+            elif kinds[index] == layout.KIND_DELAY:
                 task = tasks[index]
                 taps = tables.terms[task["first_term"] + task["terms"] :][: task["taps"]]
                 heard = [weight for row, weight in sides if row == task["row"]]
@@ -157,7 +170,7 @@ class _StateMap:
                 )
                 if heard:
                     source_terms = min(source_terms, task["first_term"] + task["terms"])
-        self.wiring = tables.terms[:source_terms].tobytes()
+        self.source_terms = int(source_terms)  # so many wire up what comes before the room
 
     def parts(self, state: State) -> Any:
         return state.view(self.record)[0]
@@ -212,7 +225,7 @@ class _ModeMap:
         old_order, order = np.argsort(was), np.argsort(now)
         to = np.empty_like(old_order)
         to[old_order] = order.take(now[order].searchsorted(was[old_order]), mode="clip")
-        (old_real, old_imag), (new_real, new_imag) = _to_y(old), _to_y(new)[:, to]
+        (old_real, old_imag), (new_real, new_imag) = _to_y(old), _to_y(new).take(to, axis=1)
         kept = (now[to] == was) & (was != 0)
         scale = (
             new.labels["size"].ravel()[to] * kept / np.where(kept, old.labels["size"].ravel(), 1)
@@ -220,7 +233,7 @@ class _ModeMap:
         # The board is driven, and what it has built up at one frequency would be a false note at
         # another. It keeps as much as its old resonance has in common with its new one.
         board = np.flatnonzero(was >> PART_SHIFT == Part.BOARD)
-        decay = np.maximum(_decay(old)[board], _decay(new)[to[board]])
+        decay = np.maximum(_decay(old, board), _decay(new, to[board]))
         scale[board] /= 1 + ((new_imag[board] - old_imag[board]) / decay) ** 2
         turn = new_imag / old_imag
         factors = scale * np.array([np.ones_like(turn), new_real - turn * old_real, turn])
@@ -256,6 +269,7 @@ def _to_y(tables: Tables) -> NDArray[np.float64]:
     return np.array([real, np.sqrt((tables.tiles["spring"].ravel() - real**2).clip(1e-20))])
 
 
-def _decay(tables: Tables) -> Floats:
-    """The part of its amplitude that each mode loses in a step."""
-    return np.asarray(((1 - tables.tiles["keep"] - tables.tiles["spring"]) / 2).ravel().clip(1e-9))
+def _decay(tables: Tables, modes: Places) -> Floats:
+    """The part of its amplitude that each of these modes loses in a step."""
+    keep, spring = (tables.tiles[name][np.divmod(modes, TILE)] for name in ("keep", "spring"))
+    return np.asarray(((1 - keep - spring) / 2).clip(1e-9))

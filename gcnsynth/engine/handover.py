@@ -14,7 +14,7 @@ from gcnsynth.layout import BLOCK, EVENT, JOB_SLOTS
 from gcnsynth.tables import Audio, Tables
 
 # In blocks at 48 kHz:
-_STEP = 2  # between two pieces of work, so that a buffer of 128 frames gets only one
+_STEP = 2  # between two pieces of work, so that buffers of 128 frames have only one between them
 _SETTLE = 8  # for the board to get over the seam
 _FADE = 4
 
@@ -52,7 +52,7 @@ class Handover(Engine):
         unit = round(new.carry.rate / 48000)
         self._step, self._fade = _STEP * unit, _FADE * unit
         self._settle = 0 if new.carry.same_source else _SETTLE * unit
-        self._start, self.end = block, block + self._settle + 2 * self._step + self._fade
+        self._start, self.end = block, block + self._settle + self._step + self._fade
         self._work, self._due = self._steps(), block
 
     @abstractmethod
@@ -63,14 +63,18 @@ class Handover(Engine):
     def _play(self, job: _Job) -> Audio:
         """The audio of a job that lies between two steps."""
 
+    def work_ahead(self, block: int) -> None:
+        """Do now what the next job, which starts at this block, would begin with."""
+        if block == self._due:
+            self._due = next(self._work)
+
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
         if first_block >= self.end:
             self._new.submit(first_block, blocks, events)
             return
         pieces, stop = [], first_block + blocks
         while first_block < stop:
-            if first_block == self._due:
-                self._due = next(self._work)
+            self.work_ahead(first_block)
             count = min(stop, self._due) - first_block
             own = events if count == blocks else _within(events, first_block, count)
             job = first_block, count, own
@@ -125,15 +129,19 @@ class GradualHandover(Handover):
     def _follow_from(self, state: State) -> None:
         self._new.restore(state)
         self._following = True
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        while self._following and self._missed:
+            self._wait(JOB_SLOTS - 1)
+            self._new.submit(*self._missed.popleft())
+            self._in_flight += 1
 
     def _play(self, job: _Job) -> Audio:
         assert self._old
         self._old.submit(*job)
         self._missed.append(job)
-        while self._following and self._missed:
-            self._wait(JOB_SLOTS - 1)
-            self._new.submit(*self._missed.popleft())
-            self._in_flight += 1
+        self._catch_up()
         audio = self._old.collect().copy()
         first, blocks, _ = job
         if (fading := first + blocks - (self.end - self._fade)) > 0:

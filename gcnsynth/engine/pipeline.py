@@ -4,7 +4,7 @@ import struct
 from bisect import bisect_left
 from collections import deque
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from gcnsynth import layout
 from gcnsynth.backends.choice import open_engine
@@ -19,7 +19,7 @@ from gcnsynth.midi.keyboard_state import LIVE, Foresight
 from gcnsynth.tables import Audio, Tables
 
 if TYPE_CHECKING:
-    from gcnsynth.engine.handover import Successor
+    from gcnsynth.engine.handover import Handover, Successor
 
 _EVENT_BYTES = layout.EVENT.itemsize
 _JOB_BYTES = JOB_EVENTS * _EVENT_BYTES
@@ -74,6 +74,11 @@ class Pipeline:
         self.engine = handover = kind(self.engine, successor, self.next_block, owed)
         self.tables, self.changing_until = successor.tables, handover.end
         self.action.retouch(self.tables.touch, self.next_block)
+
+    def work_ahead(self) -> None:
+        """Use a pause between jobs for a handover's next step. The sound is the same without."""
+        if self.next_block < self.changing_until:
+            cast("Handover", self.engine).work_ahead(self.next_block)
 
     def set_gain(self, gain_db: float) -> None:
         """Glide to another gain, from the next audio that is collected."""

@@ -1,5 +1,6 @@
-"""Keeps the interpreter and the scheduler out of the audio's way."""
+"""Keeps the interpreter, the allocator and the scheduler out of the audio's way."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -8,13 +9,23 @@ from pathlib import Path
 
 _SWITCH_S = 1e-4
 _PRIORITY = 5  # of JACK's clients, at that server's default settings
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of malloc.h
+_KEPT_BYTES, _LARGEST_KEPT_BYTES = 64 << 20, 32 << 20
 
 
 def keep_responsive() -> None:
-    """Spare this process long garbage collections, and long waits for the GIL or a core."""
+    """Spare this process long garbage collections, page faults, and waits for the GIL or a core."""
     gc.freeze()
+    keep_freed_memory()
     sys.setswitchinterval(_SWITCH_S)
     _raise_thread_priorities()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc use large arrays' memory again. Fresh memory costs a fault for each page."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BYTES)
 
 
 def _raise_thread_priorities() -> None:

@@ -8,6 +8,8 @@ import queue
 import socket
 import threading
 import time
+from operator import methodcaller
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,8 +17,9 @@ from live.rig import TIMEOUT_S, until
 from playing import RATE, db, error_db, treble_db
 
 from gcnsynth import Synth
+from gcnsynth.engine.carry import Carry
 from gcnsynth.engine.options import Sound
-from gcnsynth.live.keyboard.builder import run_builder
+from gcnsynth.live.keyboard.builder import Choice, run_builder
 from gcnsynth.live.keyboard.choices import Choices
 from gcnsynth.live.keyboard.live_synth import LiveSynth
 
@@ -53,6 +56,7 @@ class Live:
         for _ in range(buffers):
             self.synth.take_changes()
             chunks.append(self.synth.process(PERIOD))
+            self.synth.work_ahead()
         return np.concatenate(chunks)
 
     def settle(self):
@@ -90,6 +94,43 @@ def test_of_a_drag_only_a_few_places_are_built_and_the_last_one_plays(live):
     live.settle()
     assert 1 <= len(live.played) < 30
     assert live.sounds_like(settings={"tuning.concert_pitch_hz": 415})
+
+
+def test_small_changes_do_not_pile_up_behind_a_piano_that_is_not_played(live):
+    for step in range(20):
+        live.set({"room.level_db": -step})
+        until(lambda: live.synth._offer, "the tables")
+        time.sleep(0.01)
+    live.settle()
+    assert len(live.played) <= 3  # one that waits, one on its way, and the last
+    assert live.sounds_like(settings={"room.level_db": -19})
+
+
+@pytest.mark.parametrize("buffer", [64, 96, 128])
+@pytest.mark.parametrize("settings", [{"room.level_db": 0}, {"tuning.concert_pitch_hz": 430}])
+def test_working_ahead_takes_the_carrying_out_of_buffers_and_sounds_the_same(
+    backend, buffer, settings
+):
+    sound = Sound(settings=settings)
+    tables, heard, mended_ahead = sound.tables(), [], []
+    for ahead in False, True:
+        with LiveSynth(backend=backend, buffer=buffer) as synth:
+            note(synth)
+            synth.process(-synth._now % (3 * PERIOD))
+            carry, chunks = Carry(synth.sound.tables(), tables), []
+            carry.mend = mend = Mock(wraps=carry.mend)
+            synth.offer(Choice(1, sound), tables, carry, methodcaller("close"))
+            for number in range(24):
+                synth.take_changes()
+                synth.send_bytes(0x90, 50 + number, 60, 5)
+                chunks.append(synth.process(buffer))
+                if ahead:
+                    before = mend.call_count
+                    synth.work_ahead()
+                    mended_ahead.append(mend.call_count - before)
+        heard.append(np.concatenate(chunks))
+    assert np.array_equal(*heard)
+    assert sum(mended_ahead) == 1 or PERIOD % buffer
 
 
 def test_one_change_after_another_makes_no_click_and_the_notes_ring_on(live):

@@ -108,7 +108,7 @@ def run_audio_process(
         synth = _warm_synth(options, output.rate)
         scheduler = EventScheduler(synth, rings, meters)
         scheduler.card_latency_s = output.latency_s
-        worker = Worker(scheduler.compute, output.rate, meters)
+        worker = Worker(scheduler.compute, output.rate, meters, synth.work_ahead)
         output.start(worker.fill)
         link.send(Running(output.device.name, synth.sound, synth.backend, synth.device))
         threading.Thread(target=synth.keep_changing, args=(inlet, link.send), daemon=True).start()

@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import GcnsynthError
+from gcnsynth.realtime.scheduling import keep_freed_memory
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,10 @@ def run_builder(link: Connection, outlet: socket.socket) -> None:
 
 
 def _build(last: Choice, latest: _Latest, link: Connection, outlet: socket.socket) -> None:
-    """Writing waits for the audio process to read, so only one piano is ever on its way."""
+    """The audio process answers each piano with a byte, so only one is ever on its way."""
     from gcnsynth.engine.carry import Carry
 
+    keep_freed_memory()
     tables = last.sound.tables()
     last.sound.tables_after(last.sound, tables)  # the first knob should not wait for imports
     with outlet.makefile("wb") as file:
@@ -76,4 +78,5 @@ def _build(last: Choice, latest: _Latest, link: Connection, outlet: socket.socke
             # With this protocol the reader's arrays are filled in place, without the GIL.
             pickle.dump((choice, sent, Carry(tables, new)), file, protocol=5)
             file.flush()
+            outlet.recv(1)
             last, tables = choice, new

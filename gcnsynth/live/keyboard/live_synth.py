@@ -29,7 +29,10 @@ class Knobs:
 
 
 class LiveSynth(Synth):
-    """Its player calls `take_changes` before each buffer. Others set `knobs`, and `offer`."""
+    """Its player calls `take_changes` before each buffer, and `work_ahead` after it.
+
+    Others set `knobs`, and `offer`.
+    """
 
     knobs: Knobs | None = None
     _turned: Knobs | None = None
@@ -68,6 +71,10 @@ class LiveSynth(Synth):
                 pipeline.action.set_speeds(knobs.speeds)
         return switched
 
+    def work_ahead(self) -> None:
+        """Spare the next buffer its share of a handover."""
+        self._pipeline.work_ahead()
+
     def keep_changing(self, inlet: socket.socket, tell: Callable[[Choice], None]) -> None:
         """For a thread of its own: play each piano that the builder sends, and `tell` when."""
         retired = queue.SimpleQueue[Engine]()
@@ -75,6 +82,7 @@ class LiveSynth(Synth):
         with inlet.makefile("rb") as file:
             while file.peek(1):
                 choice, tables, carry = pickle.load(file)
+                inlet.sendall(b"\0")
                 if not len(tables.tiles):
                     old = self._pipeline.tables
                     tables = replace(tables, tiles=old.tiles, noise=old.noise, labels=old.labels)

@@ -21,10 +21,20 @@ _LOAD_MEMORY_S = 0.5
 
 
 class Worker:
-    """Calls `compute(frames, moment)` for each buffer, at the moment that is `LEAD` before it."""
+    """Calls `compute(frames, moment)` for each buffer, at the moment that is `LEAD` before it.
 
-    def __init__(self, compute: Callable[[int, float], Audio], rate: int, meters: Meters) -> None:
-        self._compute, self._rate, self._meters = compute, rate, meters
+    Once the buffer is handed on, `work_ahead` gets the time until the next.
+    """
+
+    def __init__(
+        self,
+        compute: Callable[[int, float], Audio],
+        rate: int,
+        meters: Meters,
+        work_ahead: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._compute, self._work_ahead = compute, work_ahead
+        self._rate, self._meters = rate, meters
         self._jobs: queue.SimpleQueue[tuple[int, float]] = queue.SimpleQueue()
         self._results: queue.SimpleQueue[Audio] = queue.SimpleQueue()
         self._needed = threading.Event()  # the callback has come early
@@ -41,6 +51,7 @@ class Worker:
                 self._needed.wait(moment - time.perf_counter())
                 begun, period_s = time.perf_counter(), frames / self._rate
                 self._results.put(self._compute(frames, moment))
+                self._work_ahead()
                 load = (time.perf_counter() - begun) / period_s
                 meters.load += (load - meters.load) * min(1, period_s / _LOAD_MEMORY_S)
         except Exception as error:
