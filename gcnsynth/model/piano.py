@@ -49,29 +49,43 @@ class _Source(NamedTuple):
 
 def strung(preset: Preset, keys: Iterable[int] = ALL_KEYS) -> tuple[Pickup, Strings]:
     """The microphones on the board, and these keys' strings as voiced for them."""
-    microphones = pickup(soundboard(preset))
-    return microphones, voiced(microphones, _solved(_Unheard(preset), tuple(sorted(keys))))
+    microphones = _pickup_for(preset)
+    board = replace(preset.board, width=0, lid_deg=0, direct=0, resonance=0)
+    hammer = preset.hammer.strike_point, preset.hammer.tilt
+    unheard = _Alike(preset, mics=None, room=None, noises=None, board=board, hammer=hammer)
+    return microphones, voiced(microphones, _solved(unheard, tuple(sorted(keys))))
 
 
-class _Unheard:
-    """A preset that equals any other with the same strings, however they are heard."""
+class _Alike:
+    """A preset as the key of a cache. Of the sections in `apart`, only what is given counts."""
 
-    def __init__(self, preset: Preset) -> None:
-        board = replace(preset.board, width=0, lid_deg=0, direct=0, resonance=0)
-        hammer = preset.hammer.strike_point, preset.hammer.tilt
-        apart = {"mics": None, "room": None, "noises": None, "board": board, "hammer": hammer}
+    def __init__(self, preset: Preset, **apart: object) -> None:
         self.preset, self._key = preset, tuple((vars(preset) | apart).values())
 
     def __hash__(self) -> int:
         return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Unheard) and self._key == other._key
+        return isinstance(other, _Alike) and self._key == other._key
 
 
 @functools.lru_cache(maxsize=1)
-def _solved(unheard: _Unheard, keys: tuple[int, ...]) -> Strings:
+def _solved(unheard: _Alike, keys: tuple[int, ...]) -> Strings:
     return solve(soundboard(unheard.preset), np.array(keys))
+
+
+def _pickup_for(preset: Preset) -> Pickup:
+    """The microphones stay as they are set up, however the piano is tuned and played."""
+    hammer, level = preset.hammer.strike_point, preset.room.level_db
+    kept = _set_up(
+        _Alike(preset, tuning=None, dampers=None, noises=None, hammer=hammer, room=level)
+    )
+    return replace(kept, board=replace(kept.board, preset=preset))
+
+
+@functools.lru_cache(maxsize=2)  # one for `build`, and one for `with_room_level`
+def _set_up(unplayed: _Alike) -> Pickup:
+    return pickup(soundboard(unplayed.preset))
 
 
 def build(
@@ -118,11 +132,6 @@ def with_room_level(tables: Tables, preset: Preset) -> Tables:
     weights[output["first_term"] :][: microphones.mix.size] = microphones.mix.T.ravel()
     hall = room.room(preset, tables.rate, room.late_db(microphones))
     return replace(tables, terms=terms, room=hall)
-
-
-@functools.lru_cache(maxsize=1)
-def _pickup_for(preset: Preset) -> Pickup:
-    return pickup(soundboard(preset))
 
 
 def bare_hammers(preset: Preset, rate: int, strings: Strings, scale: float) -> Tables:

@@ -220,6 +220,22 @@ def test_the_strings_are_solved_again_only_if_they_change(monkeypatch):
     assert len(solved) == 3
 
 
+def test_the_microphones_are_set_up_again_only_if_they_or_the_board_change(monkeypatch):
+    calls, pickup = [], piano.pickup
+    monkeypatch.setattr(piano, "pickup", lambda board: calls.append(1) or pickup(board))
+    others = {"tuning.concert_pitch_hz": 415, "hammer.hardness": 2, "hammer.mass_g": 5}
+    others |= {"dampers.decay_s": 0.5, "noises.amount": 2, "room.decay_s": 4, "room.size_m": 9}
+    piano.build(preset.load(settings={"seed": 78}), RATE, [60])
+    quick = piano.build(played := preset.load(settings={"seed": 78} | others), RATE, [60])
+    assert len(calls) == 1
+    for change in {"hammer.strike_point": 0.1}, {"room.level_db": -3}:
+        piano.build(preset.load(settings={"seed": 78} | change), RATE, [60])
+    built = piano.build(played, RATE, [60])
+    assert len(calls) == 4
+    for name in "tiles", "terms", "room":
+        assert getattr(built, name).tobytes() == getattr(quick, name).tobytes()
+
+
 @pytest.mark.parametrize("mics", ["player", "recording"])
 def test_the_quick_way_to_another_room_level_gives_what_a_build_gives(mics):
     old, new = (preset.load(settings={"mics.setup": mics, "room.level_db": at}) for at in (-30, 2))
