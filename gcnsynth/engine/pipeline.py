@@ -31,7 +31,7 @@ class Pipeline:
 
     Give `action` all of a block's messages before the block is submitted.
     `tables` replaces those of `sound`; `skip` = 0 computes every mode that is not exactly zero.
-    `throughput` is that of `Request`.
+    `throughput` and `reuse` are those of `Request`.
     """
 
     def __init__(
@@ -40,6 +40,7 @@ class Pipeline:
         *,
         tables: Tables | None = None,
         throughput: bool = False,
+        reuse: bool = False,
         max_blocks: int = Request.max_blocks,
         skip: float = SKIP,
         foresight: Foresight = LIVE,
@@ -55,7 +56,9 @@ class Pipeline:
         self.next_block = 0
         self.in_flight: deque[int] = deque()  # the first block of each job in flight
         self._unsent = b""
-        request = Request(throughput=throughput, max_blocks=max_blocks, gcn_target=sound.gcn_target)
+        request = Request(
+            throughput=throughput, max_blocks=max_blocks, gcn_target=sound.gcn_target, reuse=reuse
+        )
         self.engine = open_engine(sound.backend, tables, request)
         self._backend, self._request = sound.backend, request
         self.changing_until = 0  # the block at which the last handover is over

@@ -42,6 +42,8 @@ class Synth:
     holding up others that play on the same GPU. Longer buffers still work.
     """
 
+    _reuse = False  # whether the first engine's memory is kept for the pianos that follow
+
     def __init__(self, *, buffer: int = sys.maxsize, **options: Unpack[SoundOptions]) -> None:
         if operator.index(buffer) < 1:
             raise OptionError(f"the buffer must be at least one frame, not {buffer}")
@@ -52,7 +54,9 @@ class Synth:
     def _open(self, tables: Tables) -> None:
         sound = self._sound
         max_blocks = -(-self._buffer * sound.oversampling // BLOCK)
-        self._pipeline = pipeline = Pipeline(sound, tables=tables, max_blocks=max_blocks)
+        self._pipeline = pipeline = Pipeline(
+            sound, tables=tables, max_blocks=max_blocks, reuse=self._reuse
+        )
         self._next: list[Successor] = []  # the piano that `set` has made, until it takes over
         self._close = weakref.finalize(self, _close, pipeline, self._next)
         self._oversampling = sound.oversampling

@@ -8,6 +8,7 @@ import queue
 import socket
 import threading
 import time
+from collections import defaultdict
 from operator import methodcaller
 from unittest.mock import Mock
 
@@ -131,6 +132,18 @@ def test_working_ahead_takes_the_carrying_out_of_buffers_and_sounds_the_same(
         heard.append(np.concatenate(chunks))
     assert np.array_equal(*heard)
     assert sum(mended_ahead) == 1 or PERIOD % buffer
+
+
+def test_changes_need_no_fresh_device_memory_after_the_first(stack, monkeypatch):
+    from gcnsynth.backends.opencl import launches
+
+    monkeypatch.setattr(launches, "_spares", defaultdict(launches._SpareWorkspaces))
+    monkeypatch.setattr(launches, "_Workspace", made := Mock(wraps=launches._Workspace))
+    live = Live(stack, "cpu").begin()
+    for level in -1, -2, -3:
+        live.set({"room.level_db": level})
+        live.settle()
+    assert made.call_count == 2  # the first piano's, and the one made ready at the start
 
 
 def test_one_change_after_another_makes_no_click_and_the_notes_ring_on(live):

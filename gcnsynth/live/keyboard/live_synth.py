@@ -38,6 +38,7 @@ class LiveSynth(Synth):
     _turned: Knobs | None = None
     _offer: "tuple[Choice, Successor] | None" = None
     _program_serial = 0
+    _reuse = True
 
     @property
     def sound(self) -> Sound:
