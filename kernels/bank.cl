@@ -8,7 +8,9 @@
 enum { FREE, PUSH_X, PUSH_XY };
 
 // `ring` would never end with a pass that it has no case for.
-typedef char pass_has_its_cases[PASS >= 4 && PASS <= 8 ? 1 : -1];
+#if PASS < 4 || PASS > 8
+#error PASS must be 4 to 8
+#endif
 
 typedef struct {
     __global const ModeTile *tiles;

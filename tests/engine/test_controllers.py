@@ -34,7 +34,7 @@ def late_db(*parts, **options):
 def labelled(*parts):
     sound = Sound(backend="cpu")
     spec = FileSpec(sound, Span(), Encoding())
-    return labels_of(midi.load(piece(*parts, end=3)), spec, sound.tables(), 3 * RATE).notes
+    return labels_of(midi.load(piece(*parts, end=3)), spec, sound.tables()).notes.view(np.recarray)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_a_muted_channel_is_neither_struck_nor_labelled():
     muted = cc(0, 7, 0, 1), note(48, 0, 0.5, channel=1)
     assert np.array_equal(dry(*muted, note(72, 1, 1.5)), dry(note(72, 1, 1.5)))
     assert [each.key for each in labelled(*muted, note(72, 1, 1.5))] == [72]
-    assert not dry(*muted).any() and not labelled(*muted)
+    assert not dry(*muted).any() and not len(labelled(*muted))
     assert midi.load(piece(*muted)).notices == ("a volume or expression of 0 mutes 1 note",)
 
 
