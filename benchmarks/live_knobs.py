@@ -142,6 +142,11 @@ class Player:
         while (left := until - time.perf_counter()) > 0:
             self._live.step(left)
 
+    def settle(self):
+        while not self._live.settled:
+            self._live.step()
+        self.wait(time.perf_counter() + 0.1)
+
     def play(self, change=None, needs_tables=False, moves_per_s=0.0):
         """Returns the dropped buffers, the work in and after them, and the moves' delays, in ms."""
         seconds, first = self._script[-1][0] / RATE, len(self._asked)
@@ -154,9 +159,7 @@ class Player:
             self._live.set(**change(0.5 + 0.5 * math.sin(1 + move / moves_per_s * 2)))
         self.wait(start + seconds)
         (dropped, computing_s), ahead_s = buffers.read().T, pauses.read()
-        while not self._live.settled:
-            self._live.step()
-        self.wait(time.perf_counter() + 0.1)
+        self.settle()
         rows = heard.read()
         _, moves, times = rows[rows[:, 0] == needs_tables].T
         # A move is heard with the first change that is not older than it.
@@ -192,6 +195,7 @@ def main():
         for name in args.knobs:
             target, needs_tables, change = KNOBS[name]
             live.set(preset=preset.DEFAULT, gain=0)
+            player.settle()
             single = player.play(change, needs_tables, SINGLE_MOVES / args.duration)[2]
             control, (calm, _), _ = player.play()
             dropped, (busy, ahead), delays = player.play(change, needs_tables, MOVES_PER_S)
