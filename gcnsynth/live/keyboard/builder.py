@@ -66,7 +66,8 @@ def _build(last: Choice, latest: _Latest, link: Connection, outlet: socket.socke
 
     keep_freed_memory()
     tables = last.sound.tables()
-    last.sound.tables_after(last.sound, tables)  # the first knob should not wait for imports
+    # The first knob should not wait for imports.
+    Carry(tables, last.sound.tables_after(last.sound, tables))
     with outlet.makefile("wb") as file:
         while choice := latest.take():
             try:
