@@ -65,7 +65,8 @@ class Live:
         chunks, deadline = [np.empty((0, 2), np.float32)], time.monotonic() + TIMEOUT_S
         while not self.choices.settled:
             assert time.monotonic() < deadline
-            if self.synth._offer:
+            pipeline = self.synth._pipeline
+            if self.synth._offer or pipeline.next_block < pipeline.changing_until:
                 chunks.append(self.play(10))
             elif self.link.poll(0.002):
                 self.failures.append(self.link.recv())
