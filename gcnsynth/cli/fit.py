@@ -63,12 +63,12 @@ def run(args: argparse.Namespace) -> int:
     inputs = [*half.inputs(args), *sound.files]
     for path in outputs:
         atomic.refuse_inputs(path, inputs)
+    _check_name(args.output)
     # Opened first, so that a place that cannot be written is found before the work.
     with unwinding_on_termination(), atomic.replacing_all(outputs) as files:
         with _progress() as report:
             fitted, scores = half.fit(args, start, report, files[1] if args.plot else None)
-        description = f"Fitted to {plain_text(Path(os.path.abspath(args.source)).name)}"  # noqa: PTH100
-        text = preset.dump(replace(fitted, description=description))
+        text = preset.dump(replace(fitted, description=_description(args)))
         with atomic.explained(args.output):
             files[0].write(text.encode(errors="replace"))
     stream = sys.stderr if any(map(atomic.is_device, outputs)) else sys.stdout
@@ -83,6 +83,23 @@ def _check(args: argparse.Namespace) -> None:
         plot.kind(args.plot)
         if os.path.realpath(args.plot) == os.path.realpath(args.output):
             raise OptionError(f"{args.plot}: the plot and the preset need a file each")
+
+
+def _check_name(output: Path) -> None:
+    """A slip after `-o` must not cost a recording that this fit does not read."""
+    from gcnsynth.analysis.audio_files import is_audio
+    from gcnsynth.fit.music.pairs import is_midi
+    from gcnsynth.fit.notes.sources import is_sfz
+
+    if is_audio(output) or is_midi(output) or is_sfz(output):
+        raise OptionError(f"{output}: -o names the new preset, such as my.toml")
+
+
+def _description(args: argparse.Namespace) -> str:
+    from gcnsynth.fit.music import pairs
+
+    source = pairs.find(args.source, args.midi)[0][0].audio if args.midi else args.source
+    return f"Fitted to {plain_text(Path(os.path.abspath(source)).name)}"  # noqa: PTH100
 
 
 @contextmanager

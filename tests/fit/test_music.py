@@ -80,9 +80,11 @@ def whole(take):
     return [Passage(take, 0, take.audio.shape[1] // 512)]
 
 
+@pytest.mark.filterwarnings("error:Glyph")
 def test_a_poor_recording_and_a_transcription_become_a_preset(studio, tmp_path, capsys, backend):
     output, picture = tmp_path / "mine.toml", tmp_path / "mine.png"
-    words = ["fit", studio / "phone.mp3", studio / "phone.mid", "-o", output, "--plot", picture]
+    recording = shutil.copyfile(studio / "phone.mp3", tmp_path / "録音.mp3")
+    words = ["fit", studio / "phone.mid", recording, "-o", output, "--plot", picture]
     words += ["--rounds", 1, "--backend", backend, "--set", "room.level_db=-19"]
     assert main(list(map(str, words))) == 0
     said = capsys.readouterr()
@@ -93,6 +95,7 @@ def test_a_poor_recording_and_a_transcription_become_a_preset(studio, tmp_path, 
     assert picture.read_bytes().startswith(b"\x89PNG")
 
     fitted = preset.load(output)
+    assert fitted.description == "Fitted to 録音.mp3"
     assert fitted.room.level_db == -19
     assert {each.key for each in fitted.corrections} <= set(KEYS)
     assert corrections.of_partials(fitted, "partials_db", np.array([60]), np.array([2])) < -5
@@ -226,6 +229,9 @@ def mistakes(studio, tmp_path, monkeypatch):
         ("take.mp3 take.mid --brightening 2", "is for a fit to notes"),
         ("take.mp3 take.mid -o take.mid", "this is the input"),
         (". -o take.mp3", "this is the input"),
+        ("take.mp3 take.mid -o short.wav", "-o names the new preset"),
+        ("take.mp3 take.mid -o other.mid", "-o names the new preset"),
+        ("take.mp3 take.mid -o piano.sfz", "-o names the new preset"),
     ],
 )
 def test_a_mistake_gets_one_line_with_its_cause(mistakes, capsys, words, message):

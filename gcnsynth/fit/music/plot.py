@@ -1,5 +1,6 @@
 """Draws music that a fit held back: as recorded, and as played before and after."""
 
+import warnings
 from typing import BinaryIO
 
 import numpy as np
@@ -39,4 +40,6 @@ def draw(file: BinaryIO, kind: str, result: Result) -> None:
     for panel, title in zip(axes[0], columns, strict=True):
         panel.set_title(title)
     figure.colorbar(image, ax=axes, label="dB", aspect=40, pad=0.01)
-    figure.savefig(file, format=kind)
+    with warnings.catch_warnings():  # The font may lack a letter of a recording's name.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(file, format=kind)

@@ -20,7 +20,7 @@ def files(path: Path) -> list[Path]:
 
 def is_table(path: Path) -> bool:
     """Whether it is none of the others."""
-    if os.path.isdir(path) or is_audio(path) or _is_sfz(path):  # noqa: PTH112
+    if os.path.isdir(path) or is_audio(path) or is_sfz(path):  # noqa: PTH112
         return False
     try:
         if os.path.isfile(path):  # noqa: PTH113 (a pipe can be read only once)
@@ -38,7 +38,7 @@ def clips(path: Path) -> list[Clip]:
         return sfz.Instrument(instrument).clips()
     if not path.is_dir():
         return names.clips(found, path.parent)
-    sounds = [file for file in found if not _is_sfz(file)]
+    sounds = [file for file in found if not is_sfz(file)]
     # Notes at the top are not mixed with those of other pianos, or older takes, further down.
     top = names.clips([file for file in sounds if file.parent == path], path)
     named = top if any(clip.key for clip in top) else names.clips(sounds, path)
@@ -47,14 +47,15 @@ def clips(path: Path) -> list[Clip]:
     return named
 
 
-def _is_sfz(path: Path) -> bool:
+def is_sfz(path: Path) -> bool:
+    """Whether the suffix is that of an SFZ instrument."""
     return path.suffix.lower() == ".sfz"
 
 
 def _instrument(found: list[Path], path: Path) -> Path | None:
     """The SFZ file that was named, or the one that lies alone at the top of a folder."""
     top = [file for file in found if path in (file, file.parent)]
-    return top[0] if len(top) == 1 and _is_sfz(top[0]) else None
+    return top[0] if len(top) == 1 and is_sfz(top[0]) else None
 
 
 def _contents(folder: Path) -> list[Path]:
@@ -71,5 +72,5 @@ def _contents(folder: Path) -> list[Path]:
             )
         folders[:] = [name for name in folders if not name.startswith(".")]
         visible = (Path(parent, name) for name in names_there if not name.startswith("."))
-        found += (file for file in visible if is_audio(file) or _is_sfz(file))
+        found += (file for file in visible if is_audio(file) or is_sfz(file))
     return sorted(found)
