@@ -6,7 +6,6 @@ results, and says what the estimate leaves out.
 
 import argparse
 import sys
-import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +47,6 @@ class Window:
     valu_cycles: int  # of one SIMD
     all_cycles: int
     sounding: set[tuple[int, int]]  # stages and kinds of the banks that are awake at the end
-    seconds: float  # to emulate
 
     @property
     def share(self) -> float:
@@ -76,7 +74,7 @@ def measure(path: Path, target: str, start_s: float) -> Window:
             run(cpu, events, first, job=256)
         state = cpu.capture()
         reference = run(cpu, events, blocks, first)
-    runtime, began = EmulatedRuntime(target), time.perf_counter()
+    runtime = EmulatedRuntime(target)
     with closing(GcnEngine(runtime, tables, Request())) as engine:
         engine.restore(state)
         audio = run(engine, events, blocks, first)
@@ -92,7 +90,6 @@ def measure(path: Path, target: str, start_s: float) -> Window:
         valu_cycles=cycles(machine, Unit.VALU),
         all_cycles=cycles(machine, *Unit),
         sounding=set(awake[["stage", "kind"]].tolist()),
-        seconds=time.perf_counter() - began,
     )
 
 
@@ -101,15 +98,15 @@ def main() -> None:
     parser.add_argument("file", nargs="?", type=Path, default=STORM)
     parser.add_argument("--at", nargs="+", type=float, default=[0, 5, 5.5], metavar="S")
     args = parser.parse_args()
-    print("| Target | From | Error | Instructions | Vector | Arithmetic | Emulated in | Estimate |")
-    print("|---" * 8 + "|")
+    print("| Target | From | Error | Instructions | Vector | Arithmetic | Estimate |")
+    print("|---" * 7 + "|")
     for target, (card, units, hertz) in CARDS.items():
         available = SIMDS_PER_UNIT * units * hertz * WINDOW_S
         for start_s in args.at:
             w = measure(args.file, target, start_s)
             print(
                 f"| {target} | {start_s:g} s | {w.error_db:.0f} dB | {w.instructions:,} "
-                f"| {w.vector:,} | {100 * w.share:.1f} % | {w.seconds:.0f} s "
+                f"| {w.vector:,} | {100 * w.share:.1f} % "
                 f"| {100 * w.valu_cycles / available:.2f} to {100 * w.all_cycles / available:.2f} %"
                 f" of the {card} |",
                 flush=True,
