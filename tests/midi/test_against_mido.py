@@ -1,7 +1,6 @@
 """Agreement with mido on what it reads, and seeded fuzzing of what it does not."""
 
 import io
-import re
 from collections import defaultdict
 from pathlib import Path
 from unittest import mock
@@ -18,7 +17,15 @@ from gcnsynth.midi import MAX_SECONDS, load, loader
 
 CORPUS = Path(__file__).parents[3] / "shared" / "midi"
 REFUSED = {"test-empty-file", "test-not-a-midi-file", "division-zero", "tempo-zero"}
-ONE_KEY = re.compile("coarse-tuning|note-on-velocity")  # they name a scale, but strike only C4
+SCALE = [60, 62, 64, 65, 67, 69, 71, 72]
+# Keys and seconds of the files whose meaning mido does not read: tunings, ports and a stray end.
+BEYOND_MIDO = {
+    "test-rpn-00-02-coarse-tuning": (SCALE, 4),
+    "test-sysex-7f-04-04-master-coarse-tuning": (SCALE, 4),
+    "tuning-coarse-rpn": ([71], 1),
+    "two-ports": ([60], 2),
+    "late-end-of-track-77h": ([60], 1),
+}
 CONTROLLERS = {7, 11, 64, 66, 67, 88, 120, 121, *range(123, 128)}
 SEEDED = settings(derandomize=True, database=None, deadline=None)
 
@@ -89,8 +96,13 @@ def test_public_files_where_present(path):
             load(path)
         return
     performance = load(path)
-    if b"hear a C-Major scale" in path.read_bytes() and not ONE_KEY.search(path.stem):
-        assert performance.messages[::2, 1].tolist() == [60, 62, 64, 65, 67, 69, 71, 72]
+    keys = performance.messages[::2, 1].tolist()
+    if path.stem in BEYOND_MIDO:
+        assert (keys, pytest.approx(performance.duration)) == BEYOND_MIDO[path.stem]
+        return
+    one_key = "note-on-velocity" in path.stem  # It names a scale, but strikes only C4.
+    if b"hear a C-Major scale" in path.read_bytes() and not one_key:
+        assert keys == SCALE
     try:
         source = mido.MidiFile(path)
     except (OSError, EOFError, ValueError, mido.KeySignatureError):
