@@ -37,7 +37,10 @@ def worker_processes(count: int, module: str, advice: str) -> Iterator[Executor]
 
 
 def _widen_pipe(pool: Any) -> None:
-    """A piano's tables come back in two reads and not thirty, each of which waits for the GIL."""
+    """A piano's tables come back in two reads and not thirty, each of which waits for the GIL.
+
+    The pool has no public way to its pipe.
+    """
     with suppress(ImportError, AttributeError, OSError):  # only Linux can, and within a quota
         import fcntl
 
