@@ -15,6 +15,7 @@ from gcnsynth.engine.score import Score
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.files import atomic, labels
 from gcnsynth.files.export import FileSpec, Watcher, export
+from gcnsynth.system.workers import WorkerLostError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +92,8 @@ def run_job(
     """Write a job's files as hidden parts, and return the outcome for `outputs.record`."""
     try:
         return _run_job(job, batch, prepared(), watcher)
+    except WorkerLostError as error:  # which is no fault of this file's
+        raise WorkerLostError(f"{error}; run again to resume") from error
     except Exception as error:  # whatever one file does, the others go on
         return failure(job, error)
 

@@ -7,7 +7,7 @@ them, mostly outside the GIL.
 import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from itertools import islice
 
@@ -16,7 +16,7 @@ from gcnsynth.batch.manifest import Entry
 from gcnsynth.engine.scheduler import start_together, survey
 from gcnsynth.files.export import Watcher
 from gcnsynth.system.process import cores
-from gcnsynth.system.workers import worker_processes
+from gcnsynth.system.workers import Line, workers
 
 _MOST_WORKERS = 8
 _STARTERS = 3  # threads
@@ -39,13 +39,13 @@ def run_locally(
     jobs: Sequence[Job], batch: BatchSpec, at_once: int | None, say: Callable[[str], None]
 ) -> Generator[tuple[Job, Entry], None, None]:
     """Yield each job with its outcome. Closing the generator abandons the files under way."""
-    workers, sound = min(_MOST_WORKERS, max(cores() // 2, 1), len(jobs)), batch.file.sound
+    count, sound = min(_MOST_WORKERS, max(cores() // 2, 1), len(jobs)), batch.file.sound
     # A CPU plays so much slower than Python prepares that only new pianos are worth a process.
     if not (batch.vary or (sound.backend != "cpu" and min(cores(), len(jobs)) > _FEW)):
-        workers = 0
+        count = 0
     with ExitStack() as stack:
-        processes = worker_processes(workers, __name__, "run again to resume")
-        preparing = stack.enter_context(processes) if workers else None
+        processes = stack.enter_context(workers(count, __name__))
+        preparing = stack.enter_context(closing(Line(processes))) if count else None
         device, shared = survey(sound), sound.tables()
         batch = batch.pinned(device.backend)
         at_once = min(at_once or device.scores_at_once, len(jobs))
@@ -56,8 +56,8 @@ def run_locally(
         for pool in writers, starter:
             stack.callback(pool.shutdown, cancel_futures=True)
         stack.callback(stopper.stop.set)
-        if preparing:  # Threads that wait for a file are released first.
-            stack.callback(preparing.shutdown, wait=False, cancel_futures=True)
+        for process in processes:  # Threads that wait for a file are released first.
+            stack.callback(process.close)
 
         def receive(sent: Future[Prepared]) -> Prepared:
             if not (prepared := sent.result()).own_piano:
@@ -73,7 +73,7 @@ def run_locally(
             return writers.submit(run_job, job, batch, prepared, stopper)
 
         # Only so many are started that they are ready in time, without piling up in memory.
-        window = at_once if device.sliced else at_once + workers + 1
+        window = at_once if device.sliced else at_once + count + 1
         waiting = iter(_mixed(jobs) if device.sliced else jobs)
         started: dict[Future[Entry], Job] = {}
         while started := started | {start(j): j for j in islice(waiting, window - len(started))}:

@@ -29,7 +29,7 @@ from gcnsynth.clips.playing import (
 )
 from gcnsynth.engine.render import render_many
 from gcnsynth.engine.scheduler import shares_launches
-from gcnsynth.system.subprocesses import in_turn, subprocesses
+from gcnsynth.system.workers import in_turn, workers
 from gcnsynth.tables import Audio, Tables
 
 # The pool has shares, which batches use in turn. A share belongs to one worker, so no piano is
@@ -48,10 +48,10 @@ _under_way = deque[list[Future[Audio]]]()
 
 
 def batches(
-    recipe: Recipe, seed: int, places: Iterator[tuple[LabelledPiece, int]], size: int, workers: int
+    recipe: Recipe, seed: int, places: Iterator[tuple[LabelledPiece, int]], size: int, most: int
 ) -> Generator[Clip, None, None]:
-    """Clips of these pieces and starts, `size` at a time."""
-    workers = max(each for each in range(1, _SHARES + 1) if each <= workers and _SHARES % each == 0)
+    """Clips of these pieces and starts, `size` at a time, from so many workers at `most`."""
+    count = max(each for each in range(1, _SHARES + 1) if each <= most and _SHARES % each == 0)
     labels = deque[LabelArrays]()
 
     def scores(prepared: Iterable[tuple[Pickled, LabelArrays]]) -> Iterator[Pickled]:
@@ -59,7 +59,7 @@ def batches(
             labels.append(own)
             yield pickled
 
-    with subprocesses(1 + workers) as (player, *others):
+    with workers(1 + count, __name__) as (player, *others):
         sliced = player.call(shares_launches, recipe.sound.backend)
         tasks = _tasks(places, size, seed, bool(recipe.strength))
         prepared = in_turn(partial(_prepare, recipe, sliced), tasks, others)

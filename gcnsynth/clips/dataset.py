@@ -22,7 +22,7 @@ from gcnsynth.errors import GcnsynthWarning, MidiError, OptionError
 from gcnsynth.preset import DEFAULT, PresetSource
 from gcnsynth.preset.variation import strength_of
 from gcnsynth.system.process import cores
-from gcnsynth.system.subprocesses import Subprocess
+from gcnsynth.system.workers import Worker
 
 _IMPORTED_IN = os.getpid()
 
@@ -147,9 +147,9 @@ def _whole(name: str, value: object, least: int) -> int:
 
 
 @functools.cache
-def _stand_in(pid: int) -> Subprocess:
+def _stand_in(pid: int) -> Worker:
     """The process that plays for a forked one."""
-    return Subprocess()
+    return Worker()
 
 
 def _in_stand_in(recipe: Recipe, crops: list[Crop]) -> Clip:

@@ -17,7 +17,7 @@ from gcnsynth.files.sounded import sounded
 from gcnsynth.layout import LOWEST_KEY
 from gcnsynth.midi.protocol import PEDAL_NAMES
 from gcnsynth.system.process import cores
-from gcnsynth.system.subprocesses import in_turn, subprocesses
+from gcnsynth.system.workers import in_turn, workers
 
 _FILES_FOR_A_PROCESS = 24  # which take about as long to read as it takes to start
 _SLACK_S = 1e-6  # more than the rounding of any time
@@ -85,7 +85,7 @@ def read_pieces(
             sources.append(each)
     read, count = partial(_read, sound), min(cores(), len(sources) // _FILES_FOR_A_PROCESS)
     at_once = count > 1 and all(isinstance(each, str | os.PathLike) for each in sources)
-    with subprocesses(count if at_once else 0) as readers:
+    with workers(count if at_once else 0, __name__) as readers:
         results = list(in_turn(read, sources, readers) if readers else map(read, sources))
     for line in dict.fromkeys(each for each in results if isinstance(each, str)):
         complain(line)

@@ -28,11 +28,11 @@ from pieces import (
 )
 from playing import error_db
 
-from gcnsynth import BackendError, preset
+from gcnsynth import preset
 from gcnsynth.batch.variation import variation_seed
 from gcnsynth.preset.schema import RULES
 from gcnsynth.preset.variation import vary
-from gcnsynth.system.workers import worker_processes
+from gcnsynth.system.workers import Worker
 
 OUT = Path("out")
 
@@ -195,9 +195,12 @@ def test_the_workers_end_with_the_batch(spawn, number):
     assert b"Traceback" not in said
 
 
-def test_a_dead_worker_is_an_error_of_ours():
-    with pytest.raises(BackendError, match="resume"), worker_processes(1, "os", "resume") as pool:
-        pool.submit(os._exit, 1).result()
+def test_a_dead_worker_stops_the_batch_and_blames_no_file(batch, command, monkeypatch):
+    make({"in/a.mid": BLIP})
+    with monkeypatch.context() as patch:
+        patch.setattr(Worker, "call", lambda self, *_, call=Worker.call: call(self, os._exit, 1))
+        assert "run again to resume" in command("in", "-o", "out/", "--vary", status=1)[-1]
+    assert batch("in", "--vary") == (1, 0, 0)
 
 
 def test_each_file_gets_its_own_piano_from_the_seed_and_its_path(batch, command):
