@@ -7,7 +7,6 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from model64 import Model64
 from playing import (
     blocks_in,
     control,
@@ -23,6 +22,7 @@ from playing import (
 from gcnsynth.backends.choice import open_engine
 from gcnsynth.backends.interface import Request
 from gcnsynth.backends.mailbox import ResidentEngine
+from gcnsynth.backends.model64 import Model64
 from gcnsynth.backends.opencl import launches
 from gcnsynth.backends.opencl.launches import LaunchEngine
 from gcnsynth.backends.opencl.program import Shape, find_devices

@@ -64,7 +64,7 @@ def test_a_first_run_needs_no_c_compiler_and_no_cache(tmp_path):
 
 SIMULATED = """
 import pyopencl as cl
-from model64 import Model64
+from gcnsynth.backends.model64 import Model64
 from playing import error_db, events_of, everything, run, small_tables
 from gcnsynth.backends.interface import Request
 from gcnsynth.backends.opencl import launches, program

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from model64 import Model64
 from playing import blocks_in, control, error_db, events_of, everything, on, run, small_tables
 
 from gcnsynth import layout
@@ -14,6 +13,7 @@ from gcnsynth.backends.choice import open_engine
 from gcnsynth.backends.gcn.emulated import EmulatedRuntime
 from gcnsynth.backends.gcn.engine import GcnEngine
 from gcnsynth.backends.interface import Request
+from gcnsynth.backends.model64 import Model64
 from gcnsynth.engine.table_cache import without_room
 from gcnsynth.errors import BackendError
 from gcnsynth.layout import BLOCK

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from model64 import Model64
 from playing import RATE, error_db, events_of, on, run, small_tables
 
 from gcnsynth import layout, preset
@@ -15,6 +14,7 @@ from gcnsynth.backends.gcn.emulated import EmulatedRuntime
 from gcnsynth.backends.gcn.emulator import Unit
 from gcnsynth.backends.gcn.engine import GcnEngine
 from gcnsynth.backends.interface import Request
+from gcnsynth.backends.model64 import Model64
 from gcnsynth.layout import BLOCK, CHANNEL_CLEAR, CHANNEL_HUSH, CHANNEL_KEY, CHANNEL_NOISE
 from gcnsynth.model import resampling
 from gcnsynth.model.graph import Graph
