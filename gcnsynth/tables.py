@@ -43,6 +43,16 @@ MODE_LABEL = record(
 )
 Part = IntEnum("Part", "STRING CREEP KNOCK PHANTOM SYMPATHY BODY DUPLEX NOISE BOARD")
 PART_SHIFT = 24  # bits of an identity below its part
+_PLACE_BITS = 18  # more than any instrument's modes need
+
+
+def sorting(keys: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """A whole number of up to 45 bits for each mode, sorted, and where each came from.
+
+    NumPy sorts several times faster than it finds an order.
+    """
+    both = np.sort(keys.astype(np.int64) << _PLACE_BITS | np.arange(len(keys)))
+    return both >> _PLACE_BITS, both & (1 << _PLACE_BITS) - 1
 
 
 @dataclass(frozen=True)

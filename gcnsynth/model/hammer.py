@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gcnsynth import layout
-from gcnsynth.model.modes import Modes, Real, Whole, identities
+from gcnsynth.model.modes import Complex, Modes, Real, Whole, identities
 from gcnsynth.model.rng import key_normals
 from gcnsynth.model.strings import Strings
 from gcnsynth.preset import Preset
-from gcnsynth.tables import LOWEST_MODEL_RATE, Part
+from gcnsynth.tables import LOWEST_MODEL_RATE, Part, sorting
 
 _MOST_PARTIALS = 68  # that the hammer feels; the rest of its bank goes to low partials in full
 _STRING_MODES = layout.HAMMER_MODES - 1  # the last is the felt's creep
@@ -65,9 +65,9 @@ def split(strings: Strings, below_hz: float) -> tuple[Modes, Modes]:
     partial = np.flatnonzero(~whole & (strings.number <= felt_count[owner]))
     yielding = strings.gain[partial] * strings.read[partial]
     strongest = np.abs(yielding).argmax(axis=1)
-    read = strings.read.copy()
+    read = strings.read.copy("K")
     read[partial, strongest] = yielding.sum(axis=1) / strings.gain[partial, strongest]
-    is_felt = present & whole[:, None]
+    is_felt = (present.T & whole).T
     is_felt[partial, strongest] = True
     # Without its shift, a stand-in still matches the modes that it stands for.
     strings = replace(strings, read=read, shift=strings.shift * whole[:, None])
@@ -105,26 +105,30 @@ def task_fields(hammers: Felt, strings: Strings, felt_modes: Modes, rate: int) -
     }
 
 
-def amplitudes(hammers: Felt, modes: Modes, speed: float) -> Real:
-    """A rough forecast of each mode's amplitude, for a speed in m/s."""
+def spectrum(hammers: Felt, owner: Whole, hz: Real, speed: float) -> Real:
+    """A rough forecast of these keys' blows at these frequencies, for a speed in m/s."""
     power = hammers.exponent + 1
     squeeze_mm = (500 * power * hammers.mass_kg * speed**2 / hammers.stiffness) ** (1 / power)
     contact_s, impulse = 3.2e-3 * squeeze_mm / speed, 1.7 * hammers.mass_kg * speed
-    spectrum = impulse[modes.owner] / (1 + (1.4 * modes.hz * contact_s[modes.owner]) ** 2)
-    return np.asarray(spectrum * np.abs(modes.gain))
+    return np.asarray(impulse[owner] / (1 + (hz * (1.4 * contact_s)[owner]) ** 2))
 
 
-def energy(hammers: Felt, modes: Modes, speed: float) -> Real:
-    """A rough forecast of the integral of a short note's square, for each key."""
-    lasting = np.minimum(-0.5 / modes.pole.real, _HEARD_S)
-    squares = amplitudes(hammers, modes, speed) ** 2 * lasting / 2
-    return np.asarray(np.bincount(modes.owner, squares, len(hammers.mass_kg)), float)
+def amplitudes(hammers: Felt, modes: Modes, speed: float) -> Real:
+    """The same of each mode's amplitude."""
+    return np.asarray(spectrum(hammers, modes.owner, modes.hz, speed) * np.abs(modes.gain))
+
+
+def energies(pole: Complex, amplitude: Real) -> Real:
+    """The integral of each mode's square over a short note."""
+    return np.asarray(amplitude**2 * np.minimum(-0.25 / pole.real, _HEARD_S / 2))
 
 
 def longest_first(hammers: Felt, modes: Modes) -> Modes:
     """Each key's modes in the order in which they fall silent, so neighbours sleep together."""
-    level = np.log(amplitudes(hammers, modes, _MEZZO_FORTE_M_S) + 1e-30)
-    floor = 0.5 * np.log(energy(hammers, modes, _MEZZO_FORTE_M_S) + 1e-60) - 12
+    level = amplitudes(hammers, modes, _MEZZO_FORTE_M_S)
+    energy = np.bincount(modes.owner, energies(modes.pole, level))
+    level, floor = np.log(level + 1e-30), 0.5 * np.log(energy + 1e-60) - 12
     over = level - floor[modes.owner]
     ending = np.where(over > 0, over / modes.pole.real, -over)
-    return modes[np.argsort(modes.owner + np.arctan(ending) / 4)]
+    fraction = (ending / (1 + np.abs(ending)) + 1) / 2
+    return modes[sorting(((modes.owner + fraction) * 2.0**36).astype(np.int64))[1]]

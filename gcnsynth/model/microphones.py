@@ -18,6 +18,7 @@ from gcnsynth.model.modes import (
     amplitude,
     band_pass_responses,
     band_passes,
+    phasors,
 )
 from gcnsynth.model.soundboard import WIDTH_M, Soundboard, bridge_places, full_scale
 from gcnsynth.preset import Preset
@@ -77,11 +78,12 @@ class Pickup:
 
     def power(self, keys: Whole, hz: Real) -> Real:
         """What becomes of the power of steady partials of these keys, against `mean_power`."""
-        real, imaginary = band_pass_responses(self.board.pole, hz) @ self.peaks.T.astype(np.float32)
-        own = keys - layout.LOWEST_KEY
-        arrival = self.levels.T[own] * np.exp(-2j * np.pi * hz[:, None] * self.delays_s.T[own])
-        stereo = ((self.direct + real + 1j * imaginary) * arrival) @ self.mix
-        return np.asarray(np.sum(np.abs(stereo) ** 2, axis=1) / self.mean_power(hz))
+        peaks, own = self.peaks.T.astype(np.float32), keys - layout.LOWEST_KEY
+        rings = np.hstack([each @ peaks for _, each in band_pass_responses(self.board.pole, hz)])
+        real, imaginary = rings.transpose(0, 2, 1).copy()
+        arrival = self.levels.take(own, 1) * phasors(-hz * self.delays_s.take(own, 1))
+        stereo = self.mix.T @ ((self.direct[:, None] + real + 1j * imaginary) * arrival)
+        return np.asarray(np.sum(np.abs(stereo) ** 2, axis=0) / self.mean_power(hz))
 
 
 def pickup(board: Soundboard) -> Pickup:
@@ -182,7 +184,7 @@ class _Hearing:
         for sources, part in kept:
             gain, metres = self._from(sources)
             late_s = (metres - nearest)[:, None] / SOUND_M_S
-            total += gain[:, None] * part * np.exp(-2j * np.pi * hz[:, None] * late_s)
+            total += gain[:, None] * part * phasors(-hz[:, None] * late_s)
         near = np.exp(-nearest / _NEAR_FIELD_M) / np.exp(-_CLOSE_M / _NEAR_FIELD_M) - 1
         low = _NEAR_FIELD_DB_OCTAVE * np.log2(1 + (_NEAR_FIELD_HZ / hz) ** 3) / 3
         high = _PRESENCE_DB / (1 + (_PRESENCE_HZ / hz) ** 2)

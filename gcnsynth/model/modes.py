@@ -1,5 +1,6 @@
 """Resonances in physical terms, and their coefficients at a rate."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,21 +12,24 @@ from gcnsynth.tables import PART_SHIFT, Part
 
 Real = NDArray[np.float64]
 Complex = NDArray[np.complex128]
+Gains = NDArray[np.complex64]  # single precision is enough for these, but not for poles
 Whole = NDArray[np.int64]
 
 TOP_HZ = 20000.0
 DB_PER_NEPER = 20 / np.log(10)
+_IN_CACHE = 256  # frequencies
 _MOST_DAMPING = 300.0  # 1/s; the kernels' rule for a damper holds only for a small loss each step
+_TYPES = dict.fromkeys(["gain", "shift", "read"], np.complex64)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Modes:
     """Each mode answers a unit impulse with Re(gain * exp(pole * t))."""
 
     pole: Complex  # 1/s
-    gain: Complex
-    shift: Complex  # what full una corda adds to the gain
-    read: Complex  # displacement under the hammer in mm, against the mode's output
+    gain: Gains
+    shift: Gains  # what full una corda adds to the gain
+    read: Gains  # displacement under the hammer in mm, against the mode's output
     damping: Real  # 1/s that its damper adds at full pressure
     damper: Whole  # channel
     owner: Whole  # the place of its key among those that are strung
@@ -38,8 +42,8 @@ class Modes:
         defaults = {"shift": 0j, "read": 0j, "damping": 0.0, "damper": layout.CHANNEL_ZERO}
         defaults |= {"owner": 0, "identity": 0, "size": 1.0}
         given = {"pole": pole, "gain": gain, **defaults, **others}
-        arrays = np.broadcast_arrays(*given.values())
-        return cls(**{name: array.flatten() for name, array in zip(given, arrays, strict=True)})
+        shape = np.broadcast(*given.values()).shape
+        return cls(**{n: np.full(shape, v, _TYPES.get(n)).ravel() for n, v in given.items()})
 
     @classmethod
     def join(cls, *parts: Self) -> Self:
@@ -47,7 +51,7 @@ class Modes:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(*(array[index] for array in vars(self).values()))
+        return type(self)(*[array[index] for array in vars(self).values()])
 
     def __len__(self) -> int:
         return len(self.pole)
@@ -60,7 +64,7 @@ class Modes:
     def numbered(self, part: Part, key: int = 0, drive: float = 1.0) -> Self:
         """Band-passes that are known by their order. Their input is in proportion to `drive`."""
         numbers = identities(part, key, np.arange(len(self)))
-        return replace(self, identity=numbers, size=self.gain.real * drive)
+        return replace(self, identity=numbers, size=self.gain.real.astype(float) * drive)
 
     def by_owner(self, owners: int) -> list[Self]:
         """The modes of each key. They must be in order of owner."""
@@ -84,18 +88,32 @@ def band_passes(pole: Complex, peak: ArrayLike, **others: ArrayLike) -> Modes:
     return Modes.of(pole, -2 * pole.real * np.asarray(peak) * pole / (1j * pole.imag), **others)
 
 
-def band_pass_responses(pole: Complex, hz: Real) -> NDArray[np.float32]:
-    """Real and imaginary parts of each such mode's steady response, as (2, frequencies, modes)."""
+def band_pass_responses(pole: Complex, hz: Real) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+    """Real and imaginary parts of each such mode's steady response, as (2, frequencies, modes).
+
+    They come for a slice of the frequencies at a time, so that they stay in the CPU's cache.
+    """
     omega = 2 * np.pi * hz
-    factors = np.array([np.ones(len(pole)), -(np.abs(pole) ** 2)]) / (2 * pole.real)
-    parts = np.empty((2, len(hz), len(pole)), np.float32)
-    real, imaginary = parts
-    np.matmul(np.array([omega, 1 / omega], np.float32).T, factors.astype(np.float32), out=imaginary)
-    np.square(imaginary, out=real)
-    real += 1
-    np.reciprocal(real, out=real)
-    imaginary *= real
-    return parts
+    powers = np.array([omega, 1 / omega], np.float32).T.copy()
+    factors = np.array([1 / (2 * pole.real), -(np.abs(pole) ** 2) / (2 * pole.real)], np.float32)
+    for first in range(0, len(hz), _IN_CACHE):
+        some = slice(first, first + _IN_CACHE)
+        parts = np.empty((2, len(hz[some]), len(pole)), np.float32)
+        real, imaginary = parts
+        np.matmul(powers[some], factors, out=imaginary)
+        np.square(imaginary, out=real)
+        real += 1
+        np.divide(np.float32(1), real, out=real)
+        imaginary *= real
+        yield some, parts
+
+
+def phasors(turns: Real) -> Gains:
+    """exp(2 pi i turns) in single precision, which is many times quicker."""
+    angle = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
+    result = np.empty(angle.shape, np.complex64)
+    result.real, result.imag = np.cos(angle), np.sin(angle)
+    return result
 
 
 def mean_decay(rate: ArrayLike, start_s: ArrayLike, end_s: ArrayLike) -> Real:
@@ -108,27 +126,32 @@ def mean_decay(rate: ArrayLike, start_s: ArrayLike, end_s: ArrayLike) -> Real:
 
 def amplitude(db: ArrayLike) -> Real:
     """Decibels as a factor."""
-    return np.asarray(10 ** (np.asarray(db) / 20))
+    return np.asarray(np.exp(np.asarray(db) / DB_PER_NEPER))
 
 
 def discretise(modes: Modes, rate: Real) -> dict[str, NDArray[Any]]:
     """The fields of a tile, such that each mode's impulse response is its own, sampled."""
-    z = np.exp(modes.pole / rate)
-    spring = (1 - z.real) ** 2 + z.imag**2
-    keep = 2 * z.real - 1
+    step = 1 / rate
+    radius = np.exp(modes.pole.real * step)
+    real = radius * np.cos(modes.pole.imag * step)  # of z, the pole in the z-plane
+    imag_squared, keep = (radius - real) * (radius + real), 2 * real - 1
     # A mode of complex amplitude c has the state x = Re(c), y = Re(c * (z - keep)).
-    to_y = z - keep
-    read = modes.read * z  # the hammer meets the string one sample on
-    read_y = read.imag / to_y.imag
+    spring = (1 - real) ** 2 + imag_squared
+    columns = real, 1 - real, np.sqrt(imag_squared), step
+    single: list[NDArray[Any]] = [column.astype(np.float32) for column in columns]
+    real, to_y, imag, step = single
+    # The hammer meets the string one sample on, so it reads `read * z`.
+    read, gain, shift = modes.read, modes.gain, modes.shift
+    read_y = read.real + read.imag * real / imag
     return {
         "keep": keep,
         "spring": spring,
-        "damping": -np.expm1(-np.minimum(modes.damping, _MOST_DAMPING) / rate),
+        "damping": -np.expm1(np.minimum(modes.damping, _MOST_DAMPING, dtype=np.float32) * -step),
         "damper": modes.damper,
-        "push_x": modes.gain.real / rate,
-        "push_y": (modes.gain * to_y).real / rate,
-        "shift_x": modes.shift.real / rate,
-        "shift_y": (modes.shift * to_y).real / rate,
-        "read_x": read.real - read_y * to_y.real,
+        "push_x": gain.real * step,
+        "push_y": (gain.real * to_y - gain.imag * imag) * step,
+        "shift_x": shift.real * step,
+        "shift_y": (shift.real * to_y - shift.imag * imag) * step,
+        "read_x": read.real * real - read.imag * imag - read_y * to_y,
         "read_y": read_y,
     }

@@ -14,7 +14,7 @@ from gcnsynth.model.modes import (
     identities,
     poles,
 )
-from gcnsynth.model.rng import key_uniforms, rng
+from gcnsynth.model.rng import key_uniforms, rng, white_noise
 from gcnsynth.model.soundboard import full_scale
 from gcnsynth.preset import Preset
 from gcnsynth.tables import Part
@@ -79,4 +79,4 @@ def colour(source: int, rate: int) -> Modes:
 
 def samples(preset: Preset) -> NDArray[np.float32]:
     """White noise, which the kernels index by absolute sample."""
-    return rng(preset, "noise").standard_normal(layout.NOISE_SAMPLES, np.float32)
+    return white_noise(preset.seed, layout.NOISE_SAMPLES)

@@ -71,7 +71,7 @@ class _Alike:
 
 @functools.lru_cache(maxsize=1)
 def _solved(unheard: _Alike, keys: tuple[int, ...]) -> Strings:
-    return solve(soundboard(unheard.preset), np.array(keys))
+    return solve(_pickup_for(unheard.preset).board, np.array(keys))
 
 
 def _pickup_for(preset: Preset) -> Pickup:

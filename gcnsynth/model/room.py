@@ -63,15 +63,14 @@ def room(preset: Preset, rate: int, level_db: float) -> Records:
     spacing = max(1, round(rate / 48000))
     per_pass = np.exp(-settings.air_db_s * seconds / DB_PER_NEPER / 3)
     sides = (1 - per_pass) / (2 - 2 * np.cos(2 * np.pi * _AIR_HZ * spacing / rate))
-    filters = [
-        np.polynomial.polynomial.polypow([b, 1 - 2 * b, b], 3) for b in sides.clip(1e-9, 0.5)
-    ]
+    centre = 1 - 2 * (b := sides.clip(1e-9, 0.5))
+    filters = centre**3 + 6 * centre * b**2, 3 * b * (centre**2 + b**2), 3 * centre * b**2, b**3
     scale = kept / np.sqrt(lines)
 
     record = np.zeros((), layout.ROOM)
     record["length"] = 1 << int(delay.max() + layout.BLOCK + layout.ROOM_MIRROR).bit_length()
     record["spacing"], record["delay"] = spacing, delay
-    record["taps"] = (np.array(filters)[:, 3:] * scale[:, None]).ravel()
+    record["taps"] = (filters * scale).T.ravel()
     record["feed"] = generator.choice([-1, 1], lines)
     # These signs are equally unlike every row of the scattering matrix, so no line's echo repeats
     # louder than the others. Those of the two sides are orthogonal, so the sides are unlike.

@@ -47,8 +47,9 @@ class Soundboard:
     def admittance(self, keys: Whole, hz: Real) -> Complex:
         """The same with them. Its real part is positive."""
         squares = rng(self.preset, "bridge").gamma(1.0, size=(layout.KEYS, len(self.share)))
-        peaks = (self.share * squares).astype(np.float32)[keys - layout.LOWEST_KEY]
-        real, imaginary = np.vecdot(band_pass_responses(self.pole, hz), peaks)
+        peaks, own = (self.share * squares).astype(np.float32), keys - layout.LOWEST_KEY
+        responses = band_pass_responses(self.pole, hz)
+        real, imaginary = np.hstack([np.vecdot(r, peaks[own[some]]) for some, r in responses])
         # A part that does not resonate stands for the modes that the list leaves out.
         resonant = np.interp(hz**2 / (hz**2 + _BLEND_HZ**2), [0, 1], _RESONANT) * (hz < _TOP_HZ)
         modal = real + 1j * imaginary

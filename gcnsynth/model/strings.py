@@ -1,6 +1,8 @@
 """The strings: stiff, mistuned, and coupled at the bridge in both polarisations."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +10,17 @@ from numpy.typing import NDArray
 from gcnsynth import layout
 from gcnsynth.model import corrections
 from gcnsynth.model.coupling import coupled
-from gcnsynth.model.modes import DB_PER_NEPER, TOP_HZ, Complex, Modes, Real, Whole, identities
+from gcnsynth.model.modes import (
+    DB_PER_NEPER,
+    TOP_HZ,
+    Complex,
+    Gains,
+    Modes,
+    Real,
+    Whole,
+    identities,
+    phasors,
+)
 from gcnsynth.model.rng import key_normals, key_uniforms, partial_normals
 from gcnsynth.model.soundboard import Soundboard, radiation
 from gcnsynth.model.tuning import first_partials_hz
@@ -17,6 +29,7 @@ from gcnsynth.tables import Part
 
 MOST_MODES = 6  # of one partial: three strings, each moving vertically and sideways
 
+_MODES = np.arange(MOST_MODES)[:, None]
 # Each string's share of the blow with the soft pedal down, for keys of one to three strings.
 _SHIFTED = np.array([[1.0, 0.0, 0.0], [0.7, 0.3, 0.0], [0.5, 0.5, 0.0]])
 _MOST_PARTIALS = 320
@@ -51,18 +64,19 @@ class Strings:
     plain_gain: Real  # were its strings as one and the bridge without resonances
     plain_decay: Real  # 1/s
     damping: Real
-    # For each partial and each of `MOST_MODES`. Modes that a key lacks have no gain.
+    # For each partial and each of `MOST_MODES`. Modes that a key lacks have no gain. These lie in
+    # memory column by column, since NumPy is slow along short rows.
     pole: Complex
-    gain: Complex  # radiated sound for a unit impulse from the hammer
-    shift: Complex
-    read: Complex
-    reaction: Complex  # force on the bridge for a unit impulse of force from other strings
+    gain: Gains  # radiated sound for a unit impulse from the hammer
+    shift: Gains
+    read: Gains
+    reaction: Gains  # force on the bridge for a unit impulse of force from other strings
     rank: Whole  # by decay, slowest first: the solver's order changes with the settings
 
     @property
     def present(self) -> NDArray[np.bool]:
         """Which modes of each partial exist."""
-        return np.arange(MOST_MODES) < 2 * self.count[self.owner, None]
+        return (2 * self.count[self.owner] > _MODES).T
 
     def power(self, seconds: Real, partials: Whole) -> Real:
         """The mean square of these partials at each time, after a unit impulse."""
@@ -70,26 +84,31 @@ class Strings:
         motion = self.gain[partials, None] @ np.exp(pole[:, :, None] * seconds)
         return np.asarray(np.abs(motion[:, 0]) ** 2 / 2)
 
+    @cached_property
+    def size(self) -> Real:
+        """Of each partial. Its modes may nearly cancel, so they are scaled together."""
+        return np.asarray(np.sqrt(np.sum(np.abs(self.gain) ** 2, axis=1, dtype=float)))
+
     def identities(self, part: Part) -> Whole:
         """Of each partial's modes."""
-        return identities(part, self.keys[self.owner, None], self.number[:, None], self.rank)
+        return identities(part, self.keys[self.owner], self.number, self.rank.T).T
 
     def modes(self, chosen: NDArray[np.bool] | None = None) -> Modes:
         """The chosen modes, or all that exist, partial by partial."""
         places = np.flatnonzero(self.present if chosen is None else chosen)
         partial = places // MOST_MODES
-        owner = self.owner[partial]
-        each = (array.take(places) for array in (self.pole, self.gain, self.shift, self.read))
-        pole, gain, shift, read = each
+        owner, places = (
+            self.owner[partial],
+            (places - MOST_MODES * partial) * len(self.hz) + partial,
+        )
+        gain, shift, read = (each.T.take(places) for each in (self.gain, self.shift, self.read))
+        pole, identity = self.pole.T.take(places), self.identities(Part.STRING).T.take(places)
         damping, damper = self.damping[partial], self.damper[owner]
-        # A partial's modes may nearly cancel, so they are scaled together.
-        size = np.sqrt(np.vecdot(self.gain, self.gain).real)[partial]
-        identity = self.identities(Part.STRING).take(places)
-        return Modes(pole, gain, shift, read, damping, damper, owner, identity, size)
+        return Modes(pole, gain, shift, read, damping, damper, owner, identity, self.size[partial])
 
 
 def solve(board: Soundboard, keys: Whole) -> Strings:
-    """Solve these keys. Two-stage decay and beating follow from the eigenvalues."""
+    """Solve these rising keys. Two-stage decay and beating follow from the eigenvalues."""
     preset = board.preset
     strings = preset.strings
     count = 1 + (keys >= strings.two_from_key) + (keys >= strings.three_from_key)
@@ -103,7 +122,7 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     hz = n * f0[:, None] * np.sqrt(1 + stiffness[:, None] * n**2)
     # The felt is wide and the string's ends give, so no partial has a perfect node under it.
     node = np.sin(np.pi * n * preset.hammer.strike_point(keys)[:, None])
-    node = np.copysign(np.hypot(node, _NODE_FILL), node)
+    node = np.copysign(np.sqrt(node**2 + _NODE_FILL**2), node)
     compliance = 1000 * np.sum((node / (2 * np.pi * hz)) ** 2, axis=1) / (count * modal_mass)
     vertical, spread = _unisons(preset, keys, count)
     heard = hz * 2 ** ((2 * spread[:, None] + 4 * strings.sideways_cents) / 1200) < TOP_HZ
@@ -115,13 +134,13 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     loss = strings.friction_db_s(keys)[owner] + khz * strings.viscosity_db_s(keys)[owner]
     haste = corrections.of_partials(preset, "partials_decay", key, number)
     loss = haste * (strings.loss_db_s(keys)[owner] + khz * loss) / DB_PER_NEPER
-    wire, sideways = partial_normals(preset, "wire", key, number, 2, 3).transpose(1, 2, 0)
+    wire, sideways = partial_normals(preset, "wire", key, number, 6).reshape(2, 3, -1)
     # No two wires are alike, so each partial beats at a rate of its own.
-    cents = spread[owner] * (vertical[owner].T + _WIRE_SPREAD * wire)
+    cents = spread[owner] * (vertical.T.take(owner, axis=1) + _WIRE_SPREAD * wire)
     apart = strings.sideways_cents * (1 + _SIDEWAYS_SPREAD * sideways.clip(-2, 2))
     apart *= np.interp(key, _WOUND_KEYS, [_WOUND_SIDEWAYS, 1])
-    cents = np.array([cents, cents + apart]).transpose(2, 0, 1)
-    free = 2j * np.pi * hz[:, None, None] * np.exp2(cents / 1200) - loss[:, None, None]
+    free = np.empty((2, *cents.shape), complex)
+    free.real, free.imag = -loss, 2 * np.pi * hz * np.exp2(np.array([cents, cents + apart]) / 1200)
     per_admittance = haste * 2 * (impedance * f0)[owner]
     load = per_admittance * board.admittance(key, hz)
     # A load that moved a partial by much of the way to the next would not be a small change.
@@ -130,11 +149,11 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     pole, (at_bridge, sound, blow, shifted) = _project(free, load, directions, count[owner])
 
     # A mode that cannot be heard still needs a scale for its state.
-    present = np.arange(MOST_MODES) < 2 * count[owner, None]
-    sound = np.where(np.abs(sound) < 1e-5, 1e-5, sound)
+    present = 2 * count[owner] > _MODES
+    sound[np.abs(sound) < 1e-5] = 1e-5
     level = 4 * f0[owner] * radiation(preset, key, hz, hz[number == 1][owner])
-    out = sound * (-1j * level * (1 - 2 * (number % 2)))[:, None]
-    displacement = -1000j * node / (modal_mass[owner] * 2 * np.pi * hz)
+    out = sound * (-1j * level * (1 - 2 * (number & 1)) * node).astype(np.complex64)
+    displacement = -1j * (1000 * node**2 / (modal_mass[owner] * 2 * np.pi * hz)).astype(np.float32)
     damped = keys <= preset.dampers.highest_key
     damped_s = preset.dampers.decay_s(keys) * corrections.of_keys(preset, "damper", keys)
     # Felt takes high partials away sooner than low ones.
@@ -152,13 +171,22 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
         plain_gain=level * np.abs(node),
         plain_decay=loss + count[owner] * per_admittance * board.mean_admittance(key, hz),
         damping=damping,
-        pole=np.where(present, pole, pole[:, :1]),
-        gain=out * blow * node[:, None],
-        shift=out * (shifted - blow) * node[:, None],
-        read=displacement[:, None] * blow / out,
-        reaction=-2 * load[:, None] * at_bridge**2,
-        rank=np.where(present, -pole.real, np.inf).argsort(axis=1).argsort(axis=1),
+        pole=np.where(present, pole, pole[0]).T,
+        gain=(out * blow).T,
+        shift=(out * (shifted - blow)).T,
+        read=(displacement * blow / out).T,
+        reaction=(-2 * load.astype(np.complex64) * at_bridge * at_bridge).T,
+        rank=_ranks(np.where(present, -pole.real, np.inf)).T,
     )
+
+
+def _ranks(values: Real) -> Whole:
+    """The place of each value in its column, were that sorted."""
+    ranks = np.zeros(values.shape, np.int8)
+    for row, own in enumerate(values):
+        ranks[:row] += own < values[:row]
+        ranks[row + 1 :] += own <= values[row + 1 :]
+    return ranks.astype(np.int64)
 
 
 def _unisons(preset: Preset, keys: Whole, count: Whole) -> tuple[Real, Real]:
@@ -172,39 +200,45 @@ def _unisons(preset: Preset, keys: Whole, count: Whole) -> tuple[Real, Real]:
     return tuned - (tuned.sum(axis=1) / count)[:, None], step
 
 
-def _directions(preset: Preset, key: Whole, number: Whole, count: Whole, hz: Real) -> Complex:
+def _directions(preset: Preset, key: Whole, number: Whole, count: Whole, hz: Real) -> Gains:
     """How much each motion loads the bridge, radiates, is struck, and is struck una corda.
 
     The bridge rocks as well as rises, in another way at each frequency, and the felt does not meet
     all strings alike. So the motions that hardly load the bridge are heard too, as the aftersound.
-    The result is (partials, those four, polarisations, strings).
+    The result is (those four, polarisations, strings, partials).
     """
     draws = partial_normals(preset, "directions", key, number, 11)
-    felt, real, imaginary, (rocking, turn) = *np.split(draws[:, :9], 3, axis=1), draws[:, 9:].T
-    directions = np.ones((len(hz), 4, 2, 3), complex)
-    at_bridge, radiated, blow, shifted = directions.transpose(1, 2, 0, 3)
-    at_bridge[1] = preset.strings.sideways_coupling * np.hypot(rocking, _LEAST_ROCKING)[:, None]
-    at_bridge[1] *= np.sign(rocking)[:, None]
+    felt, real, imaginary, (rocking, turn) = np.split(draws, [3, 6, 9])
+    directions = np.empty((4, 2, 3, len(hz)), np.complex64)
+    at_bridge, radiated, blow, shifted = directions
+    rocking = np.sign(rocking) * np.sqrt(rocking**2 + _LEAST_ROCKING**2)
+    at_bridge[0], at_bridge[1] = 1, preset.strings.sideways_coupling * rocking
     unlike = np.interp(hz / (hz + _UNLIKE_HZ), [0, 1], _UNLIKE) * (count > 1)
-    radiated[0] += unlike[:, None] * (real + 1j * imaginary)
-    radiated[1] = _SIDEWAYS_RADIATION * np.exp(3j * turn)[:, None]
-    struck = np.exp(_UNLEVEL * felt) * (np.arange(3) < count[:, None])
-    struck /= struck.sum(axis=1, keepdims=True)
-    blow[0], shifted[0] = struck, struck * count[:, None] * _SHIFTED[count - 1]
-    directions[:, 2:, 1] = directions[:, 2:, 0] * preset.hammer.tilt(key)[:, None, None]
+    radiated[0].real, radiated[0].imag = 1 + unlike * real, unlike * imaginary
+    radiated[1] = _SIDEWAYS_RADIATION * phasors(3 * turn / (2 * np.pi))
+    struck = np.exp(_UNLEVEL * felt) * (_MODES[:3] < count)
+    struck /= struck.sum(axis=0)
+    tilt = preset.hammer.tilt(key)
+    blow[:] = struck, struck * tilt
+    struck *= count * _SHIFTED.T.take(count - 1, axis=1)
+    shifted[:] = struck, struck * tilt
     return directions
 
 
 def _project(
-    free: Complex, load: Complex, directions: Complex, count: Whole
-) -> tuple[Complex, Complex]:
-    """The poles, and each direction as the modes see it: (directions, partials, modes)."""
-    pole = np.zeros((len(load), MOST_MODES), complex)
-    seen = np.zeros((len(load), 4, MOST_MODES), complex)
-    for strings in set(count.tolist()):
-        own, motions = np.flatnonzero(count == strings), 2 * strings
-        along = directions[own, :, :, :strings].reshape(-1, 4, motions)
-        poles = free[own, :, :strings].reshape(-1, motions)
-        pole[own, :motions], shapes = coupled(poles, load[own], along[:, 0].real)
-        seen[own, :, :motions] = along @ shapes
-    return pole, seen.transpose(1, 0, 2)
+    free: Complex, load: Complex, directions: Gains, count: Whole
+) -> tuple[Complex, Gains]:
+    """The poles, and each direction as the modes see it: (directions, modes, partials)."""
+    pole = np.zeros((MOST_MODES, len(load)), complex)
+    seen = np.zeros((4, MOST_MODES, len(load)), np.complex64)
+    # Higher keys never have fewer strings.
+    for strings, ends in enumerate(pairwise(np.searchsorted(count, [1, 2, 3, 4])), 1):
+        own, motions = slice(*ends), 2 * strings
+        if own.start < own.stop:
+            along = directions[:, :, :strings, own].reshape(4, motions, -1)
+            poles = free[:, :strings, own].reshape(motions, -1)
+            poles, shapes = coupled(poles.T, load[own], along[0].real.T)
+            pole[:motions, own], shapes = poles.T, shapes.transpose(1, 2, 0)
+            for direction, into in zip(along, seen, strict=True):
+                into[:motions, own] = sum(map(np.multiply, direction, shapes))
+    return pole, seen

@@ -1,7 +1,5 @@
 """Sympathetic resonance: what strings give back when others move the bridge."""
 
-from itertools import pairwise
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -45,19 +43,15 @@ def sympathetic(preset: Preset, strings: Strings) -> Modes:
     modes = band_passes(pole, peak, damping=damping, damper=damper, **labels)
     taken = (peak**2 * -pole.real).ravel() / (1 + (modes.hz / _KNEE_HZ) ** 4)
     order = np.lexsort((-taken, modes.owner))
-    ends = (MOST_MODES * np.searchsorted(owner, np.arange(len(strings.keys) + 1))).tolist()
-    kept, silent = [], []
-    for start, end in pairwise(ends):
-        own = order[start:end]
-        energy = np.cumsum(taken[own])
-        needed = int(np.searchsorted(energy, _KEPT_SHARE * energy[-1])) + 1
-        count = min(-(-needed // layout.DAMPER_MODES) * layout.DAMPER_MODES, _MOST_MODES)
-        # Silent copies fill the run of modes that shares this key's damper.
-        kept.append(np.resize(own, count))
-        silent.append(np.arange(count) >= len(own))
-    places = np.concatenate(kept)
-    modes, partials = modes[places], places // MOST_MODES
-    modes.gain[np.concatenate(silent)] = 0
+    firsts = MOST_MODES * np.searchsorted(owner, np.arange(len(strings.keys)))
+    have, slots = np.diff(firsts, append=len(order))[:, None], np.arange(_MOST_MODES)
+    # Silent copies fill the run of modes that shares a key's damper.
+    best, silent = order[firsts[:, None] + slots % have], slots >= have
+    wanted = _KEPT_SHARE * np.add.reduceat(taken, firsts)[:, None]
+    needed = 1 + np.sum(np.cumsum(taken[best], axis=1) < wanted, axis=1, keepdims=True)
+    kept = slots // layout.DAMPER_MODES * layout.DAMPER_MODES < needed
+    modes, partials = modes[best[kept]], best[kept] // MOST_MODES
+    modes.gain[silent[kept]] = 0
     groups = (strings.keys[owner] - layout.LOWEST_KEY) // GROUP_KEYS
     modes.gain[:] *= _signs(np.bincount(partials, modes.gain.real, len(low)), groups)[partials]
     modes.size[:] = modes.gain.real * full_scale(preset)

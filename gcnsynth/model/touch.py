@@ -29,22 +29,28 @@ def touch(preset: Preset, rate: int, strings: Strings) -> Records:
     record = np.zeros((), TOUCH)
     speed = hammer.speed_m_s(preset, np.arange(129))
     record["speed"] = speeds(preset, rate)
-    hammers, modes = hammer.felt(preset, strings.keys), strings.modes()
+    hammers, owner, pole = hammer.felt(preset, strings.keys), strings.owner, strings.pole.T
     strung = strings.keys - layout.LOWEST_KEY
     record["stiffness"][strung] = hammers.stiffness
-    some = np.log([hammer.energy(hammers, modes, each) * rate for each in speed[::_STEP]])
+    gain, hz = np.abs(strings.gain.T), pole.imag / (2 * np.pi)
+    firsts = np.searchsorted(owner, np.arange(len(strung)))
+    # A partial's modes lie so close together that they get one blow, that at their centre.
+    shares = hammer.energies(pole, gain)
+    energy = shares.sum(axis=0)
+    centre_hz = np.sum(shares * hz, axis=0) / energy
+    blows = np.array([hammer.spectrum(hammers, owner, centre_hz, each) for each in speed[::_STEP]])
+    some = np.log(np.add.reduceat(blows**2 * energy, firsts, axis=1) * rate)
     between = np.maximum(1 - np.abs(np.arange(129) / _STEP - np.arange(len(some))[:, None]), 0)
     record["energy"][strung] = np.exp(some.T @ between)
-    level = hammer.amplitudes(hammers, modes, 2.5)
-    firsts = np.searchsorted(modes.owner, np.arange(len(strung)))
-    loudest = np.maximum.reduceat(level, firsts)
-    over = np.log(level / loudest[modes.owner] + 1e-30) + _AUDIBLE_DB / DB_PER_NEPER
+    level = hammer.spectrum(hammers, owner, hz, 2.5) * gain
+    loudest = np.maximum.reduceat(level.max(axis=0), firsts)
+    over = np.log(level / loudest[owner] + 1e-30) + _AUDIBLE_DB / DB_PER_NEPER
     body_s = max(seconds for _, seconds in noises.body_decay_s.points)
     others_s = max(preset.room.decay_s, body_s, 2 * preset.strings.duplex_decay_s)
-    record["ring_s"] = max(others_s * _AUDIBLE_DB / 60, np.max(over / -modes.pole.real))
+    record["ring_s"] = max(others_s * _AUDIBLE_DB / 60, np.max(over / -pole.real))
     free, damped = (
-        _AUDIBLE_DB / np.maximum.reduceat(over / (more - modes.pole.real), firsts)
-        for more in (0, modes.damping * (modes.damper != layout.CHANNEL_ZERO))
+        _AUDIBLE_DB / np.maximum.reduceat(np.max(over / (more - pole.real), axis=0), firsts)
+        for more in (0, strings.damping * (strings.damper != layout.CHANNEL_ZERO)[owner])
     )
     record["free_decay"] = _NO_STRINGS_DB_S
     record["free_decay"][strung], record["damper_decay"][strung] = free, damped - free

@@ -8,7 +8,7 @@ from gcnsynth.model import corrections
 from gcnsynth.model.modes import Real, Whole
 from gcnsynth.model.rng import key_normals
 from gcnsynth.preset import Preset
-from gcnsynth.preset.scales import Scale, temperament
+from gcnsynth.preset.scales import temperament
 
 _A4 = 69
 _RANGE_HZ = 8.0, 10000.0
@@ -21,8 +21,8 @@ def first_partials_hz(preset: Preset, keys: Whole) -> Real:
 
     A keyboard map sets the pitch of its own reference key, exactly.
     """
-    tuning, scale = preset.tuning, preset.scale or temperament(preset.tuning.temperament)
-    cents, fork_keys, fork_hz = np.transpose([_from_fork(preset, scale, k) for k in keys.tolist()])
+    tuning = preset.tuning
+    cents, fork_keys, fork_hz = _from_forks(preset, keys)
     cents += tuning.stretch * tuning.stretch_cents(keys)
     cents += corrections.of_keys(preset, "cents", keys)
     cents += np.array(preset.retuning_cents)[keys - LOWEST_KEY]
@@ -39,14 +39,18 @@ def first_partials_hz(preset: Preset, keys: Whole) -> Real:
     return np.asarray(folded[np.arange(len(keys)), fits.argmax(axis=1)])
 
 
-def _from_fork(preset: Preset, scale: Scale, key: int) -> tuple[float, int, float]:
-    """A key's cents above the key that the tuning fork sets, that key, and its pitch."""
+def _from_forks(preset: Preset, keys: Whole) -> tuple[Real, Whole, Real]:
+    """Each key's cents above the key that its tuning fork sets, that key, and its pitch."""
     tuning, keyboard = preset.tuning, preset.keyboard_map
+    scale = preset.scale or temperament(tuning.temperament)
+    forks, fork_hz = np.full(len(keys), _A4), np.full(len(keys), tuning.concert_pitch_hz, float)
     if not keyboard:
-        cents = scale.above_root(key - tuning.root_key) - scale.above_root(_A4 - tuning.root_key)
-        return cents, _A4, tuning.concert_pitch_hz
-    if not keyboard.retunes(key) or keyboard.is_unmapped(key):
-        return 100.0 * (key - _A4), _A4, tuning.concert_pitch_hz
-    fork = keyboard.reference_key
-    cents = keyboard.above_root(scale, key) - keyboard.above_root(scale, fork)
-    return cents - tuning.stretch * float(tuning.stretch_cents(fork)), fork, keyboard.reference_hz
+        cents = np.array([scale.above_root(step) for step in (keys - tuning.root_key).tolist()])
+        return cents - scale.above_root(_A4 - tuning.root_key), forks, fork_hz
+    fork, cents = keyboard.reference_key, np.array(100 * (keys - _A4), float)
+    origin = keyboard.above_root(scale, fork) + tuning.stretch * float(tuning.stretch_cents(fork))
+    for n, key in enumerate(keys.tolist()):
+        if keyboard.retunes(key) and not keyboard.is_unmapped(key):
+            cents[n] = keyboard.above_root(scale, key) - origin
+            forks[n], fork_hz[n] = fork, keyboard.reference_hz
+    return cents, forks, fork_hz

@@ -6,7 +6,7 @@ import numpy as np
 
 from gcnsynth.model import corrections, hammer
 from gcnsynth.model.microphones import Pickup
-from gcnsynth.model.modes import Complex, Modes, Real, mean_decay
+from gcnsynth.model.modes import Complex, Gains, Real, mean_decay
 from gcnsynth.model.strings import Strings
 from gcnsynth.model.tuning import first_partials_hz
 from gcnsynth.preset import Preset
@@ -14,6 +14,7 @@ from gcnsynth.preset import Preset
 _PARTIALS = 24
 _HEARD_S = 0.4  # over which the ear judges a note's level
 _TUNED_S = 1.0  # and its pitch
+_MOMENTS = 32  # at which that is heard
 _SPEED_M_S = 2.5
 _MOST_LIFT = 12.0  # of power
 _NULL = 0.1  # a partial that the board takes more from is not lifted further
@@ -28,9 +29,10 @@ def voiced(pickup: Pickup, strings: Strings) -> Strings:
 
     low = strings.number <= _PARTIALS
     hz, owner = strings.hz[low], strings.owner[low]
-    felt, partials = hammer.felt(preset, strings.keys), Modes.of(2j * np.pi * hz, 1.0, owner=owner)
-    blow = hammer.amplitudes(felt, partials, _SPEED_M_S) ** 2 * pickup.mean_power(hz)
-    heard = _mean_square(strings.pole[low], strings.gain[low]) * (even * through)[low]
+    felt = hammer.felt(preset, strings.keys)
+    blow = hammer.spectrum(felt, owner, hz, _SPEED_M_S) ** 2 * pickup.mean_power(hz)
+    heard = _mean_square(*(each.T.compress(low, axis=1) for each in (strings.pole, strings.gain)))
+    heard *= (even * through)[low]
     decay = mean_decay(2 * strings.plain_decay[low], 0, _HEARD_S)
     wanted = strings.plain_gain[low] ** 2 / 2 * decay
     # The lowest partials carry a soft note, so they are brought into line one by one.
@@ -42,25 +44,30 @@ def voiced(pickup: Pickup, strings: Strings) -> Strings:
     # What lifts a first partial leads it by a quarter turn. So it has no response at 0 Hz, and
     # does not lift the thump of a soft blow too.
     leading = (strings.number == 1) * np.maximum(power - 1, 0)
-    factor = (np.sqrt(power - leading) + 1j * np.sqrt(leading))[:, None]
-    gain, shift, read = strings.gain * factor, strings.shift * factor, strings.read / factor
+    factor = (np.sqrt(power - leading) + 1j * np.sqrt(leading)).astype(np.complex64)[:, None]
+    gain, shift, read = strings.gain * factor, strings.shift * factor, strings.read * (1 / factor)
     return replace(strings, pole=_tuned(preset, strings), gain=gain, shift=shift, read=read)
 
 
-def _mean_square(pole: Complex, gain: Complex) -> Real:
-    """Of each partial over `_HEARD_S`, after a unit impulse."""
-    end = gain * np.exp(pole * _HEARD_S)
-    change = end[:, :, None] * end[:, None].conj() - gain[:, :, None] * gain[:, None].conj()
-    pairs = change / (pole[:, :, None] + pole[:, None].conj())
-    return np.asarray(pairs.real.sum(axis=(1, 2)) / (2 * _HEARD_S))
+def _mean_square(pole: Complex, gain: Gains) -> Real:
+    """Of each column of modes over `_HEARD_S`, after a unit impulse."""
+    start = gain.astype(complex)  # the terms nearly cancel
+    end, total = start * np.exp(pole * _HEARD_S), np.zeros(pole.shape[1])
+    for n in range(len(pole)):
+        change = end[n:] * end[n].conj() - start[n:] * start[n].conj()
+        pairs = (change / (pole[n:] + pole[n].conj())).real
+        total += pairs.sum(axis=0) - pairs[0] / 2
+    return total / _HEARD_S
 
 
 def _tuned(preset: Preset, strings: Strings) -> Complex:
     """The poles, with first partials back at the pitch from which the bridge has pulled them."""
-    pole, first = strings.pole.copy(), strings.number == 1
+    pole, first = strings.pole.copy("K"), strings.number == 1
     off = pole[first] - 2j * np.pi * first_partials_hz(preset, strings.keys)[:, None]
-    motions = strings.gain[first] * np.exp(off * np.linspace(0, _TUNED_S, 32)[:, None, None])
-    motion, turning = motions.sum(axis=2), np.sum(motions * off, axis=2)
+    steps = np.tile(np.exp(off.T * _TUNED_S / (_MOMENTS - 1)), (_MOMENTS, 1, 1))
+    steps[0] = strings.gain[first].T
+    motions = np.cumprod(steps, axis=0)
+    motion, turning = motions.sum(axis=1), np.sum(motions * off.T, axis=1)
     pull = np.vecdot(motion.T, turning.T).imag / np.vecdot(motion.T, motion.T).real
     pole[first] -= 1j * pull[:, None]
     return pole
