@@ -21,7 +21,7 @@ def data_folder(tmp_path_factory, monkeypatch):
     """No test, and no command that it starts, reads or writes the user's own takes and state."""
     home = tmp_path_factory.getbasetemp() / "data" / uuid.uuid4().hex
     monkeypatch.setenv("XDG_DATA_HOME", str(home))
-    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(home))
+    monkeypatch.setenv("WIN_PD_OVERRIDE_APPDATA", str(home))
     assert resources.data_folder() == home / "gcnsynth"
     return resources.data_folder()
 

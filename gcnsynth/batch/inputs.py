@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gcnsynth.batch.manifest import stored
+from gcnsynth.errors import OptionError
 from gcnsynth.midi import MAX_BYTES, MIDI_SUFFIXES
 from gcnsynth.midi.take import marked_presets, preset_sources
 
@@ -44,6 +45,10 @@ def find_inputs(names: Sequence[Path], complain: Callable[[str], None]) -> list[
         found |= {_absolute(path): path for path in paths}
     if not found:
         return []
+    if len(drives := {os.path.normcase(folder.drive) for folder in folders}) > 1:
+        raise OptionError(
+            f"the inputs are on {' and '.join(sorted(drives))}: give each drive a batch"
+        )
     root = os.path.commonpath(folders)
     return [_input(found[key], stored(key.relative_to(root).as_posix())) for key in sorted(found)]
 

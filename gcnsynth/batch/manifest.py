@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from gcnsynth.batch.lock import only_batch_in
 from gcnsynth.errors import OutputError
 from gcnsynth.files import atomic
 
@@ -86,6 +87,8 @@ class Manifest:
     def tidy(self) -> None:
         """Leave one line for each output, sorted. Nothing may be added afterwards."""
         if self._lines != len(self.entries):
+            with atomic.explained(self._path):
+                self._file.close()  # Windows replaces no open file
             with atomic.replacing(self._path) as file:
                 file.writelines(_line(self.entries[name]) for name in sorted(self.entries))
 
@@ -98,9 +101,7 @@ def _line(entry: Entry) -> bytes:
 def open_manifest(folder: Path) -> Iterator[Manifest]:
     """The folder's manifest, kept from other batches until the block ends, and then tidied."""
     path = folder / NAME
-    with atomic.explained(path), path.open("a+b") as file:
-        if not _lock(file, path):
-            raise OutputError(f"{folder}: another batch is being rendered into this folder")
+    with only_batch_in(folder), atomic.explained(path), path.open("a+b") as file:
         manifest = Manifest(path, file)
         atomic.sweep([path])
         try:
@@ -108,9 +109,3 @@ def open_manifest(folder: Path) -> Iterator[Manifest]:
         finally:
             with suppress(OutputError):  # on a full disk it stays untidy, and valid
                 manifest.tidy()
-
-
-def _lock(file: BinaryIO, path: Path) -> bool:
-    if atomic.lock(file) is False:
-        return False
-    return os.path.samestat(os.fstat(file.fileno()), path.stat())  # not if it was just tidied

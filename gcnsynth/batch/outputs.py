@@ -154,6 +154,6 @@ def _rename(paths: Mapping[str, Path], files: Mapping[str, Entry], row: Entry) -
     for path, part in steps:
         with atomic.explained(path):
             if part:
-                part.replace(atomic.target_of(path))
+                atomic.put_in_place(part, path)
             else:
                 path.unlink()

@@ -10,7 +10,11 @@ from gcnsynth.batch.manifest import DONE, ORPHANED, Entry, Manifest, on_disk, st
 
 def source_of(item: Input, folder: Path) -> str:
     """The way from the output folder to an input, which holds when both are moved together."""
-    return stored(Path(os.path.relpath(item.path, folder)).as_posix())
+    try:
+        way = os.path.relpath(item.path, folder)
+    except ValueError:  # On Windows, none leads to another drive.
+        way = os.path.abspath(item.path)  # noqa: PTH100
+    return stored(Path(way).as_posix())
 
 
 def follow_moves(inputs: Sequence[Input], manifest: Manifest) -> None:

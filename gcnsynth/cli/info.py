@@ -1,13 +1,12 @@
 """`gcnsynth info`: what MIDI files hold."""
 
 import argparse
-import sys
 from collections.abc import Iterator
 
 from rich.cells import cell_len
 
 from gcnsynth import midi
-from gcnsynth.cli import options
+from gcnsynth.cli import options, shell
 from gcnsynth.cli.messages import say
 from gcnsynth.errors import MidiError
 from gcnsynth.midi.contents import Track
@@ -28,7 +27,9 @@ _HEADINGS = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     parser.epilog = "The numbers are those that --tracks and --channels take."
-    parser.add_argument("files", nargs="+", metavar="FILE.mid", help="- is standard input")
+    parser.add_argument(
+        "files", nargs="+", action=shell.Files, metavar="FILE.mid", help="- is standard input"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -41,8 +42,7 @@ def run(args: argparse.Namespace) -> int:
             say(str(error))
             status = 1
             continue
-        encoding = sys.stdout.encoding
-        print(gap + text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(gap + text, flush=True)
         gap = "\n"
     return status
 

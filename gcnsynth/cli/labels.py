@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from gcnsynth.cli import options
+from gcnsynth.cli import options, shell
 from gcnsynth.cli.messages import say
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import GcnsynthError, OptionError, OutputError
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "inputs",
         nargs="+",
+        action=shell.Files,
         metavar="FILE",
         help="one MIDI file; or files from `render --labels`, or folders of them, to write as MIDI",
     )

@@ -5,11 +5,13 @@ It may also have `prepare(words) -> words`, for what argparse cannot tell apart.
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from gcnsynth.cli import shell
 from gcnsynth.cli.messages import say
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.midi import plain_text
@@ -45,6 +47,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return the exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has only some 200 letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _Parser(prog="gcnsynth", description="A physically modelled piano.")
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
@@ -54,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             # Only the chosen command is imported: start-up time counts.
             command = importlib.import_module(f"gcnsynth.cli.{words[0]}")
             command.add_arguments(parsers[words[0]])
-            rest = getattr(command, "prepare", list)(words[1:])
+            rest = getattr(command, "prepare", list)([*map(shell.as_typed, words[1:])])
             return int(command.run(parsers[words[0]].parse_intermixed_args(rest)))
         if parser.parse_args(words).version:
             print(f"gcnsynth {VERSION}")

@@ -1,10 +1,9 @@
 """`gcnsynth play`: MIDI files through the sound card."""
 
 import argparse
-import shlex
 from collections.abc import Callable
 
-from gcnsynth.cli import options
+from gcnsynth.cli import options, shell
 from gcnsynth.cli.devices import NO_SOUND_DEVICE, add_audio_options, audio_request
 from gcnsynth.cli.messages import say, say_limited
 from gcnsynth.engine.options import Sound
@@ -21,7 +20,9 @@ _SEEK_S = {LEFT: -5.0, RIGHT: 5.0}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the options."""
     parser.epilog = f"Keys: {_HINT}. With no sound device the exit status is {NO_SOUND_DEVICE}."
-    parser.add_argument("files", nargs="+", metavar="FILE.mid", help="- is standard input")
+    parser.add_argument(
+        "files", nargs="+", action=shell.Files, metavar="FILE.mid", help="- is standard input"
+    )
     add_audio_options(parser)
     options.add_file_options(parser)
     options.add_sound_options(parser)
@@ -49,9 +50,8 @@ def run(args: argparse.Namespace) -> int:
                     index = max(0, index + move)
         except NoSoundDeviceError as error:
             say(str(error))
-            say(
-                f"to write a file instead: gcnsynth render {shlex.quote(files[index])} -o piano.wav"
-            )
+            name = shell.quoted(files[index])
+            say(f"to write a file instead: gcnsynth render {name} -o piano.wav")
             return NO_SOUND_DEVICE
         finally:
             say_limited(player.status.meters.limited_db)

@@ -6,7 +6,7 @@ import re
 from itertools import pairwise
 from pathlib import Path
 
-from gcnsynth.cli import options
+from gcnsynth.cli import options, shell
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import OptionError
 from gcnsynth.files import atomic
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="+",
         type=_name,
+        action=shell.Files,
         metavar="FILE",
         help="MIDI files or folders; - is standard input",
     )
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
         if (
             len(args.inputs) > 1
             or args.cluster
-            or output.endswith("/")
+            or shell.names_a_folder(output)
             or any(map(os.path.isdir, names))
         ):
             from gcnsynth.cli.render_batch import render_batch

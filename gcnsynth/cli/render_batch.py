@@ -11,7 +11,7 @@ from gcnsynth.batch.inputs import find_inputs
 from gcnsynth.batch.job import BatchSpec, Job
 from gcnsynth.batch.manifest import DONE, Entry, Manifest, open_manifest
 from gcnsynth.batch.plan import plan
-from gcnsynth.cli import options
+from gcnsynth.cli import options, shell
 from gcnsynth.cli.messages import ProgressBar, say, say_limited
 from gcnsynth.errors import OptionError
 from gcnsynth.files import atomic
@@ -84,7 +84,8 @@ def _output_folder(args: argparse.Namespace) -> Path:
     if args.output in (None, "-"):
         raise OptionError("a batch needs a folder for its files: give -o DIR/")
     folder = Path(args.output)
-    if not folder.is_dir() and (folder.exists() or (type_of(folder) and args.output[-1] != "/")):
+    looks_like_audio = type_of(folder) and not shell.names_a_folder(args.output)
+    if not folder.is_dir() and (folder.exists() or looks_like_audio):
         raise OptionError(f"{folder}: a batch goes into a folder, not a file: give -o DIR/")
     return folder
 

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import stat
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,6 +19,8 @@ from gcnsynth.errors import OutputError
 # name, one of the machine's if its writer keeps it locked to the end, and a random number.
 _PART = re.compile(r"\.gcnsynth-(?P<output>\w{8})-((?P<machine>\w{8})-)?\w{16}\.part")
 _ABANDONED_AFTER_S = 24 * 3600
+_RENAMED_WITHIN_S = 60  # of its closing
+_PATIENCE_S = (0.02, 0.1, 0.4, 1.5) if sys.platform == "win32" else ()
 
 
 @contextmanager
@@ -58,7 +61,21 @@ def replacing_all(
         when_whole()
         for path, part in parts.items():
             with explained(path):
-                part.replace(target_of(path))
+                put_in_place(part, path)
+
+
+def put_in_place(part: Path, path: Path) -> None:
+    """Rename a part to the output that it is for."""
+    _patiently(Path.replace, part, target_of(path))
+
+
+def _patiently(rename: Callable[[Path, Path], object], old: Path, new: Path) -> object:
+    """Windows refuses for the moment that a virus scanner or a preview has either file open."""
+    for seconds in _PATIENCE_S:
+        with suppress(PermissionError):
+            return rename(old, new)
+        time.sleep(seconds)
+    return rename(old, new)
 
 
 @contextmanager
@@ -83,7 +100,7 @@ def _part(path: Path, machine: str) -> Iterator[tuple[Path, BinaryIO]]:
         part = target.with_name(name)
         try:
             with part.open("xb") as file, ExitStack() as stack:
-                locked = lock(file)
+                locked = _lock(file)
                 if locked is False or not part.exists():  # a sweep came before the lock
                     continue
                 if locked:  # the lock must outlast the file's closing, until the rename
@@ -103,15 +120,20 @@ def target_of(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def lock(file: BinaryIO) -> bool | None:
-    """Lock a file until it is closed. False if another has it, and none if there are no locks."""
-    try:
-        import fcntl
+def _lock(file: BinaryIO) -> bool | None:
+    """Lock a part until it is closed. False if another has it, and none if there are no locks.
 
+    Windows needs none, as it removes no open file. `filelock` would slow each render's start.
+    """
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
-    except (OSError, ImportError):  # some network file systems, and Windows
+    except OSError:  # some network file systems
         return None
     return True
 
@@ -162,11 +184,14 @@ def sweep(paths: Iterable[Path]) -> None:
         for match in filter(None, map(_PART.fullmatch, names)):
             part = folder / match[0]
             with suppress(OSError), part.open("r+b") as file:
-                free = lock(file)
-                old = time.time() - part.stat().st_mtime > _ABANDONED_AFTER_S
-                if (free and match["machine"] == _machine()) or (
-                    free is not False and (old or match["output"] in checksums)
-                ):
+                free, age = _lock(file), time.time() - part.stat().st_mtime
+                stale = free is not False and (
+                    age > _ABANDONED_AFTER_S or match["output"] in checksums
+                )
+                if sys.platform == "win32":  # where removing it fails if its writer has it open
+                    file.close()
+                    free = age > _RENAMED_WITHIN_S
+                if stale or (free and match["machine"] == _machine()):
                     part.unlink()
 
 
@@ -189,4 +214,6 @@ def _mode_of_earlier(target: Path) -> int | None:
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     if not os.access(target, os.W_OK):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    if sys.platform == "win32":
+        _patiently(os.rename, target, target)  # which fails while a player has it open
     return stat.S_IMODE(mode)

@@ -1,5 +1,6 @@
 """Reads and writes presets as TOML."""
 
+import io
 import json
 import os
 import tomllib
@@ -124,11 +125,14 @@ def _read(path: Path, children: tuple[Path, ...], files: list[Path]) -> Values:
         raise PresetError(f"{path}: it extends itself, by way of {children[-1]}")
     files.append(path)
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MOST_BYTES + 1)
-        if len(text) > MOST_BYTES:
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+        if len(data) > MOST_BYTES:
             raise PresetError(f"{path}: a preset is at most 1 MiB")
-        document = tomllib.loads(text)
+        # In Windows PowerShell, `gcnsynth presets NAME > FILE` writes UTF-16.
+        document = tomllib.loads(
+            io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        )
     except OSError as error:
         raise PresetError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

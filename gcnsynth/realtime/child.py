@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from gcnsynth.errors import DeviceError, GcnsynthError
 from gcnsynth.system.announce import Announcement, announce, announcing_to
@@ -32,9 +32,7 @@ class Child:
         # A fork saves importing everything again, but neither threads nor OpenCL survive one.
         alone = threading.active_count() == 1 and "pyopencl" not in sys.modules
         fork = alone and sys.platform == "linux"
-        context = (
-            multiprocessing.get_context("fork") if fork else multiprocessing.get_context("spawn")
-        )
+        context: Any = multiprocessing.get_context("fork" if fork else "spawn")
         self.link, theirs = context.Pipe()
         self._process = context.Process(target=_run, args=(job, theirs, *args), daemon=True)
         self._process.start()

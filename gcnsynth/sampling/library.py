@@ -89,7 +89,7 @@ def write(
             atomic.target_of(path).unlink(missing_ok=True)
         for output, part in parts.items():
             with atomic.explained(output):
-                part.replace(atomic.target_of(output))
+                atomic.put_in_place(part, output)
 
     def remove_parts() -> None:
         for part in parts.values():

@@ -15,9 +15,9 @@ DEMO = _DATA / "demos" / "moonlight.mid"
 
 def cache_folder() -> Path:
     """The folder for what can be made again. It may not exist yet."""
-    return platformdirs.user_cache_path("gcnsynth")
+    return platformdirs.user_cache_path("gcnsynth", appauthor=False)
 
 
 def data_folder() -> Path:
     """The folder for what cannot be made again: takes, calibrations, saved sounds."""
-    return platformdirs.user_data_path("gcnsynth", appauthor=False)
+    return platformdirs.user_data_path("gcnsynth", appauthor=False, roaming=True)

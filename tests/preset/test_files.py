@@ -96,7 +96,7 @@ def test_a_description_stays_plain_text(tmp_path):
         ('extends = "concert-grnd"', ["extends", "did you mean concert-grand?"]),
         ('extends = "mine.toml"', ["extends itself"]),
         ('tuning.scala = "gone.scl"', ["tuning.scala", "gone.scl"]),
-        ("é".encode("utf-16"), ["UTF-8"]),
+        ("é".encode("latin-1"), ["UTF-8"]),
         ("#" * (1 << 21), ["1 MiB"]),
     ],
     ids=lambda value: str(value)[:24],

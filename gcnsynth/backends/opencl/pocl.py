@@ -7,6 +7,7 @@ damaged. So each process gives it an empty folder of its own, which goes when it
 import ctypes
 import os
 import shutil
+import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
@@ -33,6 +34,8 @@ def drives(device: cl.Device) -> bool:
 
 def private_folder() -> AbstractContextManager[None]:
     """List devices within this: PoCL reads the name of its folder once, as it starts."""
+    if sys.platform == "win32":  # where the driver is Intel's, which needs none
+        return nullcontext()
     return environment(POCL_CACHE_DIR=str(scratch_folder()))
 
 
@@ -103,5 +106,6 @@ def _replace_name(record: int, old: bytes, new: bytes) -> None:
     with Path("/proc/self/mem").open("rb", buffering=0) as memory:
         for index, word in enumerate(words):
             with suppress(OSError, OverflowError):
-                if os.pread(memory.fileno(), len(old) + 1, word) == old + b"\0":
+                memory.seek(word)
+                if memory.read(len(old) + 1) == old + b"\0":
                     words[index] = strdup(new)

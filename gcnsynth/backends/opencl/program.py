@@ -14,7 +14,7 @@ import pyopencl as cl
 
 from gcnsynth import layout
 from gcnsynth.backends.forks import refuse_forked_child
-from gcnsynth.backends.opencl import pocl
+from gcnsynth.backends.opencl import intel, pocl
 from gcnsynth.errors import BackendError
 from gcnsynth.system import cache
 from gcnsynth.system.announce import announce
@@ -57,7 +57,7 @@ def find_devices(kind: str) -> list[cl.Device]:
             if kind == "cpu":  # a graphics card needs no folder
                 raise
         try:
-            platforms = cl.get_platforms()
+            platforms = (kind == "cpu" and intel.platforms()) or cl.get_platforms()
         except cl.Error:  # the loader's way to say that there are none
             return []
         for platform in platforms:
