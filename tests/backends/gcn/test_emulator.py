@@ -63,16 +63,30 @@ def build(body, target, denormals=0):
     return assemble_text(source, target)
 
 
-def start(body, target="gfx900", groups=1, data=(), host=False, denormals=0, **options):
-    """Launch a body, and return the machine and the buffer as rows of 64 words."""
+def start(
+    body,
+    target="gfx900",
+    groups=1,
+    data=(),
+    host=False,
+    denormals=0,
+    mtype=0,
+    launches=1,
+    **options,
+):
+    """Launch a body, and return the machine and the buffer as rows of 64 words.
+
+    `mtype` goes into bits 27 to 29 of the resource's last word, where gfx9 has NV.
+    """
     machine = Machine(target, **options)
     address = machine.allocate(BUFFER_BYTES, host)
     rows = machine.view(address).view(np.uint32).reshape(-1, 64)
     rows[:] = 0
     for row, values in zip(rows, data, strict=False):
         row[:] = values.view(np.uint32)
-    resource = struct.pack("<QII", address, BUFFER_BYTES, 0x27000)
-    machine.launch(build(body, target, denormals), "k", groups, resource)
+    resource = struct.pack("<QII", address, BUFFER_BYTES, 0x27000 | mtype << 27)
+    for _ in range(launches):
+        machine.launch(build(body, target, denormals), "k", groups, resource)
     return machine, rows
 
 
@@ -303,7 +317,7 @@ def test_a_wave_that_leaves_early_is_a_deadlock():
             run("s_cmp_eq_u32 s2, 1; s_cbranch_scc1 finish; barrier 2", groups=3, seed=seed)
 
 
-def relay(target, seed, wait="s_waitcnt vmcnt(0)", sync="barrier 3", fence="", flags=""):
+def relay(target, seed, wait="s_waitcnt vmcnt(0)", sync="barrier 3", fence="", flags="", mtype=0):
     """Four waves each take their neighbour's count and add one, eight times."""
     body = f"""
         s_lshl_b32 s8, s2, 8; s_add_u32 s9, s8, 256; s_and_b32 s9, s9, 0x300; s_mov_b32 s10, 8
@@ -311,7 +325,7 @@ def relay(target, seed, wait="s_waitcnt vmcnt(0)", sync="barrier 3", fence="", f
         v_add_f32 v4, 1.0, v4; barrier 3
         buffer_store_dword v4, v1, s[4:7], s8 offen; {wait}; {sync}; {fence}
         s_sub_u32 s10, s10, 1; s_cmp_lg_u32 s10, 0; s_cbranch_scc1 again"""
-    return run(body, target, groups=4, seed=seed)[:4].view(np.float32)
+    return run(body, target, groups=4, seed=seed, mtype=mtype)[:4].view(np.float32)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -327,6 +341,62 @@ def test_waves_exchange_data_through_a_fenced_barrier(target):
 def test_a_missing_invalidation_wait_or_barrier_changes_the_result(mistake):
     for seed in range(5):
         assert (relay("gfx900", seed, **mistake) != 8).any()
+
+
+# Target, and bits 27 to 29 of a resource whose lines are not volatile and of one whose lines are.
+LINE_KINDS = [("gfx701", 0, 1), ("gfx803", 0, 1), ("gfx900", 1, 0), ("gfx90a", 1, 0)]
+VOL = "buffer_wbinvl1_vol"
+
+
+@pytest.mark.parametrize(("target", "lasting", "volatile"), LINE_KINDS)
+def test_wbinvl1_vol_drops_only_volatile_lines_and_wbinvl1_drops_all(target, lasting, volatile):
+    cause = "NV set" if lasting else "MTYPE 0"
+    with pytest.raises(KernelFault, match=f"stale read .* loaded with {cause}.* {VOL}"):
+        relay(target, 0, fence=VOL, mtype=lasting)
+    assert (relay(target, 0, fence=VOL, mtype=volatile) == 8).all()
+    assert (relay(target, 0, fence=VOL, mtype=lasting, flags="glc") == 8).all()
+    assert (relay(target, 0, fence=f"{VOL}; buffer_wbinvl1; {VOL}", mtype=lasting) == 8).all()
+
+
+def reload(target, mtype, between, launches=1):
+    """Load row 0, let it change to ones below the L1, and load it again into row 1."""
+    body = f"""{LOAD}; s_waitcnt vmcnt(0)
+        poll: {LOAD} glc; s_waitcnt vmcnt(0); {FIRST}; s_cmp_eq_u32 s8, 0; s_cbranch_scc1 poll
+        {between}; {LOAD}; s_waitcnt vmcnt(0); put v4, 1"""
+    machine, rows = start(body, target, mtype=mtype, launches=launches)
+    assert machine.run(100)
+    rows[0] = 1
+    assert not machine.run(1000)
+    return rows[1]
+
+
+@pytest.mark.parametrize(("target", "lasting", "volatile"), LINE_KINDS)
+def test_the_load_that_fills_a_line_decides_whether_it_is_volatile(target, lasting, volatile):
+    def switch(mtype):
+        return f"s_mov_b32 s7, {0x27000 | mtype << 27}; {LOAD}; s_waitcnt vmcnt(0); {VOL}"
+
+    with pytest.raises(KernelFault, match="stale read"):
+        reload(target, lasting, switch(volatile))
+    assert (reload(target, volatile, switch(lasting)) == 1).all()
+
+
+@pytest.mark.parametrize(("target", "lasting", "volatile"), LINE_KINDS)
+def test_a_launch_drops_only_volatile_lines(target, lasting, volatile):
+    with pytest.raises(KernelFault, match=r"stale read .* start of a launch"):
+        reload(target, lasting, "", launches=2)
+    assert (reload(target, volatile, "", launches=2) == 1).all()
+
+
+@pytest.mark.parametrize("mtype", [0, 1])
+def test_on_gfx6_a_launch_drops_every_line(mtype):
+    assert (reload("gfx601", mtype, "", launches=2) == 1).all()
+
+
+@pytest.mark.parametrize("wait", ["", "s_waitcnt vmcnt(0)"])
+def test_a_line_that_is_not_volatile_may_hold_constants_and_the_waves_own_stores(wait):
+    constant = f"{LOAD}; s_waitcnt vmcnt(0); {VOL}; {LOAD}; s_waitcnt vmcnt(0); put v4, 1"
+    assert (run(constant, "gfx803", data=[LANE])[1] == LANE).all()
+    assert (reload("gfx803", 0, f"{VOL}; {STORE}; {wait}") == LANE).all()
 
 
 def test_the_seed_alone_decides_the_interleaving():
@@ -364,6 +434,50 @@ def test_which_loads_see_the_hosts_writes(target, load, after, sees):
     assert machine.run(200)
     rows[0] = 1
     assert machine.run(200) != sees
+
+
+@pytest.mark.parametrize("target", ["gfx701", "gfx803"])
+@pytest.mark.parametrize("access", [LOAD, LOAD + " glc slc", STORE, STORE + " glc slc"])
+def test_on_gfx7_and_gfx8_host_memory_needs_the_uncached_mtype(target, access):
+    for mtype in (0, 1):
+        with pytest.raises(KernelFault, match=f"host memory needs MTYPE 3 .* with MTYPE {mtype}"):
+            run(access, target, host=True, mtype=mtype)
+        run(access, target, mtype=mtype)
+    run(access, target, host=True, mtype=3)
+
+
+@pytest.mark.parametrize("target", ["gfx701", "gfx803"])
+def test_on_gfx7_and_gfx8_a_scalar_load_may_not_read_host_memory(target):
+    with pytest.raises(KernelFault, match=r"host memory needs MTYPE 3 .* scalar load"):
+        run("s_load_dword s8, s[4:5], 0", target, host=True, mtype=3)
+
+
+@pytest.mark.parametrize(
+    ("target", "mtype"), [("gfx601", 0), ("gfx701", 3), ("gfx803", 3), ("gfx900", 0)]
+)
+def test_a_running_kernel_answers_the_host_if_it_also_gets_past_the_l1(target, mtype):
+    fence = "buffer_wbinvl1" if target == "gfx601" else VOL
+    for flags, after, answers in [("glc", "", True), ("", fence, True), ("", "", False)]:
+        poll = POLL.format(f"{LOAD} {flags}", f"{FIRST}; {after}")
+        body = f"{poll}; put v4, 1; spin: s_branch spin"
+        machine, rows = start(body, target, host=True, mtype=mtype)
+        assert machine.run(200)
+        rows[0] = 7
+        assert machine.run(200) and (rows[1] == 7 * answers).all()
+
+
+@pytest.mark.parametrize(
+    ("target", "mtype", "cause"),
+    [
+        ("gfx701", 2, "MTYPE 2; this card has only"),
+        ("gfx803", 2, "MTYPE 2; this card has only"),
+        ("gfx803", 7, "MTYPE 7; this card has only"),
+        ("gfx900", 3, "gfx9 reserves"),
+    ],
+)
+def test_a_memory_type_that_the_card_lacks_is_refused(target, mtype, cause):
+    with pytest.raises(KernelFault, match=cause):
+        run(LOAD, target, mtype=mtype)
 
 
 def test_a_store_reaches_the_host_late_unless_waited_for():

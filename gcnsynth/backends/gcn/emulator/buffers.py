@@ -4,9 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gcnsynth.backends.gcn.emulator import mtype
 from gcnsynth.backends.gcn.emulator.faults import Violation
 from gcnsynth.backends.gcn.emulator.instruction import VGPR0, Instruction
-from gcnsynth.backends.gcn.emulator.memory import LINE_WORDS, Allocation, Index, Store, overlay
+from gcnsynth.backends.gcn.emulator.memory import (
+    LINE_WORDS,
+    Allocation,
+    Index,
+    Store,
+    Words,
+    overlay,
+)
 from gcnsynth.backends.gcn.emulator.wave import LANES, Mode, Step, Wave
 
 _ADDRESS_BITS = 48
@@ -30,7 +38,9 @@ def _check_alignment(bits: int) -> None:
         raise Violation("the address or an offset is not a multiple of 4")
 
 
-def _addresser(instruction: Instruction) -> Callable[[Wave], tuple[Allocation, Index, int, int]]:
+def _addresser(
+    instruction: Instruction, mode: Mode
+) -> Callable[[Wave], tuple[Allocation, Index, int, int]]:
     """Return a function that gives the allocation, its words by dword and lane, and their range."""
     resource, soffset, *vgprs = (source.code for source in instruction.sources)
     dwords = instruction.op.dwords
@@ -47,6 +57,7 @@ def _addresser(instruction: Instruction) -> Callable[[Wave], tuple[Allocation, I
             raise Violation("the resource's DATA_FORMAT is 0, which is invalid")
         _check_alignment(base | shared | int(np.bitwise_or.reduce(offsets)))
         allocation = wave.dispatch.memory.holding(base + start, base + end)
+        mtype.check(mode.generation, wave.s[resource + 3], allocation.host)
         origin = base - allocation.address
         index = (offsets + (origin + shared) >> 2) + by_dword
         return allocation, index, (origin + start) // 4, (origin + end) // 4 - 1
@@ -54,8 +65,19 @@ def _addresser(instruction: Instruction) -> Callable[[Wave], tuple[Allocation, I
     return address
 
 
+def _with_own_stores(
+    wave: Wave, values: Words, allocation: Allocation, index: Index, first: int, last: int
+) -> Words:
+    """A wave sees its own stores at once."""
+    for own in wave.in_flight:
+        if isinstance(own, Store) and own.touches(allocation, first, last):
+            values = overlay(values, index, own.by_word)
+    return values
+
+
 def load(instruction: Instruction, mode: Mode) -> Step:
-    address, row = _addresser(instruction), instruction.results[0].code - VGPR0
+    address, row = _addresser(instruction, mode), instruction.results[0].code - VGPR0
+    last_word = instruction.sources[0].code + 3  # of the resource
     rows = slice(row, row + instruction.op.dwords)
 
     def step(wave: Wave) -> None:
@@ -63,21 +85,26 @@ def load(instruction: Instruction, mode: Mode) -> Step:
         if not wave.exec:
             return
         allocation, index, first, last = address(wave)
-        memory = wave.dispatch.memory
+        memory, l1 = wave.dispatch.memory, wave.unit.l1
         if instruction.glc:
             values = memory.read(allocation, index, glc=True)
         else:
-            values = wave.unit.l1.read(allocation, index, lambda i: memory.read(allocation, i))
-        for own in wave.in_flight:  # A wave sees its own stores at once.
-            if isinstance(own, Store) and own.touches(allocation, first, last):
-                values = overlay(values, index, own.by_word)
+            volatile = mtype.is_volatile(mode.generation, wave.s[last_word])
+            values = l1.read(allocation, index, lambda i: memory.read(allocation, i), volatile)
+        values = _with_own_stores(wave, values, allocation, index, first, last)
+        if l1.has_survivors and not instruction.glc:
+            fresh = memory.read(allocation, index, glc=True)
+            fresh = _with_own_stores(wave, fresh, allocation, index, first, last)
+            stale = index[l1.survived(allocation, index) & (values != fresh)]
+            if stale.size:
+                raise mtype.stale_line(mode.generation, allocation.address + 4 * int(stale.min()))
         wave.vgprs[rows, wave.lanes] = values
 
     return step
 
 
 def store(instruction: Instruction, mode: Mode) -> Step:
-    address, row = _addresser(instruction), instruction.sources[-1].code - VGPR0
+    address, row = _addresser(instruction, mode), instruction.sources[-1].code - VGPR0
     rows = slice(row, row + instruction.op.dwords)
 
     def step(wave: Wave) -> None:
@@ -102,6 +129,11 @@ def scalar_load(instruction: Instruction, mode: Mode) -> Step:
         _check_alignment(origin | offset)
         start, memory, lines = origin + offset, wave.dispatch.memory, wave.unit.scalar_lines
         allocation = memory.holding(start, start + 4 * dwords)
+        if allocation.host and mode.generation in mtype.GENERATIONS:
+            raise Violation(
+                f"host memory needs MTYPE {mtype.UNCACHED} (uncached) on gfx{mode.generation}: "
+                "a scalar load has no resource to ask for it, so the L2 may serve stale data"
+            )
         words = []
         for line in range(start - start % line_bytes, start + 4 * dwords, line_bytes):
             if line not in lines:
@@ -117,6 +149,10 @@ def scalar_load(instruction: Instruction, mode: Mode) -> Step:
 
 def invalidate_l1(instruction: Instruction, mode: Mode) -> Step:
     return lambda wave: wave.unit.l1.invalidate()
+
+
+def invalidate_volatile(instruction: Instruction, mode: Mode) -> Step:
+    return lambda wave: wave.unit.l1.invalidate_volatile()
 
 
 def invalidate_l2(instruction: Instruction, mode: Mode) -> Step:

@@ -223,7 +223,7 @@ OPS = (
     _store("buffer_store_dwordx2", 29, 29, dwords=2),
     _store("buffer_store_dwordx4", 30, 31, dwords=4),
     Op("invalidate_l1", "MUBUF", "buffer_wbinvl1", 113, 62),
-    Op("invalidate_l1", "MUBUF", "buffer_wbinvl1_vol", 112, 63, targets=_GFX7_UP),
+    Op("invalidate_volatile", "MUBUF", "buffer_wbinvl1_vol", 112, 63, targets=_GFX7_UP),
     Op("invalidate_l2", "MUBUF", "buffer_invl2", None, 41, targets=("gfx90a",)),
     Op("write_back_l2", "MUBUF", "buffer_wbl2", None, 40, targets=("gfx90a",)),
 )

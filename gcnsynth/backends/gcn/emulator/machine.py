@@ -51,6 +51,7 @@ class Machine:
         self._random = Random(seed)
         self._clock = Clock()
         self._memory = Memory(l2_holds_host_memory=target == "gfx90a")
+        self._units = [ComputeUnit() for _ in range(compute_units)]
         self._queue: deque[tuple[Program, Dispatch]] = deque()
         self._last_block: dict[Wave, Block] = {}  # of the running kernel's waves
         self._profiled: Program | None = None
@@ -141,9 +142,11 @@ class Machine:
         return allocation.address
 
     def _start(self, program: Program, dispatch: Dispatch) -> None:
-        """A dispatch begins with empty caches."""
+        """A dispatch begins with empty caches, but for the L1's non-volatile lines."""
         self._memory.l2.invalidate()
-        units = [ComputeUnit() for _ in range(self.compute_units)]
+        units = self._units
+        for unit in units:
+            unit.begin_launch()
         dispatch.runnable = [
             Wave(dispatch, group, units[group % len(units)]) for group in range(dispatch.groups)
         ]

@@ -56,35 +56,64 @@ def overlay(values: Words, index: Index, newer: dict[int, int]) -> Words:
     return np.array(merged, np.uint32).reshape(values.shape)
 
 
+class _Copy:
+    """What a cache holds of one allocation."""
+
+    def __init__(self, size: int) -> None:
+        self.words = np.zeros(size, np.uint32)
+        self.epochs = np.zeros(size // LINE_WORDS, np.int64)  # in which each line was filled
+        self.volatile = np.ones(size // LINE_WORDS, np.bool_)
+
+
 class Cache:
-    """A write-through cache that never evicts."""
+    """A write-through cache that never evicts. Each invalidation begins a new epoch."""
 
     def __init__(self) -> None:
-        self._copies: dict[Allocation, tuple[Words, Index]] = {}  # words, and each line's epoch
+        self._copies: dict[Allocation, _Copy] = {}
         self._epoch = 1
+        self._emptied = 1  # the epoch that the last full invalidation began
+        self._has_non_volatile = False
+        self.has_survivors = False  # lines that an invalidation of the volatile ones has left
 
-    def read(self, allocation: Allocation, index: Index, fetch: Callable[[Index], Words]) -> Words:
+    def read(
+        self,
+        allocation: Allocation,
+        index: Index,
+        fetch: Callable[[Index], Words],
+        volatile: bool = True,
+    ) -> Words:
+        """`volatile` marks the lines that this read fills. A line that it hits keeps its mark."""
         if allocation not in self._copies:
-            size = allocation.words.size
-            self._copies[allocation] = (
-                np.zeros(size, np.uint32),
-                np.zeros(size // LINE_WORDS, np.int64),
-            )
-        words, epochs = self._copies[allocation]
+            self._copies[allocation] = _Copy(allocation.words.size)
+        copy = self._copies[allocation]
         lines = index // LINE_WORDS
-        missing = lines[epochs[lines] != self._epoch]
+        missing = lines[copy.epochs[lines] != self._epoch]
+        if self.has_survivors:
+            missing = missing[copy.volatile[missing] | (copy.epochs[missing] < self._emptied)]
         if missing.size:
             wanted = missing[:, None] * LINE_WORDS + np.arange(LINE_WORDS)
-            words[wanted] = fetch(wanted)
-            epochs[missing] = self._epoch
-        return words[index]
+            copy.words[wanted] = fetch(wanted)
+            copy.epochs[missing] = self._epoch
+            copy.volatile[missing] = volatile
+            self._has_non_volatile |= not volatile
+        return copy.words[index]
+
+    def survived(self, allocation: Allocation, index: Index) -> NDArray[np.bool_]:
+        """Say which of the words just read lie in lines from before the last invalidation."""
+        return self._copies[allocation].epochs[index // LINE_WORDS] < self._epoch
 
     def write(self, store: Store) -> None:
         if store.allocation in self._copies:
-            self._copies[store.allocation][0][store.index] = store.values
+            self._copies[store.allocation].words[store.index] = store.values
 
     def invalidate(self) -> None:
         self._epoch += 1
+        self._emptied = self._epoch
+        self._has_non_volatile = self.has_survivors = False
+
+    def invalidate_volatile(self) -> None:
+        self._epoch += 1
+        self.has_survivors = self._has_non_volatile
 
 
 class ComputeUnit:
@@ -92,7 +121,11 @@ class ComputeUnit:
 
     def __init__(self) -> None:
         self.l1 = Cache()
-        self.scalar_lines: dict[int, list[int]] = {}  # by address; never invalidated
+        self.scalar_lines: dict[int, list[int]] = {}  # by address; kept for a whole launch
+
+    def begin_launch(self) -> None:
+        self.l1.invalidate_volatile()
+        self.scalar_lines.clear()
 
 
 class Memory:

@@ -42,13 +42,24 @@ _BUILDERS: dict[str, Callable[[Instruction, Mode], Step | None]] = {
     "store": buffers.store,
     "scalar_load": buffers.scalar_load,
     "invalidate_l1": buffers.invalidate_l1,
+    "invalidate_volatile": buffers.invalidate_volatile,
     "invalidate_l2": buffers.invalidate_l2,
     "write_back_l2": buffers.write_back_l2,
     "barrier": sync.barrier,
     "end": sync.end,
 }
 # Control may leave here, or another wave's turn here could change what this one sees.
-_ENDS_BLOCK = {"branch", "jump", "barrier", "end", "clock", "load", "scalar_load", "invalidate_l1"}
+_ENDS_BLOCK = {
+    "branch",
+    "jump",
+    "barrier",
+    "end",
+    "clock",
+    "load",
+    "scalar_load",
+    "invalidate_l1",
+    "invalidate_volatile",
+}
 _FLUSH_ALL, _FLUSH_NONE = 0, 3
 _CYCLES_PER_ISSUE = 4
 _CYCLES_PER_SLEEP = 64
