@@ -1,5 +1,5 @@
 // Everything that differs between the targets. The barrier and the fences are those that clang
-// emits, and tests/backends/gcn/test_objects.py compares them.
+// emits (before gfx9, for Mesa), and tests/backends/gcn/test_objects.py compares them.
 
 .set GENERATION, .amdgcn.gfx_generation_number
 .set GFX90A, GENERATION == 9 && .amdgcn.gfx_generation_stepping == 10
@@ -70,11 +70,30 @@
     .endif
 .endm
 
+// The last word of a buffer resource. On gfx7 and gfx8 it also has the memory type, MTYPE, and only
+// the uncached type gets past the L2 to the host. On gfx9 the page tables hold the type.
+.set HAS_MTYPE, GENERATION == 7 || GENERATION == 8
+.set MTYPE_UNCACHED, 3 << 27
+.set DEVICE_RESOURCE, 7 << 12 | 4 << 15  // NUM_FORMAT float, DATA_FORMAT 32; never 0 (invalid)
+.if HAS_MTYPE
+    .set HOST_RESOURCE, DEVICE_RESOURCE | MTYPE_UNCACHED
+.else
+    .set HOST_RESOURCE, DEVICE_RESOURCE
+.endif
+
+// The second form drops only volatile lines. Those of MTYPE 0, which the arena has, are not.
 .macro invalidate_l1
-    .if GENERATION == 6
+    .if GENERATION < 9
         buffer_wbinvl1
     .else
         buffer_wbinvl1_vol
+    .endif
+.endm
+
+// Comes before a vector load that no barrier precedes. A launch may drop only volatile lines.
+.macro forget_earlier_launches
+    .if HAS_MTYPE
+        invalidate_l1
     .endif
 .endm
 

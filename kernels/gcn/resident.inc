@@ -2,7 +2,6 @@
 // tells the others before a barrier, so all take the same way.
 
 .set ADDRESS_HIGH_MASK, 0xffff  // above these bits a resource has its stride
-.set RESOURCE_FORMAT, 7 << 12 | 4 << 15  // NUM_FORMAT float, DATA_FORMAT 32; never 0 (invalid)
 .set POLL_SLEEP, 8  // times 64 cycles
 .set MOST_POLLS, 1 << 20  // under two seconds; it matters only if the clock stands still
 .set COPY_BYTES, LANES * 4 * WORD
@@ -14,9 +13,9 @@ assert (JOB_EVENTS * EVENT_SIZE % COPY_BYTES == 0), "events are copied in whole 
     s_waitcnt lgkmcnt(0)
 .endm
 
-.macro finish_resource resource
+.macro finish_resource resource, last_word
     s_and_b32 s[\resource+1], s[\resource+1], ADDRESS_HIGH_MASK
-    s_mov_b32 s[\resource+3], RESOURCE_FORMAT
+    s_mov_b32 s[\resource+3], \last_word
 .endm
 
 // The offset in the mailbox of the job's slot.
@@ -46,8 +45,8 @@ assert (JOB_EVENTS * EVENT_SIZE % COPY_BYTES == 0), "events are copied in whole 
     s_mov_b32 s[s_arena+2], s[s_launch_arena_bytes]
     s_mul_i32 s[s_mailbox+2], s[s_launch_slot_bytes], JOB_SLOTS
     s_add_u32 s[s_mailbox+2], s[s_mailbox+2], MAILBOX_SIZE
-    finish_resource s_arena
-    finish_resource s_mailbox
+    finish_resource s_arena, DEVICE_RESOURCE
+    finish_resource s_mailbox, HOST_RESOURCE
     s_load_at s_load_dwordx16, s[s_header:s_header+15], s[s_arena:s_arena+1], 0
     s_load_at s_load_dwordx4, s[s_header+16:s_header+19], s[s_arena:s_arena+1], 16*WORD
     s_load_at s_load_dword, s[s_header+20], s[s_arena:s_arena+1], 20*WORD
@@ -71,6 +70,7 @@ assert (JOB_EVENTS * EVENT_SIZE % COPY_BYTES == 0), "events are copied in whole 
     branch_if lg_u32, s[s_wave], 0, meet_for_job
     read_clock s[s_temp:s_temp+1]
     s_mov_b32 s[s_born], s[s_temp]
+    forget_earlier_launches
     load_same buffer_load_dword, v[v_temp], s_header_sync_at, SYNC_completed
     s_waitcnt vmcnt(0)
     v_readfirstlane_b32 s[s_completed], v[v_temp]

@@ -35,7 +35,7 @@ def error_of(target, code_object):
     return error_db(run(engine, events, BLOCKS, job=JOB), reference)
 
 
-@pytest.mark.parametrize("target", ["gfx601", "gfx900", "gfx90a"])
+@pytest.mark.parametrize("target", ["gfx601", "gfx701", "gfx803", "gfx900", "gfx90a"])
 def test_the_unchanged_kernel_passes(target):
     assert error_of(target, None) < -70
 
@@ -100,6 +100,36 @@ def test_without_a_wait_or_a_size_the_emulator_stops(mutant, name):
     *change, cause = STOPS[name]
     with pytest.raises(KernelFault, match=cause):
         error_of(change[0], mutant(*change))
+
+
+@pytest.mark.parametrize("target", ["gfx701", "gfx803"])
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (("isa.inc", "buffer_wbinvl1\n", "buffer_wbinvl1_vol\n"), "volatile"),
+        (("resident.inc", "s_mailbox, HOST_RESOURCE", "s_mailbox, DEVICE_RESOURCE"), "MTYPE 3"),
+    ],
+    ids=["the fence of gfx9", "a cached mailbox"],
+)  # fmt: skip
+def test_what_serves_gfx9_reads_stale_data_on_gfx7_and_gfx8(mutant, target, change, cause):
+    with pytest.raises(KernelFault, match=cause):
+        error_of(target, mutant(target, *change))
+
+
+@pytest.mark.parametrize("target", ["gfx701", "gfx803"])
+def test_a_launch_must_drop_the_lines_that_the_last_piano_left(mutant, target):
+    def play_two_in_the_same_memory(code):
+        runtime = EmulatedRuntime(target)
+        runtime.machine.allocate = functools.cache(runtime.machine.allocate)
+        for _ in range(2):
+            engine = GcnEngine(runtime, scene()[0], Request(), code_object=code)
+            audio = run(engine, scene()[1], 2)
+            engine.stop()
+        return error_db(audio, scene()[2][: len(audio)])
+
+    assert play_two_in_the_same_memory(None) < -70
+    with pytest.raises(KernelFault, match="volatile"):
+        play_two_in_the_same_memory(mutant(target, "resident.inc", "forget_earlier_launches", ""))
 
 
 def test_a_leader_that_leaves_without_telling_the_others_is_a_deadlock(mutant):

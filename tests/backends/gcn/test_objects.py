@@ -90,7 +90,9 @@ def skeleton(lines):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_barrier_and_the_fences_are_those_that_clang_emits(target):
-    command = [sys.executable, "-m", "ziglang", "clang", "-target", "amdgcn-amd-amdhsa"]
+    """Before gfx9, HSA's fences count on its own memory type. Mesa's are for the arena's."""
+    system = "amdhsa" if TARGETS[target].generation == 9 else "mesa3d"
+    command = [sys.executable, "-m", "ziglang", "clang", "-target", f"amdgcn-amd-{system}"]
     command += [f"-mcpu={target}", "-nogpulib", "-O2", "-S", "-x", "c", "-", "-o", "-"]
     listing = subprocess.run(command, input=FENCES, capture_output=True, text=True, check=True)
 
