@@ -138,7 +138,7 @@ def test_working_ahead_takes_the_carrying_out_of_buffers_and_sounds_the_same(
 def test_changes_need_no_fresh_device_memory_after_the_first(stack, monkeypatch):
     from gcnsynth.backends.opencl import launches
 
-    monkeypatch.setattr(launches, "_spares", defaultdict(launches._SpareWorkspaces))
+    monkeypatch.setattr(launches, "_spares", defaultdict(launches.SparePool))
     monkeypatch.setattr(launches, "_Workspace", made := Mock(wraps=launches._Workspace))
     live = Live(stack, "cpu").begin()
     for level in -1, -2, -3:

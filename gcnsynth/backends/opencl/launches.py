@@ -2,7 +2,6 @@
 
 import math
 import struct
-import threading
 from collections import defaultdict, deque
 
 import pyopencl as cl
@@ -13,6 +12,7 @@ from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_chil
 from gcnsynth.backends.interface import Engine, Request, State
 from gcnsynth.backends.opencl.memory import DeviceArena, pinned
 from gcnsynth.backends.opencl.program import Shape, build, explained
+from gcnsynth.backends.spares import SparePool
 from gcnsynth.tables import Audio, Tables
 
 # On a CPU, one core finishes a job this short before a second one has woken for each round.
@@ -31,7 +31,7 @@ class _Workspace(DeviceArena):
     def __init__(self, program: cl.Program, size: int, max_blocks: int) -> None:
         context, flags = program.context, cl.mem_flags
         super().__init__(context, size)
-        self.size, self.max_blocks = size, max_blocks
+        self.size = size
         audio_bytes = max_blocks * layout.BLOCK * 8
         frames = layout.JOB_SLOTS * max_blocks * layout.BLOCK
         self.results = pinned(self.queue, frames).reshape(layout.JOB_SLOTS, -1, 2)
@@ -43,34 +43,7 @@ class _Workspace(DeviceArena):
         leak_in_children(self)
 
 
-class _SpareWorkspaces:
-    """The memory of closed engines, for those that follow. Any thread may call this.
-
-    Fresh memory costs a page fault for each page, and a GPU's driver stalls as it frees.
-    """
-
-    def __init__(self) -> None:
-        self._kept: list[_Workspace] = []  # oldest first
-        self._lock = threading.Lock()
-
-    def take(self, size: int, max_blocks: int) -> _Workspace | None:
-        """The newest with these sizes."""
-        with self._lock:
-            for each in reversed(self._kept):
-                if (each.size, each.max_blocks) == (size, max_blocks):
-                    self._kept.remove(each)
-                    return each
-        return None
-
-    def keep(self, workspace: _Workspace, most_bytes: float) -> None:
-        """Keep it, and free the oldest others while all together are too large."""
-        with self._lock:
-            self._kept.append(workspace)
-            while len(self._kept) > 1 and sum(each.size for each in self._kept) > most_bytes:
-                del self._kept[0]
-
-
-_spares: defaultdict[tuple[cl.Device, Shape], _SpareWorkspaces] = defaultdict(_SpareWorkspaces)
+_spares: defaultdict[tuple[cl.Device, Shape], SparePool[_Workspace]] = defaultdict(SparePool)
 # The open engines that are set for throughput, which share a CPU's cores.
 _throughput_engines: defaultdict[cl.Device, set[int]] = defaultdict(set)
 
@@ -96,9 +69,9 @@ class LaunchEngine(Engine):
         grain = 1 << self._arena.size.bit_length() - 4
         size = -(-self._arena.size // grain) * grain
         kept = request.throughput or request.reuse
-        self._spares = _spares[device, shape] if kept else _SpareWorkspaces()
+        self._spares = _spares[device, shape] if kept else SparePool()
         with explained(self.device):
-            spare = self._spares.take(size, self.max_blocks)
+            spare = self._spares.take((size, self.max_blocks))
             self._memory = spare or _Workspace(build(device, shape), size, self.max_blocks)
             self._memory.load(self._arena)
         self._sharing_cores.add(id(self))
@@ -155,5 +128,6 @@ class LaunchEngine(Engine):
         with explained(self.device):
             self._memory.queue.finish()
         self._in_flight.clear()
-        self._spares.keep(self._memory, _MOST_SPARE_BYTES if self._cores else math.inf)
+        size, most = self._memory.size, _MOST_SPARE_BYTES if self._cores else math.inf
+        self._spares.keep((size, self.max_blocks), self._memory, size, most)
         del self._memory, self._arena, self._spares
