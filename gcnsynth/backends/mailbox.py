@@ -15,7 +15,8 @@ from gcnsynth.tables import Audio
 
 IDLE_S = 0.1  # a kernel leaves after this long without a job, so a dead host frees the GPU
 SHARED_IDLE_S = 1e-4  # or this long, while other pianos need the card for their buffers too
-LIFE_S = 0.8  # and at the first pause between jobs after this; display watchdogs allow 2 s
+LIFE_S = 0.8  # and at the first pause between jobs after this
+WATCHDOG_S = 2.0  # how long a desktop lets one launch run
 
 _SPIN_S = 300e-6  # longer than a live block takes, and about what a sleep would cost
 _WRAP = 0xFFFFFFFF
@@ -104,6 +105,11 @@ class ResidentEngine(Engine):
         slot = self._collected % layout.JOB_SLOTS
         self._collected += 1
         return self._audio[slot][: self._frames[slot]]
+
+    @property
+    def last_to_leave(self) -> int:
+        """The number of the last launch that has left, or 0."""
+        return self._words[_LEFT]
 
     def stop(self) -> None:
         """Make the kernel leave, and wait for that. The next job starts it again."""

@@ -23,8 +23,10 @@ def refusal(card: Card) -> str | None:
         if card.cooperative:
             return None
         why = "its driver offers no cooperative launch, and so no GWS (a newer kernel may)"
-    elif re.fullmatch(r"gfx[678]..", card.target):
-        why = "no current driver gives GWS to GCN 1.0 to 1.2"
+    elif re.fullmatch(r"gfx6..", card.target):
+        why = "no current driver gives GWS to GCN 1.0"
+    elif re.fullmatch(r"gfx[78]..", card.target):
+        why = "Linux offers GWS on GCN 1.1 and 1.2, but neither HIP nor OpenCL asks for it"
     elif re.fullmatch(r"gfx9[45].", card.target):
         why = "HIP does not set GWS up on it, though it reports a cooperative launch"
     elif re.fullmatch(r"gfx1...", card.target):

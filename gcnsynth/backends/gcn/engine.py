@@ -15,11 +15,16 @@ from gcnsynth.errors import BackendError
 from gcnsynth.tables import Tables
 
 _BLOCKS_PER_UNIT = 128  # in a job, so that one takes as long on a small card as on a large one
-_MOST_WAVES_PER_UNIT = 8  # an HD 7770 was reported to crash in GWS with more
+_MOST_WAVES_PER_UNIT = 4  # one for each SIMD
 
-_card_sharing: defaultdict[int, CardSharing] = defaultdict(
-    CardSharing
-)  # for real cards; each emulator is its own
+# For real cards; each emulator is its own.
+_card_sharing: defaultdict[int, CardSharing] = defaultdict(CardSharing)
+
+
+def _waves_per_unit(occupancy: int) -> int:
+    """Half of those that fit. The desktop's shaders need LDS and registers too, and the barrier
+    hangs if one wave finds no room. HIP has also been known to overstate what fits."""
+    return min(-(-occupancy // 2), _MOST_WAVES_PER_UNIT)
 
 
 class GcnEngine(ResidentEngine):
@@ -27,6 +32,8 @@ class GcnEngine(ResidentEngine):
 
     For tests, `waves` and `segment` can be set lower, and `code_object` replaces the shipped one.
     """
+
+    patient = False  # if set, new launches wait for jobs until the end of their life
 
     def __init__(
         self,
@@ -47,11 +54,11 @@ class GcnEngine(ResidentEngine):
         arena, size = lay_out(tables, segment), mailbox_size(self.max_blocks)
         try:
             per_unit = runtime.load(code_object or contract.object_path(card.target).read_bytes())
-            room = min(per_unit, _MOST_WAVES_PER_UNIT) * card.compute_units
+            room = _waves_per_unit(per_unit) * card.compute_units
             self.waves = waves or min(room, arena.tasks)
             if not 0 < self.waves <= room:
                 raise BackendError(
-                    f"{self.device} holds {room} waves of the kernel at once, "
+                    f"{self.device} has room for {room} waves of the kernel, "
                     f"and the barrier needs all {max(self.waves, 1)}"
                 )
             self._arena_at = runtime.allocate(arena.size, arena.image)
@@ -72,7 +79,8 @@ class GcnEngine(ResidentEngine):
 
     def _launch(self, number: int, idle_s: float) -> None:
         launch = self._arguments["launch"]
-        launch["number"], launch["idle_ticks"] = number, idle_s * self._runtime.card.clock_hz
+        launch["number"] = number
+        launch["idle_ticks"] = (LIFE_S if self.patient else idle_s) * self._runtime.card.clock_hz
         self._runtime.launch(self.waves, self._arguments.tobytes())
 
     def _running(self) -> bool:
@@ -92,5 +100,5 @@ class GcnEngine(ResidentEngine):
             return
         self._closed = True
         if self._runtime.autonomous:
-            self._retire()  # If this fails, the memory stays: freeing it would wait for the kernel.
+            self._retire()  # If this fails, the kernel keeps its memory: no other piano gets it.
         self._runtime.close()

@@ -36,11 +36,11 @@ class Runtime(ABC):
 
     @abstractmethod
     def allocate(self, size: int, start: Bytes) -> int:
-        """The address of new device memory that begins with `start`."""
+        """The address of device memory that begins with `start`. The rest may hold anything."""
 
     @abstractmethod
     def share(self, size: int) -> tuple[int, Bytes]:
-        """New host memory that a running kernel sees: the kernel's address, and the host's view."""
+        """Host memory that a running kernel sees: the kernel's address, and the host's view."""
 
     @abstractmethod
     def read(self, address: int, span: slice) -> Bytes:
@@ -60,4 +60,4 @@ class Runtime(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Free everything. An autonomous kernel must have left."""
+        """Let go of everything. An autonomous kernel must have left."""

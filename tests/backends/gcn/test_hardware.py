@@ -1,132 +1,36 @@
 """`--backend gcn`, auto's rule and the self-test, over a mock HIP with the emulator behind it."""
 
-import ctypes
 import os
 import subprocess
 import sys
+import threading
+from collections import defaultdict
 from contextlib import closing
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from mock_hip import FREEING, MockHip
 from playing import error_db, events_of, on, run, small_tables
 
 from gcnsynth import layout
+from gcnsynth.backends import mailbox
+from gcnsynth.backends.card_sharing import CardSharing
 from gcnsynth.backends.choice import open_engine
-from gcnsynth.backends.gcn import cards, hip, selftest_results
-from gcnsynth.backends.gcn.codeobject import read_code_object
+from gcnsynth.backends.gcn import cards, contract, hardware, hip, selftest_results
+from gcnsynth.backends.gcn.codeobject import TARGETS, read_code_object
+from gcnsynth.backends.gcn.emulated import EmulatedRuntime
 from gcnsynth.backends.gcn.emulator import Machine
+from gcnsynth.backends.gcn.engine import GcnEngine
 from gcnsynth.backends.gcn.hardware import HipRuntime
 from gcnsynth.backends.interface import Request
 from gcnsynth.cli import doctor
-from gcnsynth.diagnostics.selftest import self_test
+from gcnsynth.diagnostics import selftest
 from gcnsynth.errors import BackendError
 
 KEYS = (96,)
-
-
-class MockHip:
-    """Calls reach it through C function pointers, so ctypes converts every argument."""
-
-    def __init__(self):
-        self.arch, self.cooperative, self.version = b"gfx906:sramecc+:xnack-", 1, 60342134
-        self.occupancy, self.failing, self.spoiled, self.hung = 7, None, False, False
-        self.machine = Machine("gfx906", compute_units=2, clock_rate=300)
-        self.calls, self.live, self.host = [], set(), {}
-        self.library = SimpleNamespace(hipGetErrorName=lambda code: b"hipError%d" % code)
-        for name, arguments in hip.SIGNATURES.items():
-            types = [ctypes.c_void_p if kind is ctypes.c_char_p else kind for kind in arguments]
-            function = ctypes.CFUNCTYPE(ctypes.c_int, *types)(partial(self.answer, name))
-            setattr(self.library, name, function)
-
-    def answer(self, name, *arguments):
-        self.calls.append(name)
-        if name == self.failing:
-            return 2
-        if name in ("hipFree", "hipHostFree", "hipModuleUnload", "hipStreamDestroy"):
-            if not self.machine.run(0):  # Under a running kernel, the real ones would hang.
-                self.live.remove(arguments[0])
-        elif hasattr(arguments[0], "contents"):
-            arguments[0][0] = getattr(self, name)(*arguments[1:])
-        else:
-            return getattr(self, name)(*arguments) or 0
-        return 0
-
-    def own(self, handle):
-        self.live.add(handle)
-        return handle
-
-    def hipGetDeviceCount(self):
-        return 1
-
-    def hipRuntimeGetVersion(self):
-        return self.version
-
-    def hipSetDevice(self, index):
-        assert index == 0
-
-    def hipDeviceGetName(self, name, size, index):
-        ctypes.memmove(name, b"Mock\0", 5)
-
-    def hipGetDeviceProperties(self, properties, index):
-        ctypes.memmove(properties, b"gfx1 in a name", 14)
-        ctypes.memmove(properties + 396, self.arch, len(self.arch))
-
-    def hipDeviceGetAttribute(self, attribute, index):
-        return {10: self.cooperative, 63: 2, 10017: 100_000}[attribute]
-
-    def hipStreamCreateWithFlags(self, flags):
-        return self.own(len(self.calls))
-
-    def hipModuleLoadData(self, image):
-        header = ctypes.string_at(image, 64)  # The section table ends the file.
-        size = int.from_bytes(header[40:48], "little") + 64 * header[60]
-        self.code = ctypes.string_at(image, size)
-        return self.own(len(self.calls))
-
-    def hipModuleGetFunction(self, module, name):
-        self.kernel = read_code_object(self.code).kernel(ctypes.string_at(name).decode())
-        return 1
-
-    def hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(self, function, threads, lds):
-        return self.occupancy
-
-    def hipMalloc(self, size):
-        self.arena = self.own(self.machine.allocate(size))
-        return self.arena
-
-    def hipHostMalloc(self, size, flags):
-        assert flags == 0x40000002
-        address = self.machine.allocate(size, host=True)
-        self.host[self.machine.view(address).ctypes.data] = address
-        return self.own(self.machine.view(address).ctypes.data)
-
-    def hipHostGetDevicePointer(self, pointer, flags):
-        return self.host[pointer]
-
-    def hipMemcpyHtoD(self, to, source, size):
-        ctypes.memmove(self.machine.view(self.arena)[to - self.arena :].ctypes.data, source, size)
-        if self.spoiled:
-            header = np.frombuffer(self.machine.view(to), layout.HEADER, 1)[0]
-            tiles = self.machine.view(to)[header["tiles_at"] : header["resamplers_at"]]
-            tiles.view(layout.MODE_TILE)["spring"] *= 1.01
-
-    def hipMemcpyDtoH(self, to, source, size):
-        ctypes.memmove(to, self.machine.view(self.arena)[source - self.arena :].ctypes.data, size)
-
-    def hipModuleLaunchCooperativeKernel(self, function, groups, *rest):
-        *shape, stream, pointers = rest
-        assert shape == [1, 1, 64, 1, 1, 0] and stream in self.live
-        if groups > 2 * self.occupancy:
-            return 720
-        kernarg = bytearray(self.kernel.kernarg_bytes)
-        for n, arg in enumerate(self.kernel.args):
-            kernarg[arg.offset : arg.offset + arg.size] = ctypes.string_at(pointers[n], arg.size)
-        return self.machine.launch(self.code, self.kernel.name, groups, bytes(kernarg))
-
-    def hipStreamQuery(self, stream):
-        return 600 * (self.hung or self.machine.run(4096))
+STEPS = ["one wave", "8 waves", "live jobs", "after a stop", "after a time-out"]
+STEPS += ["after a hand-over", "after a preemption"]
 
 
 @pytest.fixture
@@ -134,6 +38,10 @@ def mock(monkeypatch, tmp_path):
     mock = MockHip()
     monkeypatch.setattr(hip, "load", partial(hip.Hip, mock.library))
     monkeypatch.setattr(selftest_results, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(hardware, "_spares", defaultdict(hardware.SparePool))
+    monkeypatch.setattr("gcnsynth.backends.gcn.engine._card_sharing", defaultdict(CardSharing))
+    for module in mailbox, selftest:
+        monkeypatch.setattr(module, "time", mock)
     return mock
 
 
@@ -142,7 +50,7 @@ def backend_of(name, **request):
         return engine.backend
 
 
-def test_it_plays_captures_and_frees_everything(mock):
+def test_it_plays_and_captures(mock):
     tables = small_tables(KEYS)
     events = events_of(tables, [on(0, 96)])
     with closing(open_engine("gcn", tables)) as engine:
@@ -153,9 +61,7 @@ def test_it_plays_captures_and_frees_everything(mock):
         held = engine.collect()
     engine.close()
     del engine
-    assert mock.live == set(mock.host) and held.any()
-    del held
-    assert not mock.live
+    assert held.any()
     with closing(open_engine("cpu", tables)) as cpu:
         cpu.restore(state)
         audio = np.concatenate([start, run(cpu, events, 2, first=4)])
@@ -196,7 +102,8 @@ def test_a_piano_holds_the_card_between_jobs_only_while_it_is_alone(mock):
     [
         (b"gfx900:xnack-", 0, "no cooperative launch"),
         (b"gfx601", 1, "no current driver"),
-        (b"gfx803", 1, "no current driver"),
+        (b"gfx701", 1, "neither HIP nor OpenCL asks"),
+        (b"gfx803", 1, "neither HIP nor OpenCL asks"),
         (b"gfx942:sramecc+", 1, "does not set GWS up"),
         (b"gfx950", 1, "does not set GWS up"),
         (b"gfx1030", 1, "RDNA"),
@@ -214,9 +121,84 @@ def test_any_other_card_is_told_why_not_and_nothing_is_tried(mock, arch, coopera
 
 def test_a_card_with_no_room_for_a_wave_is_refused(mock):
     mock.occupancy = 0
-    with pytest.raises(BackendError, match="holds 0 waves"):
+    with pytest.raises(BackendError, match="room for 0 waves"):
         backend_of("gcn")
-    assert not mock.live
+    assert not mock.allocated
+
+
+# Each target's smallest card, on which the piano's tasks want most room: HD 7750, R9 290, RX 550,
+# Vega 56, Vega 3, Pro Vega 16, Radeon VII, MI100, MI210 and Vega 5.
+UNITS = {"gfx601": 8, "gfx701": 40, "gfx803": 8, "gfx900": 56, "gfx902": 3, "gfx904": 16}
+UNITS |= {"gfx906": 60, "gfx908": 120, "gfx90a": 104, "gfx90c": 5}
+
+
+@pytest.fixture(scope="module")
+def whole_piano():
+    return doctor.Sound().tables()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_card_keeps_room_for_the_desktop_on_each_compute_unit(mock, whole_piano, target):
+    generation, mock.units, mock.arch = TARGETS[target].generation, UNITS[target], target.encode()
+    if generation == 9:
+        runtime, mock.machine = HipRuntime(cards.find_cards()[0]), Machine(target)
+    else:
+        runtime = EmulatedRuntime(target, compute_units=mock.units)
+    engine = GcnEngine(runtime, whole_piano, Request(max_blocks=1))
+    engine.submit(0, 1, b"")
+    assert set(mock.groups) == ({engine.waves} if generation == 9 else set())
+
+    def rounded(count, granule):
+        return -(-count // granule) * granule
+
+    kernel = read_code_object(contract.object_path(target).read_bytes()).kernel(contract.KERNEL)
+    on_a_unit = -(-engine.waves // mock.units)
+    on_a_simd = -(-on_a_unit // 4)
+    assert on_a_unit == 4 and on_a_simd == 1  # of 8 or 10
+    # The most that a wave of a pixel shader takes: 32 inputs of 16 triangles.
+    assert 65536 - on_a_unit * rounded(kernel.lds_bytes, 512) >= 32 * 48 * 16
+    assert on_a_simd * kernel.vgprs <= 256 / 2
+    trap_handler, sgprs = 16, 800 if generation >= 8 else 512
+    assert on_a_simd * (rounded(kernel.sgprs, 16) + trap_handler) <= sgprs / 2
+
+
+@pytest.mark.parametrize(("occupancy", "waves"), [(1, 2), (4, 4), (7, 8), (32, 8)])
+def test_it_takes_half_of_what_the_driver_offers_and_never_more_than_four(mock, occupancy, waves):
+    mock.occupancy = occupancy
+    with closing(open_engine("gcn", small_tables(KEYS))) as engine:
+        assert engine.waves == waves
+
+
+def test_closing_one_piano_frees_nothing_while_another_plays(mock):
+    tables = small_tables(KEYS)
+    events = events_of(tables, [on(0, 96)])
+    with closing(open_engine("gcn", tables)) as alone:
+        reference = run(alone, events, 3, job=1)
+    with closing(open_engine("gcn", tables)) as playing:  # in the memory that `alone` has left
+        audio = []
+        for block in range(3):
+            with closing(open_engine("gcn", small_tables((48,)))) as other:
+                run(other, events, 1)
+                audio.append(run(playing, events, 1, first=block))
+    assert reference.any() and np.array_equal(np.concatenate(audio), reference)
+    assert not {*FREEING, "hipStreamDestroy"} & set(mock.calls)
+
+
+def test_memory_stays_bounded_over_many_changes(mock):
+    """Each piano opens before the last one closes, and no two need the same sizes."""
+    pianos = [small_tables(tuple(range(60, 60 + keys))) for keys in (1, 3, 8)]
+    current = open_engine("gcn", pianos[-1])
+    largest = sum(mock.allocated)
+    for change in range(60):
+        if change == 6:
+            settled = len(mock.allocated)
+        old, request = current, Request(max_blocks=130 + change)
+        current = open_engine("gcn", pianos[change % len(pianos)], request)
+        old.close()
+    current.close()
+    assert len(mock.allocated) == settled
+    assert sum(mock.allocated) <= 2 * 2 * largest  # two at once, and their smaller sizes
+    assert len(mock.streams) == mock.calls.count("hipModuleLoadData") == 2
 
 
 @pytest.mark.parametrize("name", ["hipModuleLoadData", "hipMalloc", "hipHostGetDevicePointer"])
@@ -224,7 +206,9 @@ def test_a_failed_call_is_named_and_leaks_nothing(mock, name):
     mock.failing = name
     with pytest.raises(BackendError, match=f"{name} failed with hipError2"):
         backend_of("gcn")
-    assert not mock.live
+    mock.failing = None
+    assert backend_of("gcn") == "gcn"
+    assert (len(mock.streams), len(mock.allocated)) == (1, 2)
 
 
 def test_an_old_runtime_is_refused(mock):
@@ -247,7 +231,8 @@ def test_a_hung_kernel_is_given_up_and_its_memory_is_left_alone(mock, monkeypatc
     for call in engine.collect, engine.close:
         with pytest.raises(BackendError, match="stopped answering"):
             call()
-    assert "hipFree" not in mock.calls
+    open_engine("gcn", small_tables(KEYS))
+    assert len(mock.allocated) == 4
 
 
 def test_auto_takes_only_a_card_and_driver_that_have_passed(mock):
@@ -256,7 +241,7 @@ def test_auto_takes_only_a_card_and_driver_that_have_passed(mock):
     selftest_results.store(cards.find_cards()[0])
     assert backend_of("auto") == "gcn"
     assert backend_of("auto", throughput=True) != "gcn"
-    mock.failing = "hipMalloc"
+    mock.failing = "hipMemcpyHtoD"
     assert backend_of("auto") != "gcn"
     mock.failing, mock.version = None, mock.version + 1
     assert backend_of("auto") != "gcn"
@@ -281,8 +266,8 @@ def test_choosing_a_back_end_loads_neither_hip_nor_the_emulator():
 def short_doctor(monkeypatch):
     """The doctor's check of cards, with less to play."""
     monkeypatch.setattr(doctor.Sound, "tables", lambda _: small_tables(KEYS))
-    monkeypatch.setattr(doctor, "self_test", partial(self_test, blocks=2))
-    monkeypatch.setattr(HipRuntime, "timeout_s", 300)  # the emulator is far slower than a card
+    monkeypatch.setattr(doctor, "self_test", partial(selftest.self_test, blocks=2))
+    monkeypatch.setattr(doctor, "_LONG_BLOCKS", doctor._SHORT_BLOCKS)
     return doctor.check_gcn
 
 
@@ -290,10 +275,11 @@ def test_the_self_test_stores_a_pass(mock, short_doctor):
     findings = list(short_doctor())
     assert {verdict for verdict, _ in findings} == {doctor.Verdict.OK}
     steps = [text.split(":")[0] for _, text in findings if "agrees with cpu" in text]
-    assert steps[:5] == ["one wave", "14 waves", "live jobs", "after a stop", "after a time-out"]
+    assert steps[:7] == STEPS
+    assert mock.preempted == [7]  # All but the leader were at the barrier.
     assert "HIP 60342134" in findings[0][1]
     assert backend_of("auto") == "gcn"
-    assert not mock.live
+    assert len(mock.streams) == 1
 
 
 def test_a_card_that_computes_wrongly_loses_its_pass(mock, short_doctor):
@@ -302,3 +288,78 @@ def test_a_card_that_computes_wrongly_loses_its_pass(mock, short_doctor):
     with pytest.raises(BackendError, match="one wave: differs from cpu"):
         list(short_doctor())
     assert not selftest_results.any_stored()
+
+
+@pytest.fixture
+def fails(mock, short_doctor, monkeypatch):
+    """Has the doctor skip all steps but one, which must fail soon and cost the card its pass."""
+    monkeypatch.setattr(HipRuntime, "timeout_s", 1.5)
+    step = selftest._EnginePair.step
+
+    def check(only, cause):
+        def one_step(pair, name, *parts):
+            return step(pair, name, *parts) if name == only else name
+
+        monkeypatch.setattr(selftest._EnginePair, "step", one_step)
+        selftest_results.store(cards.find_cards()[0])
+        with pytest.raises(BackendError, match=f"^{only}: .*{cause}"):
+            list(short_doctor())
+        assert mock.perf_counter() < 4
+        assert not selftest_results.any_stored()
+
+    return check
+
+
+def test_a_card_whose_clock_is_slower_than_its_driver_says_fails_the_hand_over(mock, fails):
+    mock.clock_khz *= 4
+    fails("after a hand-over", "has held the card for 2 s")
+
+
+def hang(mock):
+    mock.hung = True
+
+
+FAULTS = [(hang, "stopped answering"), (MockHip.spoil, "differs from cpu")]
+
+
+@pytest.mark.parametrize(("fault", "cause"), FAULTS)
+def test_a_card_that_goes_wrong_as_a_launch_takes_over_fails(mock, fails, fault, cause):
+    def watch():
+        if np.frombuffer(mock.machine.view(*mock.host.values()), layout.MAILBOX, 1)["left"]:
+            mock.on_poll = lambda: None
+            faults_at.append(mock.perf_counter())
+            fault(mock)
+
+    mock.on_poll, faults_at = watch, []
+    fails("after a hand-over", cause)
+    assert faults_at == [pytest.approx(mailbox.LIFE_S, abs=0.1)]
+
+
+@pytest.mark.parametrize(("fault", "cause"), FAULTS)
+def test_a_card_that_goes_wrong_when_it_is_preempted_fails(mock, fails, fault, cause):
+    mock.on_preemption = partial(fault, mock)
+    fails("after a preemption", cause)
+
+
+def test_a_driver_that_waits_for_the_kernel_to_leave_fails_the_preemption(mock, fails):
+    def wait():
+        mock.sleep(mailbox.LIFE_S)
+        mock.run(2000)
+
+    mock.on_preemption = wait
+    fails("after a preemption", "does not preempt")
+    assert len(mock.preempted) == 3
+
+
+def test_a_driver_that_refuses_a_second_queue_fails_the_preemption(mock, fails):
+    mock.failing = "hipExtStreamCreateWithCUMask"
+    fails("after a preemption", "failed with hipError2")
+
+
+def test_a_driver_that_hangs_in_the_preemption_is_given_up(mock, fails):
+    released = threading.Event()
+    mock.on_preemption = released.wait
+    try:
+        fails("after a preemption", "has not answered in 1.5 s")
+    finally:
+        released.set()

@@ -42,7 +42,7 @@ def scene():
 
 
 def emulated(target="gfx900", tables=None, seed=0, **options):
-    runtime = EmulatedRuntime(target, seed, compute_units=8)
+    runtime = EmulatedRuntime(target, seed, compute_units=14)
     return GcnEngine(runtime, tables or small_tables(), Request(), **options), runtime
 
 
@@ -213,7 +213,7 @@ def test_a_job_can_be_full_of_events():
 
 
 def test_more_waves_than_the_card_holds_are_refused():
-    with pytest.raises(BackendError, match=r"holds 56 waves .* needs all 57"):
+    with pytest.raises(BackendError, match=r"has room for 56 waves .* needs all 57"):
         emulated(waves=57)
 
 
