@@ -11,9 +11,9 @@ from typing import Any, Unpack
 from gcnsynth import midi
 from gcnsynth.backends.forks import refuse_forked_child
 from gcnsynth.batch.variation import varied_for_file
+from gcnsynth.engine.limiter import peak_of
 from gcnsynth.engine.options import Sound, SoundOptions, check_keywords, names_a_tuning
 from gcnsynth.engine.render import to_array
-from gcnsynth.engine.rendering import peak_of
 from gcnsynth.engine.span import Span
 from gcnsynth.errors import GcnsynthWarning
 from gcnsynth.files import atomic

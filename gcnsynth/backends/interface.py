@@ -1,15 +1,21 @@
 """What every back end offers."""
 
+import struct
 import sys
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gcnsynth.layout import EVENT, JOB_EVENTS
 from gcnsynth.tables import Audio, Records
 
 State = NDArray[np.uint8]
+
+JOB_BYTES = JOB_EVENTS * EVENT.itemsize  # of events, at most
+_block_of = struct.Struct("<I").unpack_from
 
 
 @dataclass(frozen=True)
@@ -65,3 +71,16 @@ class Engine(ABC):
     @abstractmethod
     def close(self) -> None:
         """Free the device. Jobs in flight are dropped."""
+
+
+def fit_job(first: int, blocks: int, events: bytes) -> tuple[int, bytes, bytes]:
+    """How many of these blocks one job can take, their events, and the later events."""
+
+    def ahead(index: int) -> int:
+        return int(_block_of(events, index * EVENT.itemsize)[0] - first) & 0xFFFFFFFF
+
+    count = len(events) // EVENT.itemsize
+    if count > JOB_EVENTS:
+        blocks = min(blocks, ahead(JOB_EVENTS))
+    cut = EVENT.itemsize * bisect_left(range(count), blocks, key=ahead)
+    return blocks, events[:cut], events[cut:]

@@ -1,6 +1,7 @@
 """The limiter."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,11 @@ _RECOVERY_PER_S = 0.35  # of the gain
 _GRAIN = 2.0**-23  # float32 holds every multiple of this from -2 to 2
 
 
+def peak_of(audio: Audio) -> float:
+    """The largest magnitude."""
+    return max(audio.item(audio.argmax()), -audio.item(audio.argmin())) if len(audio) else 0.0
+
+
 class Limiter:
     """Turns down at once, through a soft knee, and recovers slowly. It adds no delay.
 
@@ -23,7 +29,9 @@ class Limiter:
     caches, they would take longer than all the rest of a live buffer.
     """
 
-    def __init__(self, rate: int) -> None:
+    def __init__(self, rate: int, measure: Callable[[Audio], float] = peak_of) -> None:
+        self._measure = measure
+        self.found = 0.0  # the peak of the last audio, before it was limited
         self._step = 2.0 ** round(math.log2(_RECOVERY_PER_S / rate))
         self._ramp = np.arange(1, rate // 4, dtype=np.float32) * self._step
         self._gain = 1.0
@@ -34,17 +42,18 @@ class Limiter:
         """The most so far."""
         return -20 * math.log10(_gain_for(self._peak)) if self._peak > THRESHOLD else 0.0
 
-    def process(self, audio: Audio) -> float:
-        """Limit one or two channels in place. Returns the peak that they had."""
-        peak = max(audio.item(audio.argmax()), -audio.item(audio.argmin()))
+    def process(self, audio: Audio) -> None:
+        """Limit one or two channels in place."""
+        self.found = peak = self._measure(audio)
         if not math.isfinite(peak):
             raise BackendError("the engine's output is not finite")
-        if peak <= THRESHOLD and self._gain == 1:
-            return peak
+        if (peak <= THRESHOLD and self._gain == 1) or not len(audio):
+            return
         if len(audio) > (piece := len(self._ramp)):
             for first in range(0, len(audio), piece):
                 self.process(audio[first : first + piece])
-            return peak
+            self.found = peak
+            return
         left, right, ramp = audio[:, 0], audio[:, -1], self._ramp[: len(audio)]
         start: Any = self._gain  # what each frame's gain has been rising from
         if peak > THRESHOLD and _gain_for(peak) < start + (len(audio) + 1) * self._step:
@@ -58,7 +67,6 @@ class Limiter:
         left *= gain
         if audio.shape[1] > 1:
             right *= gain
-        return peak
 
 
 def _gain_for(peak: Any) -> Any:

@@ -1,29 +1,20 @@
-"""Action, engine and limiter in a row: messages and jobs in, finished audio out."""
+"""Action, engine and output stage in a row: messages and jobs in, finished audio out."""
 
-import struct
-from bisect import bisect_left
 from collections import deque
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-from gcnsynth import layout
 from gcnsynth.backends.choice import open_engine
-from gcnsynth.backends.interface import Engine, Request
-from gcnsynth.engine import decimator
+from gcnsynth.backends.interface import JOB_BYTES, Engine, Request, fit_job
 from gcnsynth.engine.action import SKIP, Action
-from gcnsynth.engine.fader import Fader
-from gcnsynth.engine.limiter import Limiter
 from gcnsynth.engine.options import Sound
-from gcnsynth.layout import BLOCK, JOB_EVENTS, JOB_SLOTS
+from gcnsynth.engine.output_stage import OutputStage
+from gcnsynth.layout import BLOCK, JOB_SLOTS
 from gcnsynth.midi.keyboard_state import LIVE, Foresight
 from gcnsynth.tables import Audio, Tables
 
 if TYPE_CHECKING:
     from gcnsynth.engine.handover import Handover, Successor
-
-_EVENT_BYTES = layout.EVENT.itemsize
-_JOB_BYTES = JOB_EVENTS * _EVENT_BYTES
-_block_of = struct.Struct("<I").unpack_from
 
 
 class Pipeline:
@@ -47,11 +38,8 @@ class Pipeline:
     ) -> None:
         self.tables = tables = tables or sound.tables()
         self.action = Action(tables, skip, foresight)
-        self.limiter = Limiter(sound.rate)
-        self._fader = Fader(tables.rate, 10 ** (sound.gain / 20))
-        self._decimator = (
-            decimator.Decimator(sound.oversampling) if sound.oversampling > 1 else None
-        )
+        self._output = OutputStage(sound)
+        self.limiter = self._output.limiter
         self.delay = sound.delay
         self.next_block = 0
         self.in_flight: deque[int] = deque()  # the first block of each job in flight
@@ -86,7 +74,7 @@ class Pipeline:
     def set_gain(self, gain_db: float) -> None:
         """Glide to another gain, from the next audio that is collected."""
         block = self.in_flight[0] if self.in_flight else self.next_block
-        self._fader.turn(10 ** (gain_db / 20), block * BLOCK)
+        self._output.fader.turn(gain_db, block * BLOCK)
 
     def submit(self, end_block: int) -> bool:
         """Start a job that goes towards `end_block`, if there is a free slot and work to do."""
@@ -95,8 +83,8 @@ class Pipeline:
         if blocks <= 0 or len(self.in_flight) == JOB_SLOTS:
             return False
         events, self._unsent = self._unsent + self.action.take(first + blocks), b""
-        if events and (self.action.block >= first + blocks or len(events) > _JOB_BYTES):
-            blocks, events, self._unsent = _split(first, blocks, events)
+        if events and (self.action.block >= first + blocks or len(events) > JOB_BYTES):
+            blocks, events, self._unsent = fit_job(first, blocks, events)
         self.engine.submit(first, blocks, events)
         self.in_flight.append(first)
         self.next_block += blocks
@@ -107,27 +95,10 @@ class Pipeline:
         first = self.in_flight.popleft()
         audio = self.engine.collect()
         if self.action.gains:
-            self._fader.add(self.action.gains)
+            self._output.fader.add(self.action.gains)
             self.action.gains.clear()
-        self._fader.process(audio, first * BLOCK)
-        if self._decimator:
-            audio = self._decimator.process(audio)
-        self.limiter.process(audio)
-        return audio
+        return self._output.process(audio, first * BLOCK)
 
     def close(self) -> None:
         """Free the device."""
         self.engine.close()
-
-
-def _split(first: int, blocks: int, events: bytes) -> tuple[int, bytes, bytes]:
-    """How many of these blocks one job can take, their events, and the later events."""
-
-    def ahead(index: int) -> int:
-        return int(_block_of(events, index * _EVENT_BYTES)[0] - first) & 0xFFFFFFFF
-
-    count = len(events) // _EVENT_BYTES
-    if count > JOB_EVENTS:
-        blocks = min(blocks, ahead(JOB_EVENTS))
-    cut = _EVENT_BYTES * bisect_left(range(count), blocks, key=ahead)
-    return blocks, events[:cut], events[cut:]

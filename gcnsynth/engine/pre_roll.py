@@ -20,7 +20,8 @@ _SYMPATHY_DB = 35.0  # what a note loses, at least, on its way into other string
 _NOISE_DB = 50.0  # what the room must have taken from the noise of a pedal or damper
 _NEAR_S = -0.5, 4.0  # the strikes around a moment that set the music's level
 _OVERESTIMATE_DB = 25.0  # of the bound, at most; where nothing is struck, the bound sets the level
-_CELL = 32  # blocks; the dampers' history is worked out on this grid
+# The dampers' history is worked out in so many cells, each of at least and at most so many blocks.
+_CELLS, _CELL_BLOCKS = 110, (32, 128)
 _FELT_LAG = 0.75  # of a damper's travel, which its pressure takes to count in full
 
 
@@ -50,10 +51,11 @@ def first_needed(
     past = strikes.between(moment - float(touch["ring_s"]) / block_s, moment)
     if not len(past.blocks) or past.blocks[0] >= latest:
         return latest
-    cells = (moment - known) // _CELL
-    origin = moment - cells * _CELL
-    loss = _losses(touch, _damped_blocks(events, origin, cells) * block_s, _CELL * block_s)
-    cell = np.clip(-((origin - past.blocks) // _CELL), 0, cells)  # the next line of the grid
+    size = min(max((moment - known) // _CELLS, _CELL_BLOCKS[0]), _CELL_BLOCKS[1])
+    cells = (moment - known) // size
+    origin = moment - cells * size
+    loss = _losses(touch, _damped_blocks(events, origin, cells, size) * block_s, size * block_s)
+    cell = np.clip(-((origin - past.blocks) // size), 0, cells)  # the next line of the grid
     earlier_s = np.maximum(origin - past.blocks, 0) * block_s
     in_strings = loss[cell, past.keys] + touch["free_decay"].min() * earlier_s
     in_duplex = _SYMPATHY_DB + touch["duplex_decay"] * (moment - past.blocks) * block_s
@@ -80,10 +82,10 @@ def _losses(touch: Records, damped_s: NDArray[np.float64], cell_s: float) -> NDA
     return leaving(np.minimum(in_room, _SYMPATHY_DB + leaving(in_room).min(axis=1)))
 
 
-def _damped_blocks(events: Records, origin: int, cells: int) -> NDArray[np.float64]:
+def _damped_blocks(events: Records, origin: int, cells: int, size: int) -> NDArray[np.float64]:
     """For each cell and key, the blocks of full pressure that its damper gives at least."""
     blocks, channels = events["block"].astype(np.int64) - origin, events["channel"]
-    end, lines = cells * _CELL, _CELL * np.arange(cells + 1)
+    end, lines = cells * size, size * np.arange(cells + 1)
 
     pedal = channels == CHANNEL_SUSTAIN
     moves = np.concatenate([[0], np.clip(blocks[pedal], 0, end), [end]])
@@ -99,7 +101,7 @@ def _damped_blocks(events: Records, origin: int, cells: int) -> NDArray[np.float
     until = np.where(events["b"][own] > 0, until, np.minimum(until, fallen))
     opens, closes = (
         np.bincount(cell.clip(0, cells) * KEYS + keys, minlength=(cells + 1) * KEYS)
-        for cell in (since // _CELL, -(-until // _CELL))
+        for cell in (since // size, -(-until // size))
     )
     is_open = (opens - closes).reshape(-1, KEYS)[:-1].cumsum(axis=0)
     return np.where(is_open, 0.0, pressed[:, None])

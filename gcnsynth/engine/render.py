@@ -12,10 +12,12 @@ from gcnsynth.engine.scheduler import shares_launches, start_together
 from gcnsynth.engine.score import Score
 from gcnsynth.errors import OptionError
 from gcnsynth.system.process import cores
+from gcnsynth.system.threads import in_parts
 from gcnsynth.tables import Audio
 
 _SPARE_S = 60  # for an open tail; pages that stay untouched cost nothing
 _PAGE_FLOATS = 1024
+_READERS = 4  # threads that keep up with a card; more would only fight over the GIL
 
 
 def to_array(score: Score, name: str, *, mono: bool = False) -> Audio:
@@ -41,15 +43,16 @@ def render_many(scores: Sequence[Score], *, mono: bool = False) -> list[Future[A
     refuse_forked_child()
     opened = functools.partial(Rendering, mono=mono, throughput=True)
     if not (scores and shares_launches(scores[0].sound.backend)):
-        return [_threads().submit(lambda s: _gather_and_close(opened(s)), s) for s in scores]
+        return [_threads(cores()).submit(lambda s: _gather_and_close(opened(s)), s) for s in scores]
     renderings = list(map(opened, scores))
     start_together([each.stream for each in renderings])
-    return [_threads().submit(_gather_and_close, each) for each in renderings]
+    threads = _threads(min(cores(), _READERS))
+    return [threads.submit(_gather_and_close, each) for each in renderings]
 
 
 @functools.cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores(), "gcnsynth-render")
+def _threads(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, "gcnsynth-render")
 
 
 def _gather_and_close(rendering: Rendering) -> Audio:
@@ -60,14 +63,20 @@ def _gather_and_close(rendering: Rendering) -> Audio:
 def _gather(rendering: Rendering) -> Audio:
     spare = _SPARE_S * rendering.rate if rendering.open_ended else 0
     audio = np.empty((rendering.frames + spare, rendering.channels), np.float32)
-    if start_together([rendering.stream]):  # While the card works, the pages are faulted in.
-        audio.reshape(-1)[: rendering.frames * rendering.channels : _PAGE_FLOATS] = 0
+    if urgent := rendering.stream.urgent:  # The pages are faulted in while the slices are made.
+        pages = audio.reshape(-1)[: rendering.frames * rendering.channels : _PAGE_FLOATS]
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(np.copyto, pages, 0)
+            start_together([rendering.stream])
     filled = 0
     for chunk in rendering:
         end = filled + len(chunk)
         if end > len(audio):
             audio.resize((end + spare, rendering.channels), refcheck=False)
-        audio[filled:end] = chunk
+        if urgent:
+            in_parts(np.copyto, audio[filled:end], chunk)
+        else:
+            audio[filled:end] = chunk
         filled = end
     audio.resize((filled, rendering.channels), refcheck=False)  # in place
     return audio

@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from gcnsynth.engine.decimator import DELAY, TILE, Decimator
-from gcnsynth.engine.fader import Fader
-from gcnsynth.engine.limiter import THRESHOLD, Limiter
+from gcnsynth.engine.decimator import DELAY, TILE
+from gcnsynth.engine.limiter import THRESHOLD, peak_of
+from gcnsynth.engine.output_stage import OutputStage
 from gcnsynth.engine.scheduler import open_stream
 from gcnsynth.engine.score import Score
 from gcnsynth.layout import BLOCK
+from gcnsynth.system.threads import in_parts
 from gcnsynth.tables import Audio
 
 DEAD = 10 ** (-90 / 20)  # a tail ends where the sound stays under this, before any gain
@@ -34,15 +35,17 @@ class Rendering:
         self.open_ended = score.span.tail is None
         self.frames, self.rate = score.frames, score.sound.rate  # without an open-ended tail
         self.channels = 1 if mono else 2
-        self._limiter = Limiter(self.rate)
         self.peak = 0.0  # of the audio so far
-        self._bound = 0.0  # on that of the last chunk
         self.stream = open_stream(score, throughput=throughput, uncut=uncut)
+        # Long runs take few calls, each of which may have to wait for the GIL.
+        tiles = min(self.frames // TILE + _SPARE_TILES, _MOST_TILES)
+        self._measure = _peak_in_parts if self.stream.urgent else peak_of
+        self._output = OutputStage(score.sound, self.channels, tiles, self._measure)
 
     @property
     def limited_db(self) -> float:
         """The most that the sound has been turned down so far."""
-        return self._limiter.reduction_db
+        return self._output.limiter.reduction_db
 
     def __iter__(self) -> Iterator[Audio]:
         chunks, owed, rest = self._finished(), self.frames, np.empty((0, self.channels), "f4")
@@ -50,8 +53,8 @@ class Rendering:
             chunk = next(chunks)
             body, rest = chunk[:owed], chunk[owed:]
             owed -= len(body)
-            if self._bound > self.peak:
-                self.peak = max(self.peak, peak_of(body))
+            if self._output.limiter.found > self.peak:
+                self.peak = max(self.peak, self._measure(body))
             yield body
         if self.open_ended:
             for chunk in self._until_dead(rest, chunks):
@@ -59,34 +62,28 @@ class Rendering:
                 yield chunk
 
     def _finished(self) -> Iterator[Audio]:
-        """All audio from the start on, through the fader, the decimator and the limiter."""
-        score, factor = self._score, self._sound.oversampling
-        fader = Fader(score.tables.rate, 10 ** (self._sound.gain / 20))
-        # Long runs take few calls, each of which may have to wait for the GIL.
-        tiles = min(self.frames // TILE + _SPARE_TILES, _MOST_TILES)
-        decimator = Decimator(factor, self.channels, tiles) if factor > 1 else None
+        """All audio from the start on, through the output stage."""
+        score, factor, output = self._score, self._sound.oversampling, self._output
         now = first = score.begin * BLOCK
         unwanted = score.start - first // factor + self._sound.delay
         for chunk in self.stream:
-            fader.add((max(block, score.begin), gain, glide) for block, gain, glide in score.gains)
+            output.fader.add((max(block, score.begin), a, b) for block, a, b in score.gains)
             score.gains.clear()
-            fader.process(chunk, now)
-            spare = _spare_frames(chunk[: unwanted * factor], factor) if now == first else 0
-            now, audio, unwanted = now + len(chunk), chunk[spare * factor :], unwanted - spare
-            if decimator:
-                audio = decimator.process(audio)
-            elif self.channels == 1:
-                audio = (audio[:, 0] + audio[:, 1])[:, None]
-                audio *= np.float32(0.5)
-            if len(audio):
-                self._bound = self._limiter.process(audio)
-                dropped = min(unwanted, len(audio))
-                unwanted -= dropped
-                if dropped < len(audio):
-                    yield audio[dropped:]
+            spare = self._spare_frames(chunk[: unwanted * factor]) if now == first else 0
+            audio = output.process(chunk[spare * factor :], now + spare * factor)
+            dropped = min(unwanted - spare, len(audio))
+            now, unwanted = now + len(chunk), unwanted - spare - dropped
+            if dropped < len(audio):
+                yield audio[dropped:]
+
+    def _spare_frames(self, pre_roll: Audio) -> int:
+        """Output frames at its start that leave no trace in the decimator or the limiter."""
+        if peak_of(pre_roll) * self._output.fader.fixed * _OVERSHOOT > THRESHOLD:
+            return 0
+        return max(len(pre_roll) // self._sound.oversampling - 3 * DELAY, 0) // TILE * TILE
 
     def _until_dead(self, chunk: Audio, chunks: Iterator[Audio]) -> Iterator[Audio]:
-        threshold, timeout = DEAD * 10 ** (self._sound.gain / 20), round(_DEAD_FOR_S * self.rate)
+        threshold, timeout = DEAD * self._output.fader.fixed, round(_DEAD_FOR_S * self.rate)
         quiet = chunk[:0]
         while True:
             audio = np.concatenate([quiet, chunk])
@@ -110,13 +107,5 @@ class Rendering:
         self.close()
 
 
-def _spare_frames(pre_roll: Audio, factor: int) -> int:
-    """Output frames at its start that leave no trace in the decimator or the limiter."""
-    if peak_of(pre_roll) * _OVERSHOOT > THRESHOLD:
-        return 0
-    return max(len(pre_roll) // factor - 3 * DELAY, 0) // TILE * TILE
-
-
-def peak_of(audio: Audio) -> float:
-    """The largest magnitude."""
-    return float(max(audio.max(initial=0), -audio.min(initial=0)))
+def _peak_in_parts(audio: Audio) -> float:
+    return float(np.max(in_parts(peak_of, audio)))

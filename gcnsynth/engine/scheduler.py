@@ -11,13 +11,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from gcnsynth.backends.choice import open_engine, open_waves
-from gcnsynth.backends.interface import Request
+from gcnsynth.backends.interface import Request, Slice, fit_job
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.score import Score
-from gcnsynth.layout import BLOCK, JOB_EVENTS, JOB_SLOTS
+from gcnsynth.layout import BLOCK, JOB_SLOTS
 from gcnsynth.system.process import cores
 from gcnsynth.tables import Audio, Tables
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _TAIL_STEP_S = 1.5  # computed at a time, while the end is not known
 _BLOCKS_AHEAD = 700_000  # of one score, 360 MB on the card; it asks for more when half are left
+_URGENT_SLICES = 3  # in a wave
 _SLICES_OF_A_FILE = 4  # that are being played, on average, from its reading to its writing
 
 
@@ -38,6 +40,7 @@ class Stream(ABC):
 
     backend: str
     device: str
+    urgent = False  # somebody waits for it alone, and the host's cores have no other work
 
     @abstractmethod
     def __iter__(self) -> Iterator[Audio]: ...
@@ -52,7 +55,7 @@ def open_stream(score: Score, *, throughput: bool = False, uncut: bool = False) 
     waves = (
         None if uncut or score.changes else open_waves(score.sound.backend, throughput=throughput)
     )
-    return _Sliced(score, waves) if waves else _Whole(score, throughput)
+    return _Sliced(score, waves, throughput) if waves else _Whole(score, throughput)
 
 
 def shares_launches(backend: str) -> bool:
@@ -82,20 +85,20 @@ def survey(sound: Sound) -> Device:
     return Device(engine.backend, engine.device, False, cores() if engine.backend == "cpu" else 2)
 
 
-def start_together(streams: Sequence[Stream]) -> bool:
+def start_together(streams: Sequence[Stream]) -> None:
     """Put the first slices of these streams, which have one back end, into the same launches.
 
-    Returns whether they have any. Other streams start when they are read.
+    Other streams start when they are read.
     """
     if sliced := [each for each in streams if isinstance(each, _Sliced)]:
         _Sliced.top_up(sliced)
-    return bool(sliced)
 
 
 class _Sliced(Stream):
-    def __init__(self, score: Score, waves: "Waves") -> None:
+    def __init__(self, score: Score, waves: "Waves", throughput: bool) -> None:
         self.backend, self.device = waves.backend, waves.device
         self._score, self._waves, self._goal = score, waves, score.likely_end
+        self.urgent = not throughput
         self._under_way: deque[tuple[Future[Played], int]] = deque()  # and the blocks of each
 
     def _room(self) -> int:
@@ -103,15 +106,19 @@ class _Sliced(Stream):
 
     @staticmethod
     def top_up(streams: Sequence["_Sliced"]) -> None:
-        wanted = []
-        for stream in streams:
-            room = stream._room()
-            while room > 0 and (each := stream._score.next_slice(stream._goal)):
-                wanted.append((stream, each))
-                room -= each.blocks
-        futures = streams[0]._waves.submit((s._score.tables, each) for s, each in wanted)
-        for (stream, each), future in zip(wanted, futures, strict=True):
-            stream._under_way.append((future, each.blocks))
+        """If somebody waits for them, the first slices start while the later ones are made."""
+        waves, urgent = streams[0]._waves, streams[0].urgent
+        wanted = ((stream, each) for stream in streams for each in stream._next_slices())
+        while some := list(islice(wanted, _URGENT_SLICES if urgent else None)):
+            futures = waves.submit(((s._score.tables, each) for s, each in some), urgent=urgent)
+            for (stream, each), future in zip(some, futures, strict=True):
+                stream._under_way.append((future, each.blocks))
+
+    def _next_slices(self) -> Iterator[Slice]:
+        room = self._room()
+        while room > 0 and (each := self._score.next_slice(self._goal)):
+            yield each
+            room -= each.blocks
 
     def __iter__(self) -> Iterator[Audio]:
         while True:
@@ -145,10 +152,9 @@ class _Whole(Stream):
                 change = max(changes[0][0], engine.end) if changes else sys.maxsize
             while in_flight < JOB_SLOTS and first < min(goal, change):
                 end = min(goal, change, first + engine.max_blocks)
-                if len(events := score.events(first, end)) > JOB_EVENTS:
-                    events = score.events(first, end := int(events["block"][JOB_EVENTS]))
-                engine.submit(first, end - first, events.tobytes())
-                first, in_flight = end, in_flight + 1
+                blocks, events, _ = fit_job(first, end - first, score.events(first, end).tobytes())
+                engine.submit(first, blocks, events)
+                first, in_flight = first + blocks, in_flight + 1
             if in_flight:
                 in_flight -= 1
                 yield engine.collect()

@@ -22,7 +22,9 @@ from gcnsynth.tables import Records, Tables
 # One file needs a dozen pianos to be quick on a GPU. More would cost a batch more pre-rolls.
 _SLICES = 12
 _SHORTEST_S, _LONGEST_S = 15.0, 60.0
-_SHIFTS = 0, -0.06, 0.06, -0.12  # of a slice's length: the places at which a cut is tried
+_WITH_PRE_ROLL = 1.25  # of the usual length
+_TAPER = 0.25  # the first slice is so much longer, and the last shorter, since it starts last
+_SHIFT = 0.1  # of a slice's length, to the second place at which a cut is tried
 _CHEAP_S = 3.3  # a pre-roll that ends the search
 _LIKELY_TAIL_S = 6.0
 _LOOK_BACK_S = 6.0  # where the search for a pre-roll starts; it doubles for as long as it must
@@ -64,7 +66,7 @@ class Score:
         self._moment = self.start * sound.oversampling // BLOCK
         self.begin = self._open(performance, skip)  # the first block to compute
         self._cut = self.begin  # where the next slice takes over
-        self._pre_rolls: dict[int, int] = {}  # at the cuts that have been tried
+        self._first: int | None = self.begin  # and where its pre-roll starts
         self._ahead = deque[Slice]()
 
     def _open(self, performance: Performance, skip: float) -> int:
@@ -176,34 +178,31 @@ class Score:
         """The same with a usual tail."""
         return self.end + (round(_LIKELY_TAIL_S * self._per_s) if self.span.tail is None else 0)
 
-    def _pre_roll(self, cut: int) -> int:
-        """The blocks that a slice needs before it takes over there."""
-        if cut not in self._pre_rolls:
-            back = round(_LOOK_BACK_S * self._per_s)
-            while (first := self._first_needed(cut, back, CUT_DB)) < cut - back > self._known:
-                back *= 2
-            self._pre_rolls[cut] = cut - max(first, self.begin)
-        return self._pre_rolls[cut]
-
-    def _good_cut(self, usual: int, length: float) -> int:
-        """A block near the usual one, after which little rings on."""
-        cuts = [usual + round(share * length) for share in _SHIFTS]
-        cheap = (cut for cut in cuts if self._pre_roll(cut) < _CHEAP_S * self._per_s)
-        return next(cheap, None) or min(cuts, key=self._pre_roll)
+    def _good_cut(self, usual: int, length: float) -> tuple[int, int]:
+        """This block or an earlier one, whichever has less ringing on, and its pre-roll's start."""
+        back = round(_LOOK_BACK_S * self._per_s)
+        cut, first = usual, self._first_needed(usual, back, CUT_DB)
+        if cut - first > _CHEAP_S * self._per_s and (other := usual - round(_SHIFT * length)) < cut:
+            pair = other, self._first_needed(other, back, CUT_DB)
+            cut, first = min((cut, first), pair, key=lambda each: each[0] - each[1])
+        while first < cut - back > self._known:
+            first = self._first_needed(cut, back := 2 * back, CUT_DB)
+        return cut, max(first, self.begin)
 
     def _new_slice(self) -> Slice:
-        cut = self._cut
-        first = cut if cut == self.begin else cut - self._pre_roll(cut)
-        self._pre_rolls.clear()
+        cut, first = self._cut, self._first
+        if first is None:  # the tail has outlasted the forecast
+            first = self._good_cut(cut, 0)[1]
         heard = max(cut, self._moment)
-        whole_s = (self.likely_end - self._moment) / self._per_s
-        usual = min(max(whole_s / _SLICES, _SHORTEST_S), _LONGEST_S) * self._per_s
-        # No slice is much shorter than its pre-roll, so a held pedal about doubles the work.
-        length, left = max(usual, heard - first), self.likely_end - heard
+        whole, left = max(self.likely_end - self._moment, 1), self.likely_end - heard
+        usual = max(whole / _SLICES, _SHORTEST_S * self._per_s)
+        usual = min(usual * (1 + _TAPER * (2 * max(left, 0) / whole - 1)), _LONGEST_S * self._per_s)
+        # A long pre-roll shortens its slice, but a held pedal makes at most three times the work.
+        length = max(min(usual, usual * _WITH_PRE_ROLL - (heard - first)), (heard - first) / 2)
         if (count := round(left / length)) > 1:
-            self._cut = self._good_cut(heard + left // count, length)
+            self._cut, self._first = self._good_cut(heard + left // count, length)
         else:
-            self._cut = heard + (left if left > 0 else math.ceil(length))
+            self._cut, self._first = heard + (left if left > 0 else math.ceil(usual)), None
         self._play_until(self._cut)
         events = self._from_rest(first, self._cut)
         self._forget(self._cut - self._memory)

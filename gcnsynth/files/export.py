@@ -8,8 +8,9 @@ from typing import BinaryIO
 
 import numpy as np
 
+from gcnsynth.engine.limiter import peak_of
 from gcnsynth.engine.options import MOST_GAIN_DB, Sound
-from gcnsynth.engine.rendering import Rendering, peak_of
+from gcnsynth.engine.rendering import Rendering
 from gcnsynth.engine.score import Score
 from gcnsynth.engine.span import MOST_TAIL_S, Span
 from gcnsynth.errors import OptionError

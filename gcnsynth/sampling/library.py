@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from gcnsynth.engine.limiter import peak_of
 from gcnsynth.engine.options import Sound
-from gcnsynth.engine.rendering import peak_of
 from gcnsynth.errors import OptionError, OutputError
 from gcnsynth.files import atomic
 from gcnsynth.files.encoding import Encoding

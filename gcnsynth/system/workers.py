@@ -31,6 +31,8 @@ T = TypeVar("T")
 _ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+# glibc would return each large array's pages to the system, and fault them in again for the next.
+_KEEP_PAGES = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 _SOCKETS = os.name == "posix"  # Windows cannot make a socket a child's standard input
 _AHEAD = 2  # calls for each worker, so that it has the next while its last result waits
 _LARGE = 1 << 16  # bytes, from which an array travels beside its pickle and is not copied
@@ -50,10 +52,11 @@ class Worker:
 
     def __init__(self, module: str = __name__) -> None:
         program = f"import {__name__} as workers; workers.serve({module!r}, {_SOCKETS})"
+        path = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
         start: Any = partial(
             subprocess.Popen,
             [sys.executable, "-P", "-c", program],
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            env=_KEEP_PAGES | os.environ | _ONE_THREAD | path,
             process_group=0,  # In a group of its own, Ctrl-C does not reach it.
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )

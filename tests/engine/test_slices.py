@@ -21,8 +21,10 @@ from gcnsynth.engine.score import Score
 from gcnsynth.engine.span import Span, standing
 from gcnsynth.layout import BLOCK
 from gcnsynth.midi.keyboard_state import KeyboardState
+from gcnsynth.system import threads
 from gcnsynth.system.resources import DEMO
 
+SHORTEST_S = score._SHORTEST_S
 STACCATO = [(48 + n * 7 % 24, 60 + n * 13 % 40, n / 2, n / 2 + 0.1) for n in range(48)]
 
 
@@ -107,6 +109,29 @@ def test_a_tail_runs_on_past_the_slices_that_were_foreseen(in_waves, monkeypatch
     assert np.array_equal(played(notes, sound), played(notes, sound, uncut=True))
 
 
+def test_a_file_starts_before_its_later_slices_are_made_and_sounds_as_in_a_batch(
+    in_waves, monkeypatch
+):
+    steps, submit, make = [], waves.Waves.submit, Score._new_slice
+    monkeypatch.setattr(scheduler, "_URGENT_SLICES", 1)
+    monkeypatch.setattr(threads, "_PART_BYTES", 1000)
+    monkeypatch.setattr(Score, "_new_slice", lambda self: steps.append("make") or make(self))
+    monkeypatch.setattr(
+        waves.Waves, "submit", lambda *a, **k: steps.append("start") or submit(*a, **k)
+    )
+    alone = gcnsynth.render(STACCATO, duration=9, tail=0, gain=20, backend=in_waves)
+    assert steps[:4] == ["make", "start", "make", "start"]
+    planned = Score(midi.load(STACCATO), Sound(backend=in_waves, gain=20), Span(0, 9, 0))
+    assert np.array_equal(render_many([planned])[0].result(), alone)
+
+
+def test_a_held_pedal_makes_at_most_three_times_the_work():
+    notes = [(40 + n * 7 % 40, 70, n / 2, n / 2 + 0.1) for n in range(1200)]
+    planned = Score(midi.load([gcnsynth.Pedal(0, 600), *notes]), Sound())
+    slices = list(iter(lambda: planned.next_slice(planned.end), None))
+    assert len(slices) > 4 and sum(each.blocks for each in slices) < 3 * planned.end
+
+
 def scores(backend):
     music = midi.load(STACCATO)
     sounds = [Sound(backend=backend, rate=16000, preset=name) for name in ("upright", "felt")]
@@ -146,7 +171,7 @@ def test_a_score_made_ahead_elsewhere_and_played_in_company_repeats_exactly(in_w
 
 @pytest.mark.parametrize("words", [(), ("--vary", "--rate", 16000, "--mono", "--labels")])
 def test_a_file_in_a_batch_is_the_file_alone(in_waves, command, monkeypatch, words):
-    monkeypatch.setattr(score, "_SHORTEST_S", 15.0)  # as it is in worker processes
+    monkeypatch.setattr(score, "_SHORTEST_S", SHORTEST_S)  # as it is in worker processes
     Path("long.mid").write_bytes(piece(*(note(70 + n, 3 * n, 3 * n + 0.2) for n in range(9))))
     words = (*words, "--backend", in_waves, "--tail", 1)
     command("long.mid", "-o", "alone.wav", *words)

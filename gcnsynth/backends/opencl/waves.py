@@ -30,6 +30,7 @@ from gcnsynth.tables import Audio, Tables
 
 _SEGMENT = 64
 _WAVES = 4  # at once: each fills the card while another's round waits for its longest task
+_URGENT_WAVES = 6  # of slices that somebody waits for; a card has about eight queues
 _MOST_PIANOS = 64  # in a wave
 _WORTH_A_WAVE = 12  # slices in line for each wave that runs; fewer wait, as launches cost time
 _MOST_BYTES = 3 << 30  # in its arena, whose offsets have 32 bits, and in its audio
@@ -64,6 +65,7 @@ class Played:
 class _Waiting:
     tables: Tables
     slice: Slice
+    urgent: bool
     future: Future[Played]
 
 
@@ -87,17 +89,22 @@ class Waves:
         self._launchers: list[tuple[cl.CommandQueue, cl.Kernel]] = []
         self._line, self._lock = deque[_Waiting](), threading.Lock()
         self._running = 0
-        self._pool = ThreadPoolExecutor(_WAVES, "gcnsynth-wave")
+        self._pool = ThreadPoolExecutor(_URGENT_WAVES, "gcnsynth-wave")
         leak_in_children(self)
 
     def capacity(self, tables: Tables) -> int:
         """How many slices of such a piano can be played at once."""
         return _WAVES * min(_MOST_PIANOS, max(self._most_bytes // piano_bytes(tables, _SEGMENT), 1))
 
-    def submit(self, pianos: Iterable[tuple[Tables, Slice]]) -> list[Future[Played]]:
-        """Put slices in line. Cancel the futures of those that are no longer wanted."""
+    def submit(
+        self, pianos: Iterable[tuple[Tables, Slice]], *, urgent: bool = False
+    ) -> list[Future[Played]]:
+        """Put slices in line. Cancel the futures of those that are no longer wanted.
+
+        `urgent` ones do not wait for company.
+        """
         refuse_forked_child()
-        new = [_Waiting(tables, each, Future()) for tables, each in pianos]
+        new = [_Waiting(tables, each, urgent, Future()) for tables, each in pianos]
         with self._lock:
             self._line += new
         for _ in range(min(len(new), _WAVES)):
@@ -136,7 +143,9 @@ class Waves:
         """The longest first, so that the launches can shrink as slices end."""
         wave, size, audio = list[_Waiting](), 0, 0
         with self._lock:
-            if len(self._line) < _WORTH_A_WAVE * self._running:
+            waiting, running = len(self._line), self._running
+            urgent = waiting < _WORTH_A_WAVE and any(each.urgent for each in self._line)
+            if not urgent and (running >= _WAVES or waiting < _WORTH_A_WAVE * running):
                 return []
             while self._line and len(wave) < _MOST_PIANOS:
                 first = self._line[0]
