@@ -118,7 +118,15 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             sources, tests = ROWS[name](args.performances, Path(scratch))
             output = (args.keep or Path(scratch)) / f"{name}.toml"
-            words = ["fit", *sources, "-o", output, "--plot", output.with_suffix(".png")]
+            words = [
+                "fit",
+                *sources,
+                "-o",
+                output,
+                "--overwrite",
+                "--plot",
+                output.with_suffix(".png"),
+            ]
             started = time.process_time()
             with contextlib.redirect_stdout(io.StringIO()) as printed:
                 if command(list(map(str, words))):

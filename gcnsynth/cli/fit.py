@@ -14,7 +14,7 @@ from gcnsynth.backends.choice import BACKENDS
 from gcnsynth.cli import fit_music, fit_notes, options
 from gcnsynth.cli.messages import ProgressBar, say
 from gcnsynth.engine.options import Sound
-from gcnsynth.errors import OptionError
+from gcnsynth.errors import OptionError, OutputError
 from gcnsynth.files import atomic
 from gcnsynth.fit import plot
 from gcnsynth.midi import plain_text
@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("midi", type=Path, nargs="?", metavar="MIDI", help="what a recording of music plays")
     add("-o", "--output", type=Path, required=True, metavar="FILE.toml", help="the new preset")
+    add("--overwrite", action="store_true", help="replace an earlier preset of that name")
     add("--plot", type=Path, metavar="FILE.png", help="draw the comparison (png, svg or pdf)")
     add(
         "--rounds",
@@ -64,6 +65,9 @@ def run(args: argparse.Namespace) -> int:
     for path in outputs:
         atomic.refuse_inputs(path, inputs)
     _check_name(args.output)
+    # A render can be made again, but a preset may hold hours of a user's own changes.
+    if not args.overwrite and _holds_something(args.output):
+        raise OutputError(f"{args.output} exists: choose another name, or add --overwrite")
     # Opened first, so that a place that cannot be written is found before the work.
     with unwinding_on_termination(), atomic.replacing_all(outputs) as files:
         with _progress() as report:
@@ -93,6 +97,10 @@ def _check_name(output: Path) -> None:
 
     if is_audio(output) or is_midi(output) or is_sfz(output):
         raise OptionError(f"{output}: -o names the new preset, such as my.toml")
+
+
+def _holds_something(path: Path) -> bool:
+    return os.path.isfile(path) and not atomic.is_device(path) and path.stat().st_size > 0  # noqa: PTH113
 
 
 def _description(args: argparse.Namespace) -> str:

@@ -21,7 +21,8 @@ def test_a_folder_becomes_a_preset_and_a_plot(tmp_path, capsys):
         soundfile.write(tmp_path / f"k{key:03}_v090.wav", piano.note((key, 90), 2), RATE, "FLOAT")
     output, picture = tmp_path / "mine.toml", tmp_path / "mine.png"
     words = ["fit", tmp_path, "-o", output, "--plot", picture, "--rounds", 1, "--backend", "cpu"]
-    assert main(list(map(str, words))) == 0
+    output.write_text("seed = 3")
+    assert main([*map(str, words), "--overwrite"]) == 0
     said = capsys.readouterr()
     before, after = re.search(r"score (\S+) before, (\S+) after, over 2 notes", said.out).groups()
     assert float(after) < float(before) / 2
@@ -52,8 +53,10 @@ def folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("nothing -o old.toml", "nothing: No such file"),
-        (". -o old.toml", "no recordings of notes"),
+        ("nothing -o old.toml --overwrite", "nothing: No such file"),
+        (". -o old.toml --overwrite", "no recordings of notes"),
+        ("table.json -o old.toml", "old.toml exists: choose another name, or add --overwrite"),
+        ("table.json -o old.toml --preset old.toml --overwrite", "this is the input"),
         ("table.json -o new.toml --pitch 300", "--pitch must be"),
         ("table.json -o nowhere/new.toml", "does not exist"),
         ("table.json -o new.toml --plot nowhere/new.png", "does not exist"),
@@ -83,4 +86,4 @@ def test_a_missing_matplotlib_is_reported_before_the_work(folder, capsys, monkey
 
 
 def test_an_interrupted_fit_leaves_the_earlier_file(folder):
-    assert main(["fit", "table.json", "-o", "old.toml"]) == 130
+    assert main(["fit", "table.json", "-o", "old.toml", "--overwrite"]) == 130

@@ -241,4 +241,4 @@ def test_a_mistake_gets_one_line_with_its_cause(mistakes, capsys, words, message
 
 
 def test_an_interrupted_fit_leaves_the_earlier_file(mistakes):
-    assert main(["fit", "take.mp3", "take.mid", "-o", "old.toml"]) == 130
+    assert main(["fit", "take.mp3", "take.mid", "-o", "old.toml", "--overwrite"]) == 130
