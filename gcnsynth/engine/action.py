@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gcnsynth import layout
+from gcnsynth.engine.fader import Change
 from gcnsynth.layout import (
     BLOCK,
     CHANNEL_FLOOR,
@@ -75,7 +76,7 @@ class Action(Listener):
         # A pedal change: the blocks of its lift and press, and when the old harmony will be gone.
         self._lifted_at = self._pressed_at = self._damped_at = 0
         self._caught: set[int] | None = None  # from the press on, the keys that wait for the pedal
-        self.gains: list[tuple[int, float, bool]] = []  # block, gain and glide, for the caller
+        self.gains: list[Change] = []  # for the caller's fader
 
     def _read_touch(self, touch: Records) -> None:
         block_s, skip = self._block_s, self._skip
@@ -255,6 +256,7 @@ class Action(Listener):
 
     def resume(self) -> None:
         """What the hush has not yet silenced is cut off, or it would ring on."""
+        self.gains.append((self.block, None, False))
         events = list(_EVENT.iter_unpack(self._events[self._block_at :]))
         self._events[self._block_at :] = b"".join(_pack(*e) for e in events if e[1] < CHANNELS)
         self._struck_speed = [0.0] * KEYS

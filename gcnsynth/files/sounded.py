@@ -180,7 +180,7 @@ class _LoggingAction(Action):
         hushed = np.append(hushes["block"][hushes["b"] > 0], math.inf)
         damped = np.minimum(damped, hushed[hushed.searchsorted(block, "right")])
         notes["damper"] = damped * BLOCK / self._rate
-        mutes = _flips({at: gain for at, gain, _ in self.gains})
+        mutes = _flips({at: gain for at, gain, _ in self.gains if gain is not None})
         return notes[_first_clear(block, mutes) < damped] if mutes else notes
 
 

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from playing import RATE, control, db, error_db, events_of, off, on, small_tables
+from playing import RATE, control, db, error_db, events_of, off, on, small_tables, treble_db
 
 from gcnsynth import Synth
+from gcnsynth.engine.fader import CUT_FADE_S
 from gcnsynth.layout import BLOCK, CHANNEL_SUSTAIN, CHANNELS
 from gcnsynth.midi.keyboard_state import KeyboardState
 
@@ -35,8 +36,18 @@ def test_a_note_after_all_sound_off_brings_back_neither_strings_nor_room(start, 
     pedal, note = control(0, 64, 127), on(start + gap, 72, 30)
     options = {"settings": {"noises.pedal_db": -100}}
     after = heard(pedal, *CHORD, control(start, 120, 0), note, **options)
-    first = note[0] + BLOCK
+    first = note[0] + round(CUT_FADE_S * RATE) + BLOCK
     assert error_db(after[first:], heard(pedal, note, **options)[first:]) < -30
+
+
+@pytest.mark.parametrize("gap", [0, 0.004, 0.015])
+def test_a_note_just_after_all_sound_off_fades_the_old_chord_without_a_click(gap):
+    chord = [on(0, key, 40) for key in (40, 47, 56)]
+    messages = *chord, control(0.4, 120, 0), on(0.4 + gap, 30, 2)
+    audio, cut = heard(*messages), round(0.4 * RATE)
+    level = db(audio[cut - 2400 : cut])
+    assert treble_db(audio[cut - 1024 :]) < level - 45
+    assert np.array_equal(heard(*messages, buffer=48), audio)
 
 
 @pytest.mark.parametrize("between", [off(0, 50), on(0, 50, 0), on(0, 10)])
