@@ -3,7 +3,8 @@
 It runs the real session with its processes, but needs no sound card and no MIDI system: a timer
 stands in for each. As on JACK, a buffer is dropped if its callback ends after the next is due.
 A change counts as heard when the middle of its fade leaves the card, one period after its callback.
-Each drag follows the same music without one, since a busy machine drops buffers by itself.
+A drag that drops any is followed by the same music without one, since a busy machine drops buffers
+by itself.
 """
 
 import argparse
@@ -28,7 +29,7 @@ from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, RingWrit
 from gcnsynth.realtime.ring import Ring
 from gcnsynth.realtime.scheduling import keep_responsive
 
-MOVES_PER_S, SINGLE_MOVES = 60, 12
+MOVES_PER_S, SINGLE_MOVES, SINGLE_MOVES_S = 60, 12, 2.5
 GLIDE_S = 0.01
 
 
@@ -49,8 +50,8 @@ KNOBS = {
 }
 PRESETS = [preset.load(name) for name in preset.names()]
 
-buffers = Ring(1 << 18, 2, np.float64)  # whether each was dropped, and its time to compute
-pauses = Ring(1 << 18, 1, np.float64)  # the time that a handover took after each
+buffers = Ring(1 << 18, 1, np.float64)  # whether each was dropped
+work = Ring(1 << 18, 3, np.float64)  # for each: its time, that with the pause's work, and CPU time
 heard = Ring(1 << 16, 3, np.float64)  # whether it is tables, the move's number, and when
 
 
@@ -74,35 +75,40 @@ class Card:
             now = time.perf_counter()
             dropped = now > (due := due + period)
             due = max(due, now)
-            buffers.write(np.array([[dropped, Timed.computing_s]]))
+            buffers.write(np.array([[dropped]]))
 
 
-class Timed(audio_process.EventScheduler):
-    """Notes when each change will be heard."""
+class Timed(audio_process.LiveSynth):
+    """Notes the audio thread's work, and when each change will be heard."""
 
-    computing_s = 0.0
-
-    def compute(self, frames, moment):
-        synth, begun = self._synth, time.perf_counter()
-        knobs, offer, block = synth._turned, synth._offer, synth._pipeline.next_block
-        result = super().compute(frames, moment)
-        Timed.computing_s = time.perf_counter() - begun
-        leaves = moment + ((worker.LEAD + 1) * frames + synth.latency) / RATE
-        if synth._turned is not knobs:
-            heard.write(np.array([[False, synth._turned.move, leaves + GLIDE_S / 2]]))
-        if offer and synth._offer is not offer:
-            blocks = synth._pipeline.changing_until - synth._pipeline.engine._fade / 2 - block
-            heard.write(np.array([[True, offer[0].move, leaves + blocks * BLOCK / RATE]]))
-        return result
-
-
-class Ahead(audio_process.LiveSynth):
-    """Notes the time that a handover takes between two buffers."""
+    def take_changes(self):
+        self._begun, knobs = (time.perf_counter(), time.thread_time()), self._turned
+        switched = super().take_changes()
+        if self._turned is not knobs:
+            heard.write(np.array([[False, self._turned.move, self.leaves + GLIDE_S / 2]]))
+        return switched
 
     def work_ahead(self):
-        begun = time.perf_counter()
+        computed, offer, pipeline = time.perf_counter(), self._offer, self._pipeline
         super().work_ahead()
-        pauses.write(np.array([[time.perf_counter() - begun]]))
+        wall, cpu = self._begun
+        work.write(
+            np.array([[computed - wall, time.perf_counter() - wall, time.thread_time() - cpu]])
+        )
+        if offer and self._offer is not offer:
+            blocks = pipeline.changing_until - pipeline.engine._fade / 2 - pipeline.next_block
+            late_s = (self.frames + blocks * BLOCK) / RATE
+            heard.write(np.array([[True, offer[0].move, self.leaves + late_s]]))
+
+
+class Scheduler(audio_process.EventScheduler):
+    """Tells the piano when each buffer will leave the card."""
+
+    def compute(self, frames, moment):
+        synth = self._synth
+        synth.leaves = moment + ((worker.LEAD + 1) * frames + synth.latency) / RATE
+        synth.frames = frames
+        return super().compute(frames, moment)
 
 
 def keyboard(link, ring, _request):
@@ -121,13 +127,13 @@ def without_hardware():
     """The children are forked, and so get these too."""
     audio._sounddevice = lambda: SimpleNamespace(OutputStream=Card, PortAudioError=OSError)
     audio._candidates = lambda _: [audio.AudioDevice(0, "a timer", "", 2, RATE, True)]
-    audio_process.EventScheduler, session.run_midi_process = Timed, keyboard
-    audio_process.LiveSynth = Ahead
+    audio_process.EventScheduler, session.run_midi_process = Scheduler, keyboard
+    audio_process.LiveSynth = Timed
 
 
 class Player:
-    def __init__(self, live, script):
-        self._live, self._script, self._asked = live, script, []
+    def __init__(self, live):
+        self._live, self._asked = live, []
         for name in "_to_builder", "_to_piano":
             setattr(live._choices, name, self._numbering(getattr(live._choices, name)))
 
@@ -147,18 +153,18 @@ class Player:
             self._live.step()
         self.wait(time.perf_counter() + 0.1)
 
-    def play(self, change=None, needs_tables=False, moves_per_s=0.0):
-        """Returns the dropped buffers, the work in and after them, and the moves' delays, in ms."""
-        seconds, first = self._script[-1][0] / RATE, len(self._asked)
-        self._live.tell_keyboards(self._script)
-        buffers.read(), pauses.read(), heard.read()
+    def play(self, script, change=None, needs_tables=False, moves_per_s=0.0):
+        """Returns the dropped buffers, the work for each, and the moves' delays, in ms."""
+        seconds, first = script[-1][0] / RATE, len(self._asked)
+        self._live.tell_keyboards(script)
+        buffers.read(), work.read(), heard.read()
         start = time.perf_counter()
         for move in range(round(seconds * moves_per_s)):
             self.wait(start + move / moves_per_s)
             self._asked.append(time.perf_counter())
             self._live.set(**change(0.5 + 0.5 * math.sin(1 + move / moves_per_s * 2)))
         self.wait(start + seconds)
-        (dropped, computing_s), ahead_s = buffers.read().T, pauses.read()
+        dropped, work_s = buffers.read(), work.read().T
         self.settle()
         rows = heard.read()
         _, moves, times = rows[rows[:, 0] == needs_tables].T
@@ -166,7 +172,7 @@ class Player:
         answers = np.searchsorted(moves, np.arange(first, len(self._asked)))
         answered = answers < len(moves)
         delays = times[answers[answered]] - np.array(self._asked[first:])[answered]
-        return int(dropped.sum()), (1000 * computing_s, 1000 * ahead_s), 1000 * delays
+        return int(dropped.sum()), 1000 * work_s, 1000 * delays
 
 
 def megabytes(child):
@@ -183,30 +189,33 @@ def main():
     if sys.platform != "linux":
         sys.exit("this benchmark needs Linux")
     without_hardware()
-    script = script_of(args.file, args.duration)
+    script, short = (script_of(args.file, each) for each in (args.duration, SINGLE_MOVES_S))
     requests = audio.AudioRequest(buffer=args.period), MidiRequest()
     print(f"{args.period} frames at {RATE} Hz; load average {os.getloadavg()[0]:.2f}")
     with session.Session({"backend": args.backend}, [preset.DEFAULT], requests, [], print) as live:
-        player = Player(live, script)
+        player = Player(live)
         while not live.ready:
             live.step()
         player.wait(time.perf_counter() + 1)
-        print("delays and times to compute a buffer are in ms: median / 99th percentile / most")
+        print("times are in ms: median / 99th percentile / most")
         for name in args.knobs:
             target, needs_tables, change = KNOBS[name]
             live.set(preset=preset.DEFAULT, gain=0)
             player.settle()
-            single = player.play(change, needs_tables, SINGLE_MOVES / args.duration)[2]
-            control, (calm, _), _ = player.play()
-            dropped, (busy, ahead), delays = player.play(change, needs_tables, MOVES_PER_S)
+            single = player.play(short, change, needs_tables, SINGLE_MOVES / SINGLE_MOVES_S)[2]
+            dropped, (own, whole, cpu), delays = player.play(
+                script, change, needs_tables, MOVES_PER_S
+            )
+            control = f", and {player.play(script)[0]} without one" if dropped else ""
             print(
                 f"{name}: heard after {spread(single)}, in a drag {spread(delays)} "
                 f"(target {target}), its last move {delays[-1]:.0f}\n"
-                f"    dropped {dropped} in a drag, {control} without; "
-                f"a buffer took {spread(busy)} in a drag, {spread(calm)} without\n"
-                f"    between buffers {spread(ahead)}; "
+                f"    dropped {dropped} in a drag{control}; "
                 f"audio process {megabytes(live._piano):.0f} MB, "
-                f"builder {megabytes(live._builder):.0f} MB"
+                f"builder {megabytes(live._builder):.0f} MB\n"
+                f"    a buffer took {spread(own)}; with the work after it {spread(whole)}, "
+                f"and in its thread's CPU time {spread(cpu)}",
+                flush=True,
             )
 
 

@@ -1,6 +1,6 @@
 """An instrument at one sample rate, as the numbers that the action and the kernels read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
@@ -42,7 +42,16 @@ MODE_LABEL = record(
     size=(F32, TILE),  # after the same playing, its amplitude is in proportion to this
 )
 Part = IntEnum("Part", "STRING CREEP KNOCK PHANTOM SYMPATHY BODY DUPLEX NOISE BOARD")
-PART_SHIFT = 24  # bits of an identity below its part
+PART_SHIFT, KEY_SHIFT, PARTIAL_SHIFT = 24, 16, 3  # bits of an identity below each
+MOST_PARTIALS = 320
+
+# What tells another piano from the same one with a knob turned, and how loud its strings are heard.
+MAKE = record(
+    seed="<u8",
+    sections=(U32, 3),  # digests of the settings of strings, hammers and board
+    heard=(F32, (KEYS, MOST_PARTIALS + 1)),  # each partial's gain from the bridge to the output
+)
+_LARGE = "tiles", "noise", "labels", "make"
 _PLACE_BITS = 18  # more than any instrument's modes need
 
 
@@ -70,7 +79,12 @@ class Tables:
     room: Records
     touch: Records
     labels: Records  # one for each tile
+    make: Records = field(default_factory=lambda: np.zeros((), MAKE))
 
     def for_scores(self) -> "Tables":
         """Without the large arrays that only a kernel reads, to send to another process."""
-        return replace(self, tiles=self.tiles[:0], noise=self.noise[:0], labels=self.labels[:0])
+        return replace(self, **{name: getattr(self, name).ravel()[:0] for name in _LARGE})
+
+    def with_modes_of(self, other: "Tables") -> "Tables":
+        """With those arrays from tables that have the same."""
+        return replace(self, **{name: getattr(other, name) for name in _LARGE})

@@ -4,21 +4,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gcnsynth import layout
 from gcnsynth.backends.arena import state_record
 from gcnsynth.backends.interface import State
 from gcnsynth.engine import rings
-from gcnsynth.layout import AWAKE_MODES, BLOCK, CHANNEL_BODY_FLOOR, CHANNEL_FLOOR, TILE
-from gcnsynth.tables import PART_SHIFT, Part, Records, Tables
+from gcnsynth.engine.mode_map import Floats, ModeMap, Places, is_another_piano
+from gcnsynth.layout import BLOCK, CHANNEL_BODY_FLOOR, CHANNEL_FLOOR, TILE
+from gcnsynth.tables import Records, Tables
 
 _SPLICE_S = 0.005
 _USUAL_VELOCITY = 64
-_BITS = np.arange(layout.BANK_MODES // AWAKE_MODES)
-
-Floats = NDArray[np.float32]
-Places = NDArray[np.intp]
+_LINES = np.arange(layout.ROOM_LINES)
+_HADAMARD = ((-1.0) ** np.bitwise_count(_LINES[:, None] & _LINES)).astype(np.float32)
+_BOTH_SIDES = np.abs(np.arange(1 - layout.ROOM_TAPS, layout.ROOM_TAPS))  # of a line's filter
 
 
 class Carry:
@@ -36,7 +35,7 @@ class Carry:
         wirings = old.terms[: old_map.source_terms], new.terms[: new_map.source_terms]
         self.same_source = _same(old.tiles, new.tiles) and _same(*wirings)
         """Whether all that comes before the room is the same."""
-        self._modes = None if self.same_source else _ModeMap(old, new)
+        self._modes = None if self.same_source else ModeMap(old, new)
         both = [name for name in names if name in old_names]
         self._tasks = [np.array([each[name] for name in both]) for each in (old_names, names)]
         self._delays = [(old_map.delays.get(name), d) for name, d in new_map.delays.items()]
@@ -48,14 +47,25 @@ class Carry:
         )
         was, now = (each.touch["energy"][:, _USUAL_VELOCITY] for each in (old, new))
         louder = np.divide(now, was, out=np.ones_like(now), where=(was > 0) & (now > 0))
+        if is_another_piano(old, new):
+            louder[:] = 1
         self._floors = np.append(louder, usual := np.median(louder))
         # What is on its way to the strings and the board would strike a softer piano like a blow.
         self._softer = np.float32(1 if self.same_source else min(1, np.sqrt(usual)))
         same_blows = self.same_source and same_tasks
+        self._in_place = same_blows and old_map.record == new_map.record
         self._hammers = [] if same_blows else list(map(_Hammers, (old, new), self._tasks))
 
     def state(self, state: State, block: int) -> State:
-        """The new piano as if it had played what the old one has, up to this block."""
+        """The new piano as if it had played what the old one has, up to this block.
+
+        With `same_source` it may be the given state itself, changed.
+        """
+        if self._in_place:
+            new = self._new.parts(state)
+            self._scale_floors(new)
+            self._wake_delays(new)
+            return state
         carried = np.zeros(self._new.record.itemsize, np.uint8)
         old, new, now = self._old.parts(state), self._new.parts(carried), block * BLOCK
         new["task_states"][self._tasks[1]] = old["task_states"][self._tasks[0]]
@@ -66,8 +76,7 @@ class Carry:
         if self._hammers:
             self._finish_blows(old, new)
         new["channels"][:] = old["channels"]
-        for name in "value", "target":
-            new["channels"][name][:, CHANNEL_FLOOR : CHANNEL_BODY_FLOOR + 1] *= self._floors
+        self._scale_floors(new)
         new["history"][self._windows[1]] = old["history"][self._windows[0]] * self._softer
         for was, delay in self._delays:
             if was:
@@ -111,6 +120,10 @@ class Carry:
             states, tasks = new["task_states"], now.tasks[flying]
             states["position"][tasks] += now.strings(new, flying) - was.strings(old, flying)
             states["stiffness"][tasks] *= was.recoil[flying] / now.recoil[flying]
+
+    def _scale_floors(self, parts: Any) -> None:
+        for name in "value", "target":
+            parts["channels"][name][:, CHANNEL_FLOOR : CHANNEL_BODY_FLOOR + 1] *= self._floors
 
     def _wake_delays(self, parts: Any) -> None:
         for _, delay in self._delays:
@@ -187,14 +200,12 @@ class _StateMap:
         for delay in self.delays.values():
             if delay.heard:
                 echoes = delay.ring(parts).last(now, count, delay.taps["row"].astype(int))
-                dry += np.outer(delay.heard, delay.taps["weight"] @ echoes)
+                dry += np.outer(np.array(delay.heard, np.float32), delay.taps["weight"] @ echoes)
         past = self.lines(parts).last(now, count + 2 * reach * spacing, late - reach * spacing)
-        taps, heard = room["taps"].reshape(layout.ROOM_LINES, -1), np.zeros_like(past[:, :count])
-        for tap in range(2 * reach + 1):
-            heard += taps[:, abs(tap - reach), None] * past[:, tap * spacing :][:, :count]
-        line = np.arange(layout.ROOM_LINES)
-        hadamard = (-1.0) ** np.bitwise_count(line[:, None] & line)
-        return np.asarray(hadamard @ heard + room["feed"][:, None] * dry[line % 2], np.float32)
+        taps = room["taps"].reshape(layout.ROOM_LINES, -1)[:, _BOTH_SIDES]
+        windows = np.stack([past[:, tap * spacing :][:, :count] for tap in range(2 * reach + 1)], 1)
+        heard = (taps[:, None] @ windows)[:, 0]
+        return np.asarray(_HADAMARD @ heard + room["feed"][:, None] * dry[_LINES % 2], np.float32)
 
 
 class _Hammers:
@@ -211,65 +222,3 @@ class _Hammers:
         """How far the strings under these hammers have swung, in mm."""
         states = parts["mode_states"].view(np.float32).reshape(-1, 2, TILE)[self._tiles[which]]
         return np.asarray(np.sum(states * self._reads[which], axis=(1, 2, 3)))
-
-
-class _ModeMap:
-    """For each old mode, its new place, and what becomes of its x and y.
-
-    A mode of complex amplitude c has the state x = Re(c), y = Re(c * (z - keep)). It keeps c, in
-    proportion to its size, whatever happens to its pitch, its bank or its stride.
-    """
-
-    def __init__(self, old: Tables, new: Tables) -> None:
-        was, now = (each.labels["identity"].ravel() for each in (old, new))
-        old_order, order = np.argsort(was), np.argsort(now)
-        to = np.empty_like(old_order)
-        to[old_order] = order.take(now[order].searchsorted(was[old_order]), mode="clip")
-        (old_real, old_imag), (new_real, new_imag) = _to_y(old), _to_y(new).take(to, axis=1)
-        kept = (now[to] == was) & (was != 0)
-        scale = (
-            new.labels["size"].ravel()[to] * kept / np.where(kept, old.labels["size"].ravel(), 1)
-        )
-        # The board is driven, and what it has built up at one frequency would be a false note at
-        # another. It keeps as much as its old resonance has in common with its new one.
-        board = np.flatnonzero(was >> PART_SHIFT == Part.BOARD)
-        decay = np.maximum(_decay(old, board), _decay(new, to[board]))
-        scale[board] /= 1 + ((new_imag[board] - old_imag[board]) / decay) ** 2
-        turn = new_imag / old_imag
-        factors = scale * np.array([np.ones_like(turn), new_real - turn * old_real, turn])
-        self._factors = np.ascontiguousarray(factors.T, np.float32)
-        self._to = np.where(scale != 0, to, -1).astype(np.int32)
-        self._runs = new.tasks["first_tile"][:, None] * (TILE // AWAKE_MODES) + _BITS
-        self._bits = (new.tasks["modes"][:, None] > _BITS * AWAKE_MODES).astype(
-            np.uint32
-        ) << _BITS.astype(np.uint32)
-
-    def move(self, old: Records, new: Records) -> NDArray[np.uint32]:
-        """Fill in the new modes' states, and return each task's mask of those that are awake."""
-        before, after = old.view(np.float32), new.view(np.float32)
-        moving = np.flatnonzero(old["x"] != 0)
-        moving = moving[self._to[moving] >= 0]
-        to, (scale, from_x, from_y) = self._to[moving], self._factors.take(moving, axis=0).T
-        source, target = _x_places(moving), _x_places(to)
-        x, y = before[source], before[source + TILE]
-        after[target], after[target + TILE] = scale * x, from_x * x + from_y * y
-        awake = np.zeros(len(new) * TILE // AWAKE_MODES + len(_BITS), np.uint32)
-        awake[to // AWAKE_MODES] = 1
-        return np.asarray(np.vecdot(awake[self._runs], self._bits), np.uint32)
-
-
-def _x_places(modes: NDArray[Any]) -> Places:
-    """Where these modes' x lie among the floats of their states."""
-    return np.asarray(modes + modes // TILE * TILE, np.intp)
-
-
-def _to_y(tables: Tables) -> NDArray[np.float64]:
-    """The real and imaginary parts of each mode's z - keep."""
-    real = (1 - tables.tiles["keep"].astype(float).ravel()) / 2
-    return np.array([real, np.sqrt((tables.tiles["spring"].ravel() - real**2).clip(1e-20))])
-
-
-def _decay(tables: Tables, modes: Places) -> Floats:
-    """The part of its amplitude that each of these modes loses in a step."""
-    keep, spring = (tables.tiles[name][np.divmod(modes, TILE)] for name in ("keep", "spring"))
-    return np.asarray(((1 - keep - spring) / 2).clip(1e-9))

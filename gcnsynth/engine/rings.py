@@ -26,11 +26,14 @@ class DelayLines:
     rows: NDArray[np.float32]
     length: int
 
-    def last(self, now: int, count: int, ago: Any = 0) -> NDArray[np.float32]:
+    def last(self, now: int, count: int, ago: Any = None) -> NDArray[np.float32]:
         """The last samples, oldest first, or those before each of so many samples `ago`."""
         if not self.length:
             return np.zeros((len(self.rows), count), np.float32)
-        ages = np.minimum(np.reshape(ago, (-1, 1)) + np.arange(count, 0, -1), self.length)
+        if ago is None and count <= (end := now % self.length):
+            return self.rows[:, end - count : end].copy()
+        ago = np.reshape(0 if ago is None else ago, (-1, 1))
+        ages = np.minimum(ago + np.arange(count, 0, -1), self.length)
         starts = self.rows.shape[1] * np.arange(len(self.rows))[:, None]
         return np.asarray(self.rows.take(starts + ((now - ages) & (self.length - 1))))
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gcnsynth import layout
-from gcnsynth.tables import PART_SHIFT, Part
+from gcnsynth.tables import KEY_SHIFT, PART_SHIFT, PARTIAL_SHIFT, Part
 
 Real = NDArray[np.float64]
 Complex = NDArray[np.complex128]
@@ -74,8 +74,8 @@ class Modes:
 
 def identities(part: Part, key: ArrayLike, partial: ArrayLike, number: ArrayLike = 0) -> Whole:
     """Names for modes that stay the same whatever the settings."""
-    within = np.left_shift(key, 16) | np.left_shift(partial, 3) | np.asarray(number)
-    return np.asarray(part << PART_SHIFT | within)
+    within = np.left_shift(key, KEY_SHIFT) | np.left_shift(partial, PARTIAL_SHIFT)
+    return np.asarray(part << PART_SHIFT | within | np.asarray(number))
 
 
 def poles(hz: ArrayLike, loss_factor: ArrayLike) -> Complex:

@@ -26,7 +26,7 @@ from gcnsynth.model.modes import Modes, Real
 from gcnsynth.model.soundboard import soundboard
 from gcnsynth.model.strings import Strings, solve
 from gcnsynth.model.touch import touch
-from gcnsynth.model.voicing import voiced
+from gcnsynth.model.voicing import make, voiced
 from gcnsynth.preset import Preset
 from gcnsynth.tables import Records, Tables
 
@@ -148,7 +148,7 @@ def _tables(graph: Graph, preset: Preset, strings: Strings, hall: Records) -> Ta
     noise, action = noises.samples(preset), touch(preset, graph.rate, strings)
     labels = graph.labels()
     labels["size"] *= preset.hammer.mass_g(60)  # a heavier hammer moves everything further
-    arrays = *graph.records(), noise, hall, action, labels
+    arrays = *graph.records(), noise, hall, action, labels, make(preset, strings)
     return Tables(graph.rate, graph.rows, graph.history, *arrays)
 
 

@@ -25,14 +25,13 @@ from gcnsynth.model.rng import key_normals, key_uniforms, partial_normals
 from gcnsynth.model.soundboard import Soundboard, radiation
 from gcnsynth.model.tuning import first_partials_hz
 from gcnsynth.preset import Preset
-from gcnsynth.tables import Part
+from gcnsynth.tables import MOST_PARTIALS, Part
 
 MOST_MODES = 6  # of one partial: three strings, each moving vertically and sideways
 
 _MODES = np.arange(MOST_MODES)[:, None]
 # Each string's share of the blow with the soft pedal down, for keys of one to three strings.
 _SHIFTED = np.array([[1.0, 0.0, 0.0], [0.7, 0.3, 0.0], [0.5, 0.5, 0.0]])
-_MOST_PARTIALS = 320
 _UNLEVEL = 0.1  # how much a key's strings differ in the blow that they get
 _NODE_FILL = 0.06
 _SIDEWAYS_RADIATION = 0.45  # against vertical motion
@@ -64,6 +63,7 @@ class Strings:
     plain_gain: Real  # were its strings as one and the bridge without resonances
     plain_decay: Real  # 1/s
     damping: Real
+    heard: Real  # its gain from the bridge to the output, once it is voiced
     # For each partial and each of `MOST_MODES`. Modes that a key lacks have no gain. These lie in
     # memory column by column, since NumPy is slow along short rows.
     pole: Complex
@@ -118,7 +118,7 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     impedance = strings.tension_n(keys) / (2 * strings.length_m(keys) * f0)
     modal_mass = impedance / (4 * f0)
 
-    n = np.arange(1, _MOST_PARTIALS + 1)
+    n = np.arange(1, MOST_PARTIALS + 1)
     hz = n * f0[:, None] * np.sqrt(1 + stiffness[:, None] * n**2)
     # The felt is wide and the string's ends give, so no partial has a perfect node under it.
     node = np.sin(np.pi * n * preset.hammer.strike_point(keys)[:, None])
@@ -171,6 +171,7 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
         plain_gain=level * np.abs(node),
         plain_decay=loss + count[owner] * per_admittance * board.mean_admittance(key, hz),
         damping=damping,
+        heard=np.ones(len(hz)),
         pole=np.where(present, pole, pole[0]).T,
         gain=(out * blow).T,
         shift=(out * (shifted - blow)).T,

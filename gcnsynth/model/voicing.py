@@ -1,15 +1,18 @@
 """What a technician does last: bring each key into line with its neighbours, as it is heard."""
 
 from dataclasses import replace
+from zlib import crc32
 
 import numpy as np
 
+from gcnsynth.layout import LOWEST_KEY
 from gcnsynth.model import corrections, hammer
 from gcnsynth.model.microphones import Pickup
 from gcnsynth.model.modes import Complex, Gains, Real, mean_decay
 from gcnsynth.model.strings import Strings
 from gcnsynth.model.tuning import first_partials_hz
 from gcnsynth.preset import Preset
+from gcnsynth.tables import MAKE, Records
 
 _PARTIALS = 24
 _HEARD_S = 0.4  # over which the ear judges a note's level
@@ -18,19 +21,20 @@ _MOMENTS = 32  # at which that is heard
 _SPEED_M_S = 2.5
 _MOST_LIFT = 12.0  # of power
 _NULL = 0.1  # a partial that the board takes more from is not lifted further
+_DEEPEST = 0.01  # and the same for one that rings on from another piano
 
 
 def voiced(pickup: Pickup, strings: Strings) -> Strings:
     """The strings, with the level and pitch that a board without resonances would give."""
     preset, keys = pickup.board.preset, strings.keys[strings.owner]
-    through = pickup.power(keys, strings.hz)
+    through, mean_power = pickup.power(keys, strings.hz), pickup.mean_power(strings.hz)
     # Each key drives the board at another point, where its modes may show more or less.
     even = (through + _NULL) ** (preset.board.ripple(keys) - 1)
 
     low = strings.number <= _PARTIALS
     hz, owner = strings.hz[low], strings.owner[low]
     felt = hammer.felt(preset, strings.keys)
-    blow = hammer.spectrum(felt, owner, hz, _SPEED_M_S) ** 2 * pickup.mean_power(hz)
+    blow = hammer.spectrum(felt, owner, hz, _SPEED_M_S) ** 2 * mean_power[low]
     heard = _mean_square(*(each.T.compress(low, axis=1) for each in (strings.pole, strings.gain)))
     heard *= (even * through)[low]
     decay = mean_decay(2 * strings.plain_decay[low], 0, _HEARD_S)
@@ -46,7 +50,17 @@ def voiced(pickup: Pickup, strings: Strings) -> Strings:
     leading = (strings.number == 1) * np.maximum(power - 1, 0)
     factor = (np.sqrt(power - leading) + 1j * np.sqrt(leading)).astype(np.complex64)[:, None]
     gain, shift, read = strings.gain * factor, strings.shift * factor, strings.read * (1 / factor)
-    return replace(strings, pole=_tuned(preset, strings), gain=gain, shift=shift, read=read)
+    pole, heard = _tuned(preset, strings), np.sqrt((through + _DEEPEST) * mean_power)
+    return replace(strings, pole=pole, gain=gain, shift=shift, read=read, heard=heard)
+
+
+def make(preset: Preset, strings: Strings) -> Records:
+    """The record by which ringing notes keep their level from one piano to another."""
+    record = np.zeros((), MAKE)
+    sections = preset.strings, preset.hammer, preset.board
+    record["seed"], record["sections"] = preset.seed, [crc32(repr(s).encode()) for s in sections]
+    record["heard"][strings.keys[strings.owner] - LOWEST_KEY, strings.number] = strings.heard
+    return record
 
 
 def _mean_square(pole: Complex, gain: Gains) -> Real:

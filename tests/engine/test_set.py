@@ -12,6 +12,7 @@ from gcnsynth.engine.carry import Carry
 from gcnsynth.engine.handover import Successor
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.pipeline import Pipeline
+from gcnsynth.engine.table_cache import without_room
 from gcnsynth.layout import BLOCK
 from gcnsynth.model import piano
 
@@ -107,6 +108,41 @@ def test_a_ringing_note_follows_the_tuning_the_level_and_its_damper(backend):
         assert -35 < db(softer) - db(lower) < -17
         synth.send_bytes(0x80, 69, 0)
         assert db(synth.process(RATE)[-9600:]) < db(softer) - 25
+
+
+@functools.cache
+def three_keys(name, **settings):
+    return without_room(piano.build(preset.load(name, settings), RATE, [40, 60, 93]))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "settings"),
+    [
+        *(("concert-grand", name, {}) for name in preset.names()[1:]),
+        ("fortepiano", "concert-grand", {}),
+        ("felt", "concert-grand", {}),
+        ("concert-grand", "fortepiano", {"seed": 0}),
+        ("concert-grand", "concert-grand", {"seed": 3}),
+    ],
+)
+def test_ringing_notes_go_on_at_their_level_in_another_piano(old, new, settings):
+    old, new = three_keys(old), three_keys(new, **settings)
+
+    def level(key, change):
+        pipeline = Pipeline(Sound(backend="cpu"), tables=old, max_blocks=300)
+        pipeline.action.play([(0, 0x90, key, 70)])
+        pipeline.submit(300)
+        pipeline.collect()
+        if change:
+            successor = Successor(new, Carry(old, new), pipeline.open_another(new))
+            pipeline.hand_over(successor, instant=False)
+        pipeline.submit(360)
+        heard = db(pipeline.collect()[15 * BLOCK :])  # then the new decay and beats take over
+        pipeline.close()
+        return heard
+
+    for key in 40, 60, 93:
+        assert level(key, True) == pytest.approx(level(key, False), abs=3)
 
 
 def test_a_piano_that_is_turned_far_down_and_up_again_has_gained_no_ring(backend):

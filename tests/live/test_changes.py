@@ -122,6 +122,7 @@ def test_working_ahead_takes_the_carrying_out_of_buffers_and_sounds_the_same(
             carry, chunks = Carry(synth.sound.tables(), tables), []
             carry.mend = mend = Mock(wraps=carry.mend)
             synth.offer(Choice(1, sound), tables, carry, methodcaller("close"))
+            synth.work_ahead()
             for number in range(24):
                 synth.take_changes()
                 synth.send_bytes(0x90, 50 + number, 60, 5)
@@ -133,6 +134,24 @@ def test_working_ahead_takes_the_carrying_out_of_buffers_and_sounds_the_same(
         heard.append(np.concatenate(chunks))
     assert np.array_equal(*heard)
     assert sum(mended_ahead) == 1 or PERIOD % buffer
+
+
+def test_no_buffer_does_a_step_of_a_handover_and_no_pause_does_two():
+    sound, log = Sound(settings={"tuning.concert_pitch_hz": 430}), Mock()
+    with LiveSynth(backend="cpu", buffer=PERIOD) as synth:
+        carry = Carry(synth.sound.tables(), sound.tables())
+        synth.offer(Choice(1, sound), sound.tables(), carry, methodcaller("close"))
+        for owner, name in (synth._pipeline.engine, "capture"), (carry, "state"), (carry, "mend"):
+            log.attach_mock(Mock(wraps=getattr(owner, name)), name)
+            setattr(owner, name, getattr(log, name))
+        for _ in range(10):
+            steps = len(log.mock_calls)
+            synth.take_changes()
+            synth.process(PERIOD)
+            assert len(log.mock_calls) == steps
+            synth.work_ahead()
+            assert len(log.mock_calls) <= steps + 1
+    assert [call[0] for call in log.mock_calls] == ["capture", "state", "capture", "mend"]
 
 
 def test_changes_need_no_fresh_device_memory_after_the_first(stack, monkeypatch):

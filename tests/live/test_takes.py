@@ -36,6 +36,7 @@ def record(path, periods, presets=(), backend="cpu", **options):
             synth.offer(
                 Choice(index + 1, sound, period, index + 1), tables, carry, methodcaller("close")
             )
+            synth.work_ahead()
         elif period:
             rings.stamped.write(np.array([[index * 10**8, *message] for message in period]))
         scheduler.compute(PERIOD, (index + 1) / 10)

@@ -1,5 +1,6 @@
 """The builder process of `live`: it makes the tables of each next piano for the audio process."""
 
+import gc
 import pickle
 import socket
 import threading
@@ -68,6 +69,7 @@ def _build(last: Choice, latest: _Latest, link: Connection, outlet: socket.socke
     tables = last.sound.tables()
     # The first knob should not wait for imports.
     Carry(tables, last.sound.tables_after(last.sound, tables))
+    gc.freeze()  # or a full collection would now and then take as long as a build
     with outlet.makefile("wb") as file:
         while choice := latest.take():
             try:

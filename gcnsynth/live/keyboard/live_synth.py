@@ -4,7 +4,7 @@ import pickle
 import queue
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gcnsynth.backends.interface import Engine
@@ -31,12 +31,14 @@ class Knobs:
 class LiveSynth(Synth):
     """Its player calls `take_changes` before each buffer, and `work_ahead` after it.
 
+    A handover begins and goes on in those pauses, with one step in each.
     Others set `knobs`, and `offer`.
     """
 
     knobs: Knobs | None = None
     _turned: Knobs | None = None
     _offer: "tuple[Choice, Successor] | None" = None
+    _switched: tuple[int, int] | None = None
     _program_serial = 0
     _reuse = True
 
@@ -55,16 +57,8 @@ class LiveSynth(Synth):
 
     def take_changes(self) -> tuple[int, int] | None:
         """Returns the number of a program change that begins here, after its offset."""
-        pipeline, knobs, switched = self._pipeline, self.knobs, None
-        if self._offer:
-            (choice, successor), self._offer = self._offer, None
-            pipeline.hand_over(successor, instant=False)
-            if knobs and knobs.serial > choice.serial:
-                self._turned = None  # the tables' touch is older
-            if choice.program_serial != self._program_serial:
-                self._program_serial = choice.program_serial
-                frame = (pipeline.next_block * BLOCK - self._now) // self._oversampling
-                switched = frame, choice.program
+        pipeline, knobs = self._pipeline, self.knobs
+        switched, self._switched = self._switched, None
         if knobs and knobs is not self._turned:
             self._turned = knobs
             pipeline.set_gain(knobs.gain)
@@ -74,7 +68,17 @@ class LiveSynth(Synth):
 
     def work_ahead(self) -> None:
         """Spare the next buffer its share of a handover."""
-        self._pipeline.work_ahead()
+        pipeline = self._pipeline
+        if self._offer:
+            (choice, successor), self._offer = self._offer, None
+            pipeline.hand_over(successor, instant=False)
+            if self.knobs and self.knobs.serial > choice.serial:
+                self._turned = None  # the tables' touch is older
+            if choice.program_serial != self._program_serial:
+                self._program_serial = choice.program_serial
+                frame = (pipeline.next_block * BLOCK - self._now) // self._oversampling
+                self._switched = frame, choice.program
+        pipeline.work_ahead()
 
     def keep_changing(self, inlet: socket.socket, tell: Callable[[Choice], None]) -> None:
         """For a thread of its own: play each piano that the builder sends, and `tell` when."""
@@ -85,8 +89,7 @@ class LiveSynth(Synth):
                 choice, tables, carry = pickle.load(file)
                 inlet.sendall(b"\0")
                 if not len(tables.tiles):
-                    old = self._pipeline.tables
-                    tables = replace(tables, tiles=old.tiles, noise=old.noise, labels=old.labels)
+                    tables = tables.with_modes_of(self._pipeline.tables)
                 self.offer(choice, tables, carry, retired.put)
                 retired.get().close()
                 tell(choice)

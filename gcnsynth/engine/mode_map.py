@@ -1,0 +1,118 @@
+"""What becomes of each mode's motion in other tables. docs/dev/changes.md has the method."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gcnsynth import layout
+from gcnsynth.layout import AWAKE_MODES, TILE
+from gcnsynth.tables import KEY_SHIFT, PART_SHIFT, PARTIAL_SHIFT, Part, Records, Tables, sorting
+
+_BITS = np.arange(layout.BANK_MODES // AWAKE_MODES, dtype=np.uint32)
+_AGE_S = 0.3  # of a usual note that is ringing
+
+Floats = NDArray[np.float32]
+Places = NDArray[np.intp]
+_Sorted = tuple[Places, Places]  # names, and where each came from
+
+
+def is_another_piano(old: Tables, new: Tables) -> bool:
+    """A knob changes just one of the strings, the hammers and the board, and keeps the seed."""
+    changed = np.count_nonzero(old.make["sections"] != new.make["sections"])
+    return bool(changed > 1 or old.make["seed"] != new.make["seed"])
+
+
+class ModeMap:
+    """For each new mode, where its motion comes from, and how much of that it gets.
+
+    A mode of complex amplitude c has the state x = Re(c), y = Re(c * (z - keep)). It keeps c, but
+    for a factor, whatever happens to its pitch, its bank or its stride.
+    """
+
+    def __init__(self, old: Tables, new: Tables) -> None:
+        was, now = (each.labels["identity"].ravel() for each in (old, new))
+        if another := is_another_piano(old, new):
+            was, now = _by_partial(was), _by_partial(now)
+        known = sorting(was)
+        self._source = _find(known, sorting(now))
+        self._sums = _find(known, known) if another else None  # where each old mode is added up
+        if another:
+            scale = _at_their_level(old, new, now)
+        else:
+            before = old.labels["size"].take(self._source)
+            scale = new.labels["size"].ravel() / np.where(before, before, 1)
+        scale *= (was[self._source] == now) & (now != 0)
+        (old_real, old_imag), (real, imag) = _to_y(old), _to_y(new)
+        # The board is driven, and what it has built up at one frequency would be a false note at
+        # another. It keeps as much as its old resonance has in common with its new one.
+        board = np.flatnonzero(now >> PART_SHIFT == Part.BOARD)
+        decay = np.maximum(_decay(old, self._source[board]), _decay(new, board))
+        scale[board] /= 1 + ((imag[board] - old_imag[self._source[board]]) / decay) ** 2
+        self._to_imag = np.array([old_real / old_imag, 1 / old_imag]).reshape(2, -1, TILE)
+        self._to_state = (scale * np.array([np.ones_like(real), real, imag])).reshape(3, -1, TILE)
+        self._runs = new.tasks["first_tile"][:, None] * (TILE // AWAKE_MODES) + _BITS.astype(int)
+        self._bits = (new.tasks["modes"][:, None] > _BITS * AWAKE_MODES).astype(np.uint32) << _BITS
+
+    def move(self, old: Records, new: Records) -> NDArray[np.uint32]:
+        """Fill in the new modes' states, and return each task's mask of those that are awake.
+
+        It takes as long however many modes are ringing.
+        """
+        parts: list[NDArray[Any]] = [old["x"].copy(), old["x"] * self._to_imag[0]]
+        parts[1] -= old["y"] * self._to_imag[1]
+        if self._sums is not None:
+            parts = [np.bincount(self._sums, p.ravel(), p.size).astype(np.float32) for p in parts]
+        real, imag = (part.take(self._source, mode="wrap").reshape(-1, TILE) for part in parts)
+        new["x"] = x = real * self._to_state[0]
+        real *= self._to_state[1]
+        imag *= self._to_state[2]
+        new["y"] = y = np.subtract(real, imag, out=real)
+        awake = ((x != 0) | (y != 0)).view(f"u{AWAKE_MODES}") != 0
+        return np.asarray(np.vecdot(awake.take(self._runs, mode="clip"), self._bits), np.uint32)
+
+
+def _find(known: _Sorted, sought: _Sorted) -> Places:
+    """Where each sought name first stands among the known ones, or any place if nowhere."""
+    found = np.empty_like(sought[1])
+    found[sought[1]] = known[1].take(known[0].searchsorted(sought[0]), mode="clip")
+    return found
+
+
+def _by_partial(identities: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """The same name for all modes of a string's partial."""
+    strings = identities >> PART_SHIFT == Part.STRING
+    return np.where(strings, identities >> PARTIAL_SHIFT << PARTIAL_SHIFT, identities)
+
+
+def _at_their_level(old: Tables, new: Tables, identities: NDArray[Any]) -> Floats:
+    """Factors with which each partial is as loud in the new piano as it was in the old one.
+
+    Its modes share the sum of the old ones. They start in phase, so what was cancelling cannot
+    swell. Most goes to those that carry a usual note by then, so wide unisons do not beat it away.
+    """
+    scale = np.ones(len(identities), np.float32)
+    strings = np.flatnonzero(identities >> PART_SHIFT == Part.STRING)
+    key, within = np.divmod(identities[strings] % (1 << PART_SHIFT), 1 << KEY_SHIFT)
+    partials = key - layout.LOWEST_KEY, within >> PARTIAL_SHIFT
+    place = np.ravel_multi_index(partials, new.make["heard"].shape)
+    x, y = (new.tiles[name].take(strings).astype(float) for name in ("push_x", "push_y"))
+    real, imag = _to_y(new).take(strings, axis=1)
+    fallen = np.minimum(2 * _decay(new, strings) * new.rate * _AGE_S, 60)
+    power = (x**2 + ((x * real - y) / imag) ** 2 + 1e-40) * np.exp(-fallen)
+    share = np.square(power**2)
+    louder = old.make["heard"].take(place) / new.make["heard"].take(place)
+    scale[strings] = louder * share / np.bincount(place, share)[place]
+    return scale
+
+
+def _to_y(tables: Tables) -> Floats:
+    """The real and imaginary parts of each mode's z - keep."""
+    real = (1 - tables.tiles["keep"].ravel()) / 2
+    return np.array([real, np.sqrt(np.maximum(tables.tiles["spring"].ravel() - real**2, 1e-20))])
+
+
+def _decay(tables: Tables, modes: Places) -> Floats:
+    """The part of its amplitude that each of these modes loses in a step."""
+    keep, spring = (tables.tiles[name].take(modes) for name in ("keep", "spring"))
+    return np.asarray(np.maximum((1 - keep - spring) / 2, 1e-9))
