@@ -23,7 +23,7 @@ from live_common import ONDINE, RATE, add_options, script_of
 
 from gcnsynth import preset
 from gcnsynth.layout import BLOCK
-from gcnsynth.live import audio
+from gcnsynth.live import audio, output
 from gcnsynth.live.keyboard import audio_process, session, worker
 from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, RingWriter
 from gcnsynth.realtime.ring import Ring
@@ -56,7 +56,7 @@ heard = Ring(1 << 16, 3, np.float64)  # whether it is tables, the move's number,
 
 
 class Card:
-    """What `audio.Output` needs of a stream."""
+    """What `Output` needs of a stream."""
 
     active, latency = False, 0.0
 
@@ -125,10 +125,10 @@ def keyboard(link, ring, _request):
 
 def without_hardware():
     """The children are forked, and so get these too."""
-    audio._sounddevice = lambda: SimpleNamespace(OutputStream=Card, PortAudioError=OSError)
-    audio._candidates = lambda _: [audio.AudioDevice(0, "a timer", "", 2, RATE, True)]
     audio_process.EventScheduler, session.run_midi_process = Scheduler, keyboard
     audio_process.LiveSynth = Timed
+    audio.portaudio = lambda: SimpleNamespace(OutputStream=Card)
+    output.candidates = lambda _: [audio.AudioDevice(0, "a timer", "", 2, RATE, True)]
 
 
 class Player:

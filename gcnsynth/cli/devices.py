@@ -6,13 +6,18 @@ from functools import partial
 
 from gcnsynth.engine.options import HIGHEST_RATE, LOWEST_RATE
 from gcnsynth.errors import GcnsynthError
-from gcnsynth.live.audio import LIVE_BUFFER, AudioRequest, audio_devices
+from gcnsynth.live.audio import (
+    FILE_BUFFER,
+    LIVE_BUFFER,
+    LONGEST_BUFFER,
+    SHORTEST_BUFFER,
+    AudioRequest,
+    audio_devices,
+)
 from gcnsynth.live.ports import SYSTEMS, MidiSystem
 from gcnsynth.midi import plain_text
 
 NO_SOUND_DEVICE = 3  # the exit status
-
-_BUFFERS = 16, 8192
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,9 +77,9 @@ def add_audio_options(parser: argparse.ArgumentParser) -> None:
     add("--rate", type=_within(LOWEST_RATE, HIGHEST_RATE), metavar="HZ", help="default: the card's")
     add(
         "--buffer",
-        type=_within(*_BUFFERS),
+        type=_within(SHORTEST_BUFFER, LONGEST_BUFFER),
         metavar="FRAMES",
-        help=f"the period (default: JACK's own; else {LIVE_BUFFER} live, and the card's for files)",
+        help=f"the period (default: JACK's own; else {LIVE_BUFFER} live, {FILE_BUFFER} for files)",
     )
 
 

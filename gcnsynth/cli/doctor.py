@@ -177,7 +177,9 @@ def _test_card(card: Card) -> Findings:
 def check_audio() -> Findings:
     """PortAudio, and a sound card."""
     try:
-        yield Verdict.OK, audio_devices()[0].name
+        device = audio_devices()[0]
+        behind = f", through {device.server.name} at {device.rate} Hz" if device.server else ""
+        yield Verdict.OK, device.name + behind
     except DeviceError as error:
         yield Verdict.MISSING, str(error)
 

@@ -1,4 +1,4 @@
-"""Sound cards (`audio`), MIDI ports (`ports`), and the playing that joins them."""
+"""Sound cards (`audio`, `output`), MIDI ports (`ports`), and the playing that joins them."""
 
 from collections.abc import Sequence
 

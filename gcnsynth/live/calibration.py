@@ -27,8 +27,8 @@ LEAST_NOTES = 5
 _LEAST_APART = 4  # between the velocities of two ways of playing
 _LEAST_TRAVEL = 16
 _PEDAL_SLACK = 0.03  # of its travel at each end, as a worn pedal does not come back exactly
-# ALSA, a2jmidid and Windows number a port by the order of plugging in.
-_NUMBERING = re.compile(r" \d+:\d+$| \[\d+\]|^\d+- ")
+# ALSA, a2jmidid, Windows and `ports.rtmidi` number a port by the order of plugging in.
+_NUMBERING = re.compile(r" \d+:\d+$| \[\d+(/\d+)?\]|^\d+- ")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 _SWITCH_S = 1e-4
 _PRIORITY = 5  # of JACK's clients, at that server's default settings
+_HIGH_PRIORITY_CLASS = 0x80  # of winbase.h; the highest that needs no privilege
+_THIS_PROCESS = ctypes.c_void_p(-1)  # Windows' constant handle
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of malloc.h
 _KEPT_BYTES, _LARGEST_KEPT_BYTES = 64 << 20, 32 << 20
 
@@ -39,6 +41,8 @@ def _raise_thread_priorities() -> None:
                 thread = int(task.name)
                 if os.sched_getscheduler(thread) == os.SCHED_OTHER:
                     os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(_PRIORITY))
+    elif sys.platform == "win32":
+        ctypes.windll.kernel32.SetPriorityClass(_THIS_PROCESS, _HIGH_PRIORITY_CLASS)
 
 
 def lower_priority(steps: int = 5) -> None:

@@ -34,14 +34,22 @@ def trimmed(audio):
     return audio[sounding[0] : sounding[-1] + 1]
 
 
-def find(piece, whole):
-    """The frame at which `piece` is in `whole`, bit for bit."""
+def locate(piece, whole, within=0):
+    """The frame at which `piece` is in `whole`, or None."""
     peak = int(np.abs(piece[:, 0]).argmax())
     assert piece[peak, 0]
-    for at in np.flatnonzero(whole[:, 0] == piece[peak, 0]) - peak:
-        if np.array_equal(whole[at : at + len(piece)], piece):
+    for at in np.flatnonzero(np.abs(whole[:, 0] - piece[peak, 0]) <= within) - peak:
+        there = whole[at : at + len(piece)]
+        if there.shape == piece.shape and np.abs(there - piece).max() <= within:
             return int(at)
-    raise AssertionError("this audio is not a part of the other")
+    return None
+
+
+def find(piece, whole):
+    """The frame at which `piece` is in `whole`, bit for bit."""
+    at = locate(piece, whole)
+    assert at is not None, "this audio is not a part of the other"
+    return at
 
 
 def breaking_engine(fault):

@@ -41,12 +41,17 @@ def until(condition, what="the condition"):
 
 
 def environment(server_name):
-    """Variables under which libjack reaches that server and no other."""
-    return os.environ | {
-        "JACK_DEFAULT_SERVER": server_name,
-        "JACK_NO_START_SERVER": "1",
-        "JACK_NO_AUDIO_RESERVATION": "1",
-    }
+    """Variables under which libjack reaches that server and no other, and ALSA no desktop's."""
+    desktop = {"PULSE_SERVER": "unix:/dev/null", "PIPEWIRE_REMOTE": "/dev/null"}
+    return (
+        os.environ
+        | (desktop if sys.platform == "linux" else {})
+        | {
+            "JACK_DEFAULT_SERVER": server_name,
+            "JACK_NO_START_SERVER": "1",
+            "JACK_NO_AUDIO_RESERVATION": "1",
+        }
+    )
 
 
 @contextlib.contextmanager

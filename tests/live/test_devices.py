@@ -1,5 +1,7 @@
 """`gcnsynth devices`, and machines that lack things."""
 
+import re
+
 import pytest
 from live.rig import Command, Keyboard, environment
 
@@ -30,6 +32,7 @@ def test_it_lists_every_kind(run, server, recorder):
     for line in "  cpu: ", "  recorder (JACK), 2 channels, 48000 Hz\n", "  Keys[31m:out\n":
         assert line in command.said
     assert "ALSA lib" not in command.said
+    assert not re.search(r"jack \(ALSA\).*default", command.said)  # JACK itself is the better way
 
 
 def test_it_names_the_fixes_on_a_bare_machine():
@@ -67,7 +70,8 @@ def test_a_loop_back_is_opened_only_by_name():
 
 CLOSED_OUTPUT = """
 import os
-from gcnsynth.live.audio import AudioRequest, Output
+from gcnsynth.live.audio import AudioRequest
+from gcnsynth.live.output import Output
 from gcnsynth.live.status import Meters
 import jack
 client = jack.Client("observer", no_start_server=True)

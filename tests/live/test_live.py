@@ -279,11 +279,13 @@ def test_a_full_disk_ends_the_take_and_not_the_playing(live, recorder, keyboard,
     prelude = """
 import resource
 from gcnsynth.live.keyboard.takes import AudioTake
-start = AudioTake.start
-def limited(*args):
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-    start(*args)
-AudioTake.start = limited
+write = AudioTake.write
+def limited(take, audio, played):
+    write(take, audio, played)
+    if len(audio):
+        AudioTake.write, room = write, take.paths[0].stat().st_size + 100_000
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+AudioTake.write = limited
 """
     command = live(*TAKES, prelude=prelude, terminal=True)
     command.expect("take.wav: File too large; the recording ends here")

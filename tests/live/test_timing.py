@@ -8,7 +8,7 @@ from gcnsynth import Synth
 from gcnsynth.live.keyboard.audio_process import EventScheduler, Rings
 from gcnsynth.live.keyboard.live_synth import LiveSynth
 from gcnsynth.live.status import Meters
-from gcnsynth.realtime.clock import Clock
+from gcnsynth.realtime.clock import Clock, Pace
 
 RATE, PERIOD = 48000, 128
 
@@ -57,3 +57,25 @@ def test_the_clock_follows_a_card_that_drifts(drift):
     due = np.arange(len(late)) * PERIOD / RATE * (1 + drift)
     told = [clock.tick(now, PERIOD) for now in due + late]
     assert np.abs(told - due)[200:].max() < 1.5e-4
+
+
+def judged(speed, seconds, burst=PERIOD, load=0.1, stall_s=0):
+    """Whether a card that takes `burst` frames at a time was ever found wrong, and ever stopped."""
+    pace, taken, wrong, stopped = Pace(RATE, burst / RATE, 0.0), 0, False, False
+    for tick in range(1, round(seconds * 10)):
+        frames = int(tick / 10 * speed * RATE) // burst * burst - taken
+        taken += frames
+        pace.count(frames, load / 10)
+        pace.check(tick / 10 + stall_s * (tick > 10))
+        wrong, stopped = wrong or pace.wrong, stopped or pace.stopped
+    return wrong, stopped
+
+
+def test_a_card_that_races_crawls_or_stands_is_found_out():
+    assert judged(5.4, 1.5, load=1) == judged(0.4, 1.5) == judged(0, 1.5) == (True, False)
+    assert judged(0, 4) == (True, True)
+
+
+def test_bursts_a_stall_or_a_slow_engine_are_not_blamed_on_the_card():
+    assert judged(1, 60, burst=16384) == judged(1, 5, stall_s=60) == (False, False)
+    assert judged(0.5, 5, load=0.9) == (False, False)

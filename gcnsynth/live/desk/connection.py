@@ -15,6 +15,7 @@ from gcnsynth.live.keyboard.midi_process import Heard, MidiRequest
 from gcnsynth.live.keyboard.session import Session
 from gcnsynth.live.status import FRAME_S
 from gcnsynth.realtime.child import Child, wait_for_messages
+from gcnsynth.system.announce import announcing_to
 
 
 class Connection:
@@ -66,7 +67,8 @@ class Connection:
                 assert isinstance(cards, list)
                 self._begin(cards)
             if self.session:
-                self.session.step(0)
+                with announcing_to(self._say):
+                    self.session.step(0)
         except GcnsynthError as error:
             self.close()
             self.trouble = str(error)

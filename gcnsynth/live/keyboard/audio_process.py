@@ -11,9 +11,10 @@ import numpy as np
 
 from gcnsynth.engine.options import Sound, SoundOptions
 from gcnsynth.errors import BackendError
-from gcnsynth.live.audio import AudioRequest, Output
+from gcnsynth.live.audio import AudioRequest
 from gcnsynth.live.keyboard.live_synth import Knobs, LiveSynth
 from gcnsynth.live.keyboard.worker import LEAD, Worker
+from gcnsynth.live.output import Output
 from gcnsynth.live.status import Meters
 from gcnsynth.midi.protocol import PROGRAM_CHANGE, is_press
 from gcnsynth.realtime.ring import Ring
@@ -113,6 +114,7 @@ def run_audio_process(
         link.send(Running(output.device.name, synth.sound, synth.backend, synth.device))
         threading.Thread(target=synth.keep_changing, args=(inlet, link.send), daemon=True).start()
         for command in output.commands(link):
+            scheduler.card_latency_s = output.latency_s
             try:
                 worker.check()
             except BackendError as error:

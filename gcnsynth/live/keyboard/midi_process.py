@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -281,11 +282,13 @@ class Keyboards:
         """Drop the ports that have gone and open the new ones."""
         found = self._request.choose(self._system.inputs())
         wanted = [name for name in found if keyboard_name(name) not in self._request.ignored]
+        # A keyboard's port is renamed when another of its name is plugged in.
+        joined = Counter(map(keyboard_name, wanted)) - Counter(map(keyboard_name, self._open))
         for name, keyboard in list(self._open.items()):
             if name not in wanted or not keyboard.port.connected:
                 self._open.pop(name).port.close()
                 keyboard.let_go()
-                if keyboard.name not in self._request.ignored:
+                if keyboard.name not in self._request.ignored and keyboard.name not in joined:
                     self._say(f"{name} is unplugged; its keys and pedals are released")
         self._refused &= set(wanted)
         for name in wanted:

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable
 
 from gcnsynth.errors import BackendError
-from gcnsynth.live.audio import TIMEOUT_TICKS
 from gcnsynth.live.status import Meters
 from gcnsynth.tables import Audio
 
@@ -18,6 +17,7 @@ LEAD = 0.5  # of a period: it adds that much latency, and that much time to abso
 
 _WAIT_PERIODS, _LEAST_WAIT_S = 2, 0.01
 _LOAD_MEMORY_S = 0.5
+_TIMEOUT_TICKS = 30  # counted in ticks, so that a pause of this very process is not a failure
 
 
 class Worker:
@@ -81,5 +81,5 @@ class Worker:
         if self._failure:
             raise self._failure
         self._overdue_ticks += self._overdue
-        if self._overdue_ticks > TIMEOUT_TICKS:
+        if self._overdue_ticks > _TIMEOUT_TICKS:
             raise BackendError("the engine has stopped answering")

@@ -13,7 +13,8 @@ from gcnsynth.engine.options import Sound
 from gcnsynth.engine.rendering import Rendering
 from gcnsynth.engine.score import Score
 from gcnsynth.engine.span import Span
-from gcnsynth.live.audio import AudioRequest, Fade, Output
+from gcnsynth.live.audio import AudioRequest
+from gcnsynth.live.output import Fade, Output
 from gcnsynth.live.status import Meters
 from gcnsynth.midi import Performance
 from gcnsynth.realtime.ring import Ring
@@ -113,7 +114,7 @@ def run_output(
         meters.latency_s = output.latency_s
         output.start(RingReader(ring, transport, output.rate).fill)
         for _ in output.commands(link):
-            pass
+            meters.latency_s = output.latency_s
 
 
 class RingReader:

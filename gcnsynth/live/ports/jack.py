@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 
 import jack
 
+from gcnsynth.live.servers import leaving_quantum_free
 from gcnsynth.midi.protocol import ALL_NOTES_OFF, CHANNEL_COUNT, CONTROL_CHANGE
 
 _MISSED_S = 0.05  # missing cycles for this long, we assume that a note-off was in them
@@ -29,7 +30,8 @@ def _as_os_error() -> Iterator[None]:
 
 
 def _open_client() -> jack.Client:
-    return jack.Client("gcnsynth", no_start_server=True)
+    with leaving_quantum_free():
+        return jack.Client("gcnsynth", no_start_server=True)
 
 
 class _Listener:

@@ -5,6 +5,7 @@ A message's time is that of its arrival.
 
 import functools
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -29,15 +30,27 @@ _lister = functools.cache(_client)
 def inputs(api: str) -> list[str]:
     """The ports that send MIDI. Raises `OSError` if the system is not there."""
     with _as_os_error():
-        return _names(_lister(api))
+        return list(_ports(_lister(api)))
 
 
-def _names(client: MidiIn) -> list[str]:
-    names = []
+def _ports(client: MidiIn) -> dict[str, int]:
+    """RtMidi's number for each port, by a name that no other has.
+
+    CoreMIDI gives two keyboards of one model the same name. They become "Piano [1/2]" and
+    "Piano [2/2]". Nothing tells which of them has come or gone, so all get new names then, and are
+    opened anew.
+    """
+    found, numbered = {}, client.get_current_api() == RtMidiAPI.WINDOWS_MM
     for number in range(client.get_port_count()):
         with suppress(RtMidiError):  # it has left since it was counted
-            names.append(client.get_port_name(number))
-    return names
+            name = client.get_port_name(number)
+            # On Windows RtMidi appends the number, which changes as other devices come and go.
+            found[number] = name.removesuffix(f" {number}") if numbered else name
+    ports, totals, seen = {}, Counter(found.values()), Counter[str]()
+    for number, name in found.items():
+        seen[name] += 1
+        ports[f"{name} [{seen[name]}/{totals[name]}]" if totals[name] > 1 else name] = number
+    return ports
 
 
 def listen() -> None:
@@ -63,12 +76,24 @@ class Input:
             # A keyboard that sends a clock need not send active sensing too.
             client.ignore_types(sysex=False, timing=False, active_sense=False)
             client.set_callback(self._arrive)
-            if virtual:
-                client.open_virtual_port(name)
-            elif name in (names := _names(client)):
-                client.open_port(names.index(name), "in")
-            else:
+            try:
+                self._open(name, virtual=virtual)
+            except Exception:
+                self.close()  # a port that another program holds is tried again and again
+                raise
+
+    def _open(self, name: str, *, virtual: bool) -> None:
+        if not virtual:
+            if (number := _ports(self._client).get(name)) is None:
                 raise OSError("it has gone")
+            self._client.open_port(number, "in")
+        elif self._client.get_current_api() == RtMidiAPI.WINDOWS_MM:
+            raise OSError(
+                "Windows lets no program make one. Make a port with a loop-back driver, such as "
+                "loopMIDI, and name it with --midi, or use --midi-api jack"
+            )
+        else:
+            self._client.open_virtual_port(name)
 
     def _arrive(self, data: Iterable[int], _delta: float, _extra: object) -> None:
         self._callback(time.perf_counter(), bytes(data))
