@@ -36,7 +36,7 @@ from gcnsynth.tables import Audio, Tables
 # built twice, and the number of workers has no say in the result.
 _SHARES, _SLOTS = 8, 16
 _USES = 64  # clips that a piano plays before a new one takes its slot
-_BEHIND = 4  # batches that are on the device while the player hands one over
+_BEHIND = 6  # batches that are on the device while the player hands one over
 
 Task = list[tuple[int, Crop]]  # each with the slot of its piano
 Pickled = NDArray[np.uint8]

@@ -1,5 +1,6 @@
 """The limiter."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -33,7 +34,7 @@ class Limiter:
         self._measure = measure
         self.found = 0.0  # the peak of the last audio, before it was limited
         self._step = 2.0 ** round(math.log2(_RECOVERY_PER_S / rate))
-        self._ramp = np.arange(1, rate // 4, dtype=np.float32) * self._step
+        self._ramp = _ramp(rate // 4, self._step)
         self._gain = 1.0
         self._peak = 0.0
 
@@ -67,6 +68,11 @@ class Limiter:
         left *= gain
         if audio.shape[1] > 1:
             right *= gain
+
+
+@functools.cache
+def _ramp(frames: int, step: float) -> Audio:
+    return np.arange(1, frames, dtype=np.float32) * np.float32(step)
 
 
 def _gain_for(peak: Any) -> Any:

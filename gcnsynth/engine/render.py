@@ -1,6 +1,7 @@
 """Scores in, arrays out."""
 
 import functools
+import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -17,7 +18,8 @@ from gcnsynth.tables import Audio
 
 _SPARE_S = 60  # for an open tail; pages that stay untouched cost nothing
 _PAGE_FLOATS = 1024
-_READERS = 4  # threads that keep up with a card; more would only fight over the GIL
+
+_readers = threading.Semaphore(6)  # keep up with a card; more would only fight over the GIL
 
 
 def to_array(score: Score, name: str, *, mono: bool = False) -> Audio:
@@ -43,21 +45,28 @@ def render_many(scores: Sequence[Score], *, mono: bool = False) -> list[Future[A
     refuse_forked_child()
     opened = functools.partial(Rendering, mono=mono, throughput=True)
     if not (scores and shares_launches(scores[0].sound.backend)):
-        return [_threads(cores()).submit(lambda s: _gather_and_close(opened(s)), s) for s in scores]
+        return [_threads().submit(lambda s: _gather_and_close(opened(s)), s) for s in scores]
     renderings = list(map(opened, scores))
     start_together([each.stream for each in renderings])
-    threads = _threads(min(cores(), _READERS))
-    return [threads.submit(_gather_and_close, each) for each in renderings]
+    in_order_of_ending = sorted(range(len(scores)), key=lambda n: scores[n].end - scores[n].begin)
+    futures = {n: _threads().submit(_gather_once_played, renderings[n]) for n in in_order_of_ending}
+    return [futures[n] for n in range(len(scores))]
 
 
 @functools.cache
-def _threads(count: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(count, "gcnsynth-render")
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), "gcnsynth-render")
 
 
 def _gather_and_close(rendering: Rendering) -> Audio:
     with rendering:
         return _gather(rendering)
+
+
+def _gather_once_played(rendering: Rendering) -> Audio:
+    rendering.stream.wait()
+    with _readers:
+        return _gather_and_close(rendering)
 
 
 def _gather(rendering: Rendering) -> Audio:

@@ -1,6 +1,7 @@
 """A score as a stream of finished audio, in constant memory."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,17 +36,25 @@ class Rendering:
         self.open_ended = score.span.tail is None
         self.frames, self.rate = score.frames, score.sound.rate  # without an open-ended tail
         self.channels = 1 if mono else 2
-        self.peak = 0.0  # of the audio so far
         self.stream = open_stream(score, throughput=throughput, uncut=uncut)
+
+    @cached_property
+    def _output(self) -> OutputStage:
+        """It is made in the thread that iterates."""
         # Long runs take few calls, each of which may have to wait for the GIL.
         tiles = min(self.frames // TILE + _SPARE_TILES, _MOST_TILES)
-        self._measure = _peak_in_parts if self.stream.urgent else peak_of
-        self._output = OutputStage(score.sound, self.channels, tiles, self._measure)
+        measure = _peak_in_parts if self.stream.urgent else peak_of
+        return OutputStage(self._sound, self.channels, tiles, measure)
 
     @property
     def limited_db(self) -> float:
         """The most that the sound has been turned down so far."""
         return self._output.limiter.reduction_db
+
+    @property
+    def bound(self) -> float:
+        """The last chunk's peak is no higher."""
+        return self._output.limiter.found
 
     def __iter__(self) -> Iterator[Audio]:
         chunks, owed, rest = self._finished(), self.frames, np.empty((0, self.channels), "f4")
@@ -53,13 +62,9 @@ class Rendering:
             chunk = next(chunks)
             body, rest = chunk[:owed], chunk[owed:]
             owed -= len(body)
-            if self._output.limiter.found > self.peak:
-                self.peak = max(self.peak, self._measure(body))
             yield body
         if self.open_ended:
-            for chunk in self._until_dead(rest, chunks):
-                self.peak = max(self.peak, peak_of(chunk))
-                yield chunk
+            yield from self._until_dead(rest, chunks)
 
     def _finished(self) -> Iterator[Audio]:
         """All audio from the start on, through the output stage."""
@@ -86,15 +91,17 @@ class Rendering:
         threshold, timeout = DEAD * self._output.fader.fixed, round(_DEAD_FOR_S * self.rate)
         quiet = chunk[:0]
         while True:
-            audio = np.concatenate([quiet, chunk])
-            ends = np.append(0, np.flatnonzero(np.abs(audio) > threshold) // self.channels + 1)
-            gaps = np.flatnonzero(np.diff(ends, append=len(audio)) > timeout)
-            end = ends[gaps[0] if len(gaps) else -1]
-            if end:
+            audio = np.concatenate([quiet, chunk]) if len(quiet) else chunk
+            loud = np.abs(audio).reshape(-1) > threshold
+            # A frame is loud if either channel is. Bytes are searched without an array of places.
+            frames = (loud[:: self.channels] | loud[self.channels - 1 :: self.channels]).tobytes()
+            gap = frames.find(bytes(timeout))
+            if end := gap if gap >= 0 else frames.rfind(1) + 1:
                 yield audio[:end]
-            if len(gaps):
+            if gap >= 0:
                 return
-            quiet, chunk = audio[end:], next(chunks)
+            quiet = audio[end:].copy()
+            chunk = next(chunks)
 
     def close(self) -> None:
         """Free the device."""

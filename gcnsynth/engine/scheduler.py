@@ -45,6 +45,9 @@ class Stream(ABC):
     @abstractmethod
     def __iter__(self) -> Iterator[Audio]: ...
 
+    def wait(self) -> None:  # noqa: B027
+        """Until any work that `start_together` began has its first result."""
+
     @abstractmethod
     def close(self) -> None:
         """Drop the work that is left."""
@@ -128,6 +131,10 @@ class _Sliced(Stream):
                 yield from self._waves.read(self._under_way.popleft()[0].result())
             else:
                 self._goal += round(_TAIL_STEP_S * self._score.tables.rate / BLOCK)
+
+    def wait(self) -> None:
+        if self._under_way:
+            self._under_way[0][0].exception()
 
     def close(self) -> None:
         while self._under_way:

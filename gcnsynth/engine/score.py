@@ -178,9 +178,12 @@ class Score:
         """The same with a usual tail."""
         return self.end + (round(_LIKELY_TAIL_S * self._per_s) if self.span.tail is None else 0)
 
-    def _good_cut(self, usual: int, length: float) -> tuple[int, int]:
-        """This block or an earlier one, whichever has less ringing on, and its pre-roll's start."""
-        back = round(_LOOK_BACK_S * self._per_s)
+    def _good_cut(self, usual: int, length: float, likely: int = 0) -> tuple[int, int]:
+        """This block or an earlier one, whichever has less ringing on, and its pre-roll's start.
+
+        The search is quicker if it knows a `likely` pre-roll.
+        """
+        back = max(round(_LOOK_BACK_S * self._per_s), likely * 3 // 2)
         cut, first = usual, self._first_needed(usual, back, CUT_DB)
         if cut - first > _CHEAP_S * self._per_s and (other := usual - round(_SHIFT * length)) < cut:
             pair = other, self._first_needed(other, back, CUT_DB)
@@ -200,7 +203,7 @@ class Score:
         # A long pre-roll shortens its slice, but a held pedal makes at most three times the work.
         length = max(min(usual, usual * _WITH_PRE_ROLL - (heard - first)), (heard - first) / 2)
         if (count := round(left / length)) > 1:
-            self._cut, self._first = self._good_cut(heard + left // count, length)
+            self._cut, self._first = self._good_cut(heard + left // count, length, cut - first)
         else:
             self._cut, self._first = heard + (left if left > 0 else math.ceil(usual)), None
         self._play_until(self._cut)

@@ -102,9 +102,8 @@ class Quantizer:
         whole = self.integers(audio)
         if self._bytes == 2:
             return whole.astype("<i2").view(np.uint8).data
-        # Words stored three bytes apart are far quicker than single bytes. Each word's spare byte
-        # may land on the next word's first, which is then stored again.
+        # Words stored three bytes apart are far quicker than single bytes. NumPy goes through them
+        # in the order of memory, so each word's spare byte gives way to the next word's first.
         packed = self._scratch[0].view(np.uint8)
         np.copyto(np.ndarray(len(whole), "<i4", packed, strides=(3,)), whole)
-        packed[: 3 * len(whole) : 3] = whole.view(np.uint8)[::4]
         return memoryview(packed.data)[: 3 * len(whole)]

@@ -77,9 +77,19 @@ def export(
 
     The rendering is of `spec.score`, with as many channels as the encoding has.
     """
-    encoding, frames = spec.encoding, 0
+    encoding, frames, found = spec.encoding, 0, 0.0
+
+    def rendered() -> Iterator[Audio]:
+        nonlocal found
+        for chunk in rendering:
+            if rendering.bound > found:
+                found = max(found, peak_of(chunk))
+            watcher.rendered(len(chunk))
+            for first in range(0, len(chunk), _PIECE_FRAMES):
+                yield chunk[first : first + _PIECE_FRAMES]
+
     watcher.opened(rendering)
-    pieces = _pieces(rendering, watcher)
+    pieces = rendered()
     if encoding.normalize:
         pieces = normalized(pieces, encoding.channels, folder)
     open_tail = round(MOST_TAIL_S * spec.sound.rate) if spec.span.tail is None else 0
@@ -89,17 +99,10 @@ def export(
             write(piece)
             watcher.wrote(piece)
             frames += len(piece)
-    peak = np.float32(rendering.peak)
+    peak = np.float32(found)
     if encoding.normalize:
-        peak *= normalizing_gain(rendering.peak)
+        peak *= normalizing_gain(found)
     return Summary(frames, float(peak), rendering.limited_db, rendering.stream.backend)
-
-
-def _pieces(rendering: Rendering, watcher: Watcher) -> Iterator[Audio]:
-    for chunk in rendering:
-        watcher.rendered(len(chunk))
-        for first in range(0, len(chunk), _PIECE_FRAMES):
-            yield chunk[first : first + _PIECE_FRAMES]
 
 
 @contextmanager

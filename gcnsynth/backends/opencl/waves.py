@@ -14,6 +14,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +31,8 @@ from gcnsynth.tables import Audio, Tables
 
 _SEGMENT = 64
 _WAVES = 4  # at once: each fills the card while another's round waits for its longest task
-_URGENT_WAVES = 6  # of slices that somebody waits for; a card has about eight queues
+_MOST_WAVES = 6  # with those that are urgent or have thinned out; a card has about eight queues
+_THIN = 1 / 6  # of a wave's slices; once no more are left, it makes way for the next
 _MOST_PIANOS = 64  # in a wave
 _WORTH_A_WAVE = 12  # slices in line for each wave that runs; fewer wait, as launches cost time
 _MOST_BYTES = 3 << 30  # in its arena, whose offsets have 32 bits, and in its audio
@@ -88,8 +90,8 @@ class Waves:
         self._reading, self._rooms = cl.CommandQueue(context), list[Audio]()
         self._launchers: list[tuple[cl.CommandQueue, cl.Kernel]] = []
         self._line, self._lock = deque[_Waiting](), threading.Lock()
-        self._running = 0
-        self._pool = ThreadPoolExecutor(_URGENT_WAVES, "gcnsynth-wave")
+        self._running = set[int]()  # the threads whose waves still fill the card
+        self._pool = ThreadPoolExecutor(_MOST_WAVES, "gcnsynth-wave")
         leak_in_children(self)
 
     def capacity(self, tables: Tables) -> int:
@@ -136,14 +138,13 @@ class Waves:
                 for each in wave:
                     if not each.future.done():
                         each.future.set_exception(error)
-            with self._lock:
-                self._running -= 1
+            self._running.discard(threading.get_ident())
 
     def _next_wave(self) -> list[_Waiting]:
         """The longest first, so that the launches can shrink as slices end."""
         wave, size, audio = list[_Waiting](), 0, 0
         with self._lock:
-            waiting, running = len(self._line), self._running
+            waiting, running = len(self._line), len(self._running)
             urgent = waiting < _WORTH_A_WAVE and any(each.urgent for each in self._line)
             if not urgent and (running >= _WAVES or waiting < _WORTH_A_WAVE * running):
                 return []
@@ -155,7 +156,8 @@ class Waves:
                     break
                 if self._line.popleft().future.set_running_or_notify_cancel():
                     wave.append(first)
-            self._running += bool(wave)
+            if wave:
+                self._running.add(threading.get_ident())
         return sorted(wave, key=lambda each: -each.slice.blocks)
 
     def _run(self, wave: list[_Waiting]) -> None:
@@ -186,6 +188,10 @@ class Waves:
                 index = len(wave) - released
                 first, end = arena.slots[index] + wave[index].slice.pre_roll, arena.slots[index + 1]
                 wave[index].future.set_result(Played(output, range(first * BLOCK, end * BLOCK)))
+            if len(wave) - released <= _THIN * len(wave) and threading.get_ident() in self._running:
+                self._running.discard(threading.get_ident())
+                with suppress(RuntimeError):  # the program is ending
+                    self._pool.submit(self._work)
         del copies
         self._arenas.give(buffer)
         self._launchers.append((queue, kernel))
