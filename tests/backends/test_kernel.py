@@ -100,6 +100,13 @@ def test_an_engine_set_for_throughput_sounds_the_same(backend):
     assert np.array_equal(play(backend, tables, events, BLOCKS, Request(throughput=True)), alone)
 
 
+def test_a_process_that_is_held_to_one_core_has_one_worker(monkeypatch):
+    """PoCL counts the machine's cores, and workers that take turns on one wait at every round."""
+    monkeypatch.setattr(launches, "cores", lambda: 1)
+    with closing(open_engine("cpu", small_tables())) as engine:
+        assert engine._workers(4096) == 1
+
+
 @pytest.mark.parametrize("workers", [1, 2, 7])
 def test_any_number_of_cores_gives_the_same_samples(workers, monkeypatch):
     tables, events, _ = scene()

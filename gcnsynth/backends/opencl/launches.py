@@ -11,8 +11,9 @@ from gcnsynth.backends.arena import lay_out
 from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_child
 from gcnsynth.backends.interface import Engine, Request, State
 from gcnsynth.backends.opencl.memory import DeviceArena, pinned
-from gcnsynth.backends.opencl.program import Shape, build, explained
+from gcnsynth.backends.opencl.program import Shape, build, explained, launcher
 from gcnsynth.backends.spares import SparePool
+from gcnsynth.system.process import cores
 from gcnsynth.tables import Audio, Tables
 
 # On a CPU, one core finishes a job this short before a second one has woken for each round.
@@ -37,9 +38,7 @@ class _Workspace(DeviceArena):
         self.results = pinned(self.queue, frames).reshape(layout.JOB_SLOTS, -1, 2)
         self.events = cl.Buffer(context, flags.READ_ONLY, layout.JOB_EVENTS * layout.EVENT.itemsize)
         self.audio = cl.Buffer(context, flags.WRITE_ONLY, audio_bytes)
-        self.kernel = cl.Kernel(program, "run_rounds")
-        for index, buffer in enumerate((self.buffer, self.events, self.audio)):
-            self.kernel.set_arg(index, buffer)
+        self.kernel = launcher(program)
         leak_in_children(self)
 
 
@@ -54,7 +53,7 @@ class LaunchEngine(Engine):
     def __init__(self, device: cl.Device, shape: Shape, tables: Tables, request: Request) -> None:
         self.backend = "gpu" if shape.gpu else "cpu"
         self.device = device.name.strip()
-        self._cores = 0 if shape.gpu else device.max_compute_units
+        self._cores = 0 if shape.gpu else min(device.max_compute_units, cores())
         large = self._cores >= _MANY_CORES and request.max_blocks >= _LARGE_CPU[1]
         cpu_sizes = _SHARED_CPU if request.throughput else _LARGE_CPU if large else _CPU
         segment, blocks = _GPU if shape.gpu else cpu_sizes
@@ -100,9 +99,10 @@ class LaunchEngine(Engine):
                 copies.append(
                     cl.enqueue_copy(queue, self._memory.events, events, is_blocking=False)
                 )
-            kernel.set_arg(3, struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, 0))
+            job = struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, 0)
+            arguments = self._memory.buffer, self._memory.events, self._memory.audio, job
             for first in range(0, rounds, step):
-                kernel.set_arg(4, struct.pack("<2I", first, first + step))
+                kernel.set_args(*arguments, struct.pack("<2I", first, first + step))
                 cl.enqueue_nd_range_kernel(queue, kernel, (threads, groups), (threads, 1))
             copies.append(cl.enqueue_copy(queue, result, self._memory.audio, is_blocking=False))
             queue.flush()

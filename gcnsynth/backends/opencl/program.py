@@ -79,6 +79,13 @@ def shape_for(device: cl.Device) -> Shape:
     return Shape(16, 8) if device.native_vector_width_float >= 16 else Shape(8, 4)
 
 
+def launcher(program: cl.Program) -> cl.Kernel:
+    """The kernel of plain launches. Without the types, each `set_args` would take 20 us longer."""
+    kernel = cl.Kernel(program, "run_rounds")
+    kernel.set_scalar_arg_dtypes([None, None, None, np.dtype("V16"), np.dtype("V8")])
+    return kernel
+
+
 def build(device: cl.Device, shape: Shape) -> cl.Program:
     """The program for a device, built once in a process. Any thread may call this."""
     with _lock:

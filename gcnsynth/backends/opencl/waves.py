@@ -12,10 +12,11 @@ import time
 import weakref
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyopencl as cl
@@ -24,7 +25,14 @@ from gcnsynth.backends.arena import lay_out_many, piano_bytes
 from gcnsynth.backends.forks import leak_in_children, refuse_forked_child
 from gcnsynth.backends.interface import Slice
 from gcnsynth.backends.opencl.memory import Spares, pinned
-from gcnsynth.backends.opencl.program import Shape, build, explained, find_devices, shape_for
+from gcnsynth.backends.opencl.program import (
+    Shape,
+    build,
+    explained,
+    find_devices,
+    launcher,
+    shape_for,
+)
 from gcnsynth.errors import BackendError
 from gcnsynth.layout import BLOCK
 from gcnsynth.tables import Audio, Tables
@@ -169,7 +177,7 @@ class Waves:
             queue, kernel = self._launchers.pop()
         except IndexError:
             queue = cl.CommandQueue(self._program.context)
-            kernel = cl.Kernel(self._program, "run_rounds")
+            kernel = launcher(self._program)
         buffer, output = self._arenas.take(arena.size), _Output(self._outputs, arena.slots[-1])
         zeros = arena.zeros
         cl.enqueue_fill_buffer(queue, buffer, bytes(4), zeros.start, zeros.stop - zeros.start)
@@ -178,10 +186,10 @@ class Waves:
             cl.enqueue_copy(queue, buffer, piece, dst_offset=place, is_blocking=False)
             for place, piece in arena.pieces
         ]
-        kernel.set_args(buffer, None, output.buffer, bytes(16), bytes(8))
+        set_rounds = partial(kernel.set_args, buffer, None, output.buffer, bytes(16))
         ends = np.maximum.accumulate(arena.rounds[::-1]).tolist()  # of the last piano first
         workers, released = self._cores or arena.tasks, 0
-        for event, rounds in _one_behind(self._bursts(queue, kernel, ends, workers)):
+        for event, rounds in _one_behind(self._bursts(queue, kernel, set_rounds, ends, workers)):
             _wait(event)
             while released < len(wave) and ends[released] <= rounds:
                 released += 1
@@ -197,12 +205,17 @@ class Waves:
         self._launchers.append((queue, kernel))
 
     def _bursts(
-        self, queue: cl.CommandQueue, kernel: cl.Kernel, ends: list[int], workers: int
+        self,
+        queue: cl.CommandQueue,
+        kernel: cl.Kernel,
+        set_rounds: Callable[[bytes], None],
+        ends: list[int],
+        workers: int,
     ) -> Iterator[tuple[cl.Event, int]]:
         """Queue some rounds at each step. Yields the last launch, and the rounds so far."""
         for rounds in range(1, ends[-1] + 1):
             pianos = len(ends) - bisect_right(ends, rounds - 1)
-            kernel.set_arg(4, struct.pack("<2I", rounds - 1, rounds))
+            set_rounds(struct.pack("<2I", rounds - 1, rounds))
             size = pianos * self._threads, workers
             event = cl.enqueue_nd_range_kernel(queue, kernel, size, (self._threads, 1))
             if rounds % _BURST == 0 or rounds == ends[-1]:
