@@ -64,7 +64,7 @@ def sorting(keys: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.in
     return both >> _PLACE_BITS, both & (1 << _PLACE_BITS) - 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tables:
     """Arrays of the records in `layout`. They are never written after they are built."""
 

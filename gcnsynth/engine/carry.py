@@ -1,5 +1,6 @@
 """Carries the state of a sounding piano into other tables. docs/dev/changes.md has the method."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,15 +30,13 @@ class Carry:
     def __init__(self, old: Tables, new: Tables) -> None:
         self.rate = new.rate
         same_tasks = _same(old.tasks, new.tasks)
-        old_names = _task_names(old)
-        names = old_names if same_tasks else _task_names(new)
-        self._old, self._new = old_map, new_map = _StateMap(old, old_names), _StateMap(new, names)
+        self._old, self._new = old_map, new_map = _state_map(old), _state_map(new)
         wirings = old.terms[: old_map.source_terms], new.terms[: new_map.source_terms]
         self.same_source = _same(old.tiles, new.tiles) and _same(*wirings)
         """Whether all that comes before the room is the same."""
         self._modes = None if self.same_source else ModeMap(old, new)
-        both = [name for name in names if name in old_names]
-        self._tasks = [np.array([each[name] for name in both]) for each in (old_names, names)]
+        both = np.intersect1d(old_map.names, new_map.names, assume_unique=True, return_indices=True)
+        self._tasks = both[1:]
         self._delays = [(old_map.delays.get(name), d) for name, d in new_map.delays.items()]
         windows = [
             (old_map.windows[n], at) for n, at in new_map.windows.items() if n in old_map.windows
@@ -68,7 +67,7 @@ class Carry:
             return state
         carried = np.zeros(self._new.record.itemsize, np.uint8)
         old, new, now = self._old.parts(state), self._new.parts(carried), block * BLOCK
-        new["task_states"][self._tasks[1]] = old["task_states"][self._tasks[0]]
+        new["task_states"].put(self._tasks[1], old["task_states"].take(self._tasks[0]))
         if self._modes:
             new["task_states"]["awake"] = self._modes.move(old["mode_states"], new["mode_states"])
         else:
@@ -145,24 +144,25 @@ class _Delay:
 
 
 def _same(one: Records, other: Records) -> bool:
-    return one is other or one.tobytes() == other.tobytes()
+    if one is other or len(one) != len(other):
+        return one is other
+    return one[:1].tobytes() == other[:1].tobytes() and one.tobytes() == other.tobytes()
 
 
-def _task_names(tables: Tables) -> dict[object, int]:
-    """Each task's index, by what it is known by: its kind, stage, key and order."""
-    order = np.argsort(tables.tasks["row"], kind="stable")
-    fields = (tables.tasks[name][order].tolist() for name in ("kind", "stage", "floor"))
-    names, counts = dict[object, int](), dict[object, int]()
-    for index, like in zip(order.tolist(), zip(*fields, strict=True), strict=True):
-        counts[like] = count = counts.get(like, 0) + 1
-        names[like, count] = index
+def _task_names(tasks: Records) -> Places:
+    """A number for what each task is known by: its kind, stage, key and order."""
+    like = (tasks["kind"].astype(int) << 8 | tasks["stage"]) << 8 | tasks["floor"]
+    order = np.lexsort((tasks["row"], like))
+    names, like = np.empty_like(order), like[order]
+    names[order] = like << 16 | np.arange(len(like)) - like.searchsorted(like)
     return names
 
 
 class _StateMap:
     """Where an instrument keeps what."""
 
-    def __init__(self, tables: Tables, names: dict[object, int]) -> None:
+    def __init__(self, tables: Tables) -> None:
+        self.names = _task_names(tables.tasks)
         self.record, self._room = state_record(tables), tables.room
         self.delays: dict[object, _Delay] = {}
         self.windows: dict[object, int] = {}  # of the resamplers
@@ -170,11 +170,12 @@ class _StateMap:
         (output,) = tasks[tasks["kind"] == layout.KIND_OUTPUT]
         sides = tables.terms[output["first_term"] :][: 2 * output["terms"]].tolist()
         source_terms = output["first_term"]
-        kinds, resamplers = tasks["kind"].tolist(), tasks["resampler"].tolist()
-        for name, index in names.items():
-            if resampler := resamplers[index]:
+        delays = tasks["kind"] == layout.KIND_DELAY
+        for index in np.flatnonzero(delays | (tasks["resampler"] != 0)).tolist():
+            name = self.names.item(index)
+            if resampler := int(tasks["resampler"][index]):
                 self.windows[name, resampler] = int(tasks["history"][index])
-            elif kinds[index] == layout.KIND_DELAY:
+            else:
                 task = tasks[index]
                 taps = tables.terms[task["first_term"] + task["terms"] :][: task["taps"]]
                 heard = [weight for row, weight in sides if row == task["row"]]
@@ -206,6 +207,10 @@ class _StateMap:
         windows = np.stack([past[:, tap * spacing :][:, :count] for tap in range(2 * reach + 1)], 1)
         heard = (taps[:, None] @ windows)[:, 0]
         return np.asarray(_HADAMARD @ heard + room["feed"][:, None] * dry[_LINES % 2], np.float32)
+
+
+# In a drag, each piano is the new one and then the old one.
+_state_map = functools.lru_cache(maxsize=2)(_StateMap)
 
 
 class _Hammers:

@@ -1,5 +1,6 @@
 """What becomes of each mode's motion in other tables. docs/dev/changes.md has the method."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,9 @@ class ModeMap:
     """
 
     def __init__(self, old: Tables, new: Tables) -> None:
-        was, now = (each.labels["identity"].ravel() for each in (old, new))
-        if another := is_another_piano(old, new):
-            was, now = _by_partial(was), _by_partial(now)
-        known = sorting(was)
-        self._source = _find(known, sorting(now))
+        another = is_another_piano(old, new)
+        (was, known), (now, sought) = _names(old, another), _names(new, another)
+        self._source = _find(known, sought)
         self._sums = _find(known, known) if another else None  # where each old mode is added up
         if another:
             scale = _at_their_level(old, new, now)
@@ -79,10 +78,15 @@ def _find(known: _Sorted, sought: _Sorted) -> Places:
     return found
 
 
-def _by_partial(identities: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """The same name for all modes of a string's partial."""
-    strings = identities >> PART_SHIFT == Part.STRING
-    return np.where(strings, identities >> PARTIAL_SHIFT << PARTIAL_SHIFT, identities)
+# In a drag, each piano is the new one and then the old one. Hence the caches.
+@functools.lru_cache(maxsize=2)
+def _names(tables: Tables, by_partial: bool) -> tuple[NDArray[np.uint32], _Sorted]:
+    """Each mode's identity, or one for all modes of a string's partial, and the same sorted."""
+    names = tables.labels["identity"].ravel()
+    if by_partial:
+        strings = names >> PART_SHIFT == Part.STRING
+        names = np.where(strings, names >> PARTIAL_SHIFT << PARTIAL_SHIFT, names)
+    return names, sorting(names)
 
 
 def _at_their_level(old: Tables, new: Tables, identities: NDArray[Any]) -> Floats:
@@ -106,6 +110,7 @@ def _at_their_level(old: Tables, new: Tables, identities: NDArray[Any]) -> Float
     return scale
 
 
+@functools.lru_cache(maxsize=2)
 def _to_y(tables: Tables) -> Floats:
     """The real and imaginary parts of each mode's z - keep."""
     real = (1 - tables.tiles["keep"].ravel()) / 2
@@ -114,5 +119,5 @@ def _to_y(tables: Tables) -> Floats:
 
 def _decay(tables: Tables, modes: Places) -> Floats:
     """The part of its amplitude that each of these modes loses in a step."""
-    keep, spring = (tables.tiles[name].take(modes) for name in ("keep", "spring"))
+    keep, spring = (tables.tiles[name][np.divmod(modes, TILE)] for name in ("keep", "spring"))
     return np.asarray(np.maximum((1 - keep - spring) / 2, 1e-9))

@@ -11,9 +11,6 @@ from numpy.typing import NDArray
 from gcnsynth.model.modes import Complex, Gains
 
 _MOST_STEPS = 200
-# The last step, as a part of a root's distance from where its string would lie alone. What is left
-# after it is about the square of that.
-_TOLERANCE = 3e-6
 
 
 def coupled(free: Complex, load: Complex, at_bridge: NDArray[np.floating]) -> tuple[Complex, Gains]:
@@ -24,7 +21,9 @@ def coupled(free: Complex, load: Complex, at_bridge: NDArray[np.floating]) -> tu
     """
     centre = free.mean(axis=1, keepdims=True)
     alone = np.ascontiguousarray((free - centre).T)
-    roots = _roots(alone, np.ascontiguousarray(load * at_bridge.T.astype(float) ** 2))
+    pull = np.ascontiguousarray(load * at_bridge.T.astype(float) ** 2)
+    # What is left after a step is about its square.
+    roots = _roots(alone, pull, float(np.sqrt(np.finfo(at_bridge.dtype).eps)))
     shapes = np.empty((len(roots), *roots.shape), np.result_type(at_bridge, np.complex64))
     for shape, own, push in zip(shapes, alone, at_bridge.T.astype(shapes.dtype), strict=True):
         shape[:] = roots - own
@@ -45,10 +44,11 @@ def _inverse_root(z: Gains) -> Gains:
     return root
 
 
-def _roots(alone: Complex, pull: Complex) -> Complex:
+def _roots(alone: Complex, pull: Complex, tolerance: float) -> Complex:
     """Where 1 + sum(pull / (s - alone)) is zero, by Durand and Kerner's steps on all roots at once.
 
-    Arrays are (motions, partials). Each step takes only the partials that have not yet settled.
+    Arrays are (motions, partials). Each step takes only the partials that have not yet settled:
+    those whose last step was over `tolerance` of a root's distance from its string alone.
     """
     count = len(alone)
     # The first guess is right for a weak pull, and stays between the strings for a strong one.
@@ -59,7 +59,7 @@ def _roots(alone: Complex, pull: Complex) -> Complex:
             np.minimum(ends, gap, out=ends)
     shift = pull * (1 / np.sqrt(1 + (2 * np.abs(pull) / gaps) ** 2))
     shift[0] += (pull - shift).sum(axis=0)
-    roots, small = alone - shift, _TOLERANCE * np.abs(shift)
+    roots, small = alone - shift, tolerance * np.abs(shift)
     left, now = np.arange(roots.shape[1]), roots
     for _ in range(_MOST_STEPS):
         now -= (step := _step(now, alone, pull))

@@ -1,5 +1,7 @@
 """The knock of the key, the ring of the body, and the sounds of dampers and pedal."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,9 +16,10 @@ from gcnsynth.model.modes import (
     identities,
     poles,
 )
-from gcnsynth.model.rng import key_uniforms, rng, white_noise
+from gcnsynth.model.rng import key_uniforms, seeded, white_noise
 from gcnsynth.model.soundboard import full_scale
 from gcnsynth.preset import Preset
+from gcnsynth.preset.schema import Noises
 from gcnsynth.tables import Part
 
 _KNOCK_MODES = 16
@@ -44,7 +47,12 @@ def body(preset: Preset) -> tuple[Modes, Modes]:
 
     Their decays differ widely, so the ring starts as a thump and trails off as in a recording.
     """
-    generator, noises, count = rng(preset, "body"), preset.noises, _BODY_MODES
+    return _body(preset.seed, preset.noises, full_scale(preset))
+
+
+@functools.lru_cache(maxsize=1)
+def _body(seed: int, noises: Noises, scale: float) -> tuple[Modes, Modes]:
+    generator, count = seeded(seed, "body"), _BODY_MODES
     # Evenly spaced for the ear: by hertz at the bottom, and by ratio above.
     grid = np.geomspace(_BODY_HZ[0] + _BODY_KNEE_HZ, _BODY_HZ[1] + _BODY_KNEE_HZ, count)
     spacing = np.gradient(grid)
@@ -52,7 +60,7 @@ def body(preset: Preset) -> tuple[Modes, Modes]:
     # Steps of the golden ratio give every band its share of slow modes.
     haste = _BODY_SPREAD ** ((generator.uniform() + 0.618034 * np.arange(count)) % 1) ** 1.5
     slowest = 60 / DB_PER_NEPER / noises.body_decay_s(hz)
-    level = noises.amount * full_scale(preset) * amplitude(noises.body_shape_db(hz))
+    level = noises.amount * scale * amplitude(noises.body_shape_db(hz))
     level *= np.minimum(1, 2 * np.log2(1.05 * _BODY_HZ[1] / hz)) ** 2  # no edge at the top
     peak = level * np.sqrt(spacing / slowest) * generator.choice([-1, 1], count)
     modes = band_passes(2j * np.pi * hz - slowest * haste, peak).numbered(Part.BODY)
@@ -69,6 +77,7 @@ def body_drives(preset: Preset, keys: Whole) -> Real:
     return amplitude(levels + preset.board.voicing_db(keys))
 
 
+@functools.lru_cache(maxsize=layout.NOISES)
 def colour(source: int, rate: int) -> Modes:
     """Modes that turn a noise row into that source's sound, with a mean square of one."""
     hz = np.geomspace(*_BANDS_HZ[source], 16)

@@ -15,7 +15,7 @@ _POOL = 4096  # draws that all keys' partials share, each key starting at a plac
 
 def rng(preset: Preset, purpose: str) -> np.random.Generator:
     """A generator of its own for each purpose, so that one change disturbs no other."""
-    return _generator(preset.seed, purpose)
+    return seeded(preset.seed, purpose)
 
 
 def key_normals(preset: Preset, purpose: str, keys: Whole, *shape: int) -> Real:
@@ -37,21 +37,22 @@ def partial_normals(preset: Preset, purpose: str, keys: Whole, numbers: Whole, c
 @functools.lru_cache(maxsize=1)
 def white_noise(seed: int, samples: int) -> NDArray[np.float32]:
     """Standard normal draws, which the caller must not change."""
-    return _generator(seed, "noise").standard_normal(samples, np.float32)
+    return seeded(seed, "noise").standard_normal(samples, np.float32)
 
 
-def _generator(seed: int, purpose: str) -> np.random.Generator:
+def seeded(seed: int, purpose: str) -> np.random.Generator:
+    """The same from the seed alone."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
 
 
 @functools.lru_cache(maxsize=16)
 def _key_draws(seed: int, purpose: str, shape: tuple[int, ...], normal: bool) -> Real:
-    generator, size = _generator(seed, purpose), (KEYS, *shape)
+    generator, size = seeded(seed, purpose), (KEYS, *shape)
     return generator.normal(size=size) if normal else generator.uniform(-1, 1, size)
 
 
 @functools.lru_cache(maxsize=2)
 def _pool(seed: int, purpose: str, count: int) -> tuple[Whole, Real]:
-    generator = _generator(seed, purpose)
+    generator = seeded(seed, purpose)
     starts = generator.permutation(KEYS) * (_POOL // KEYS)
     return starts, generator.standard_normal((_POOL, count)).T.copy()

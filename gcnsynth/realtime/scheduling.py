@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import struct
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,9 @@ _SWITCH_S = 1e-4
 _PRIORITY = 5  # of JACK's clients, at that server's default settings
 _HIGH_PRIORITY_CLASS = 0x80  # of winbase.h; the highest that needs no privilege
 _THIS_PROCESS = ctypes.c_void_p(-1)  # Windows' constant handle
+_SLICE_NS = 500_000  # about a buffer's work
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # few C libraries have a function for it
+_SCHED_ATTR = struct.Struct("=2IQiI3Q")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of malloc.h
 _KEPT_BYTES, _LARGEST_KEPT_BYTES = 64 << 20, 32 << 20
 
@@ -40,9 +44,21 @@ def _raise_thread_priorities() -> None:
             with suppress(OSError):
                 thread = int(task.name)
                 if os.sched_getscheduler(thread) == os.SCHED_OTHER:
+                    _shorten_slice(thread)
                     os.sched_setscheduler(thread, os.SCHED_RR, os.sched_param(_PRIORITY))
     elif sys.platform == "win32":
         ctypes.windll.kernel32.SetPriorityClass(_THIS_PROCESS, _HIGH_PRIORITY_CLASS)
+
+
+def _shorten_slice(thread: int) -> None:
+    """Without real-time priority, a thread that wakes waits some milliseconds for a busy core.
+
+    From Linux 6.12 on, it goes first if it has asked for shorter turns, which needs no privilege.
+    """
+    if sys.platform == "linux" and (call := _SCHED_SETATTR.get(os.uname().machine)):
+        nice = os.getpriority(os.PRIO_PROCESS, thread)
+        attributes = _SCHED_ATTR.pack(_SCHED_ATTR.size, os.SCHED_OTHER, 0, nice, 0, _SLICE_NS, 0, 0)
+        ctypes.CDLL(None).syscall(ctypes.c_long(call), ctypes.c_long(thread), attributes, 0)
 
 
 def lower_priority(steps: int = 5) -> None:
