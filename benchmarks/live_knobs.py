@@ -29,7 +29,7 @@ from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, RingWrit
 from gcnsynth.realtime.ring import Ring
 from gcnsynth.realtime.scheduling import keep_responsive
 
-MOVES_PER_S, SINGLE_MOVES, SINGLE_MOVES_S = 60, 12, 2.5
+MOVES_PER_S, SINGLE_MOVES_PER_S = 60, 5
 GLIDE_S = 0.01
 
 
@@ -189,7 +189,7 @@ def main():
     if sys.platform != "linux":
         sys.exit("this benchmark needs Linux")
     without_hardware()
-    script, short = (script_of(args.file, each) for each in (args.duration, SINGLE_MOVES_S))
+    script, short = (script_of(args.file, each) for each in (args.duration, args.duration / 4))
     requests = audio.AudioRequest(buffer=args.period), MidiRequest()
     print(f"{args.period} frames at {RATE} Hz; load average {os.getloadavg()[0]:.2f}")
     with session.Session({"backend": args.backend}, [preset.DEFAULT], requests, [], print) as live:
@@ -202,7 +202,7 @@ def main():
             target, needs_tables, change = KNOBS[name]
             live.set(preset=preset.DEFAULT, gain=0)
             player.settle()
-            single = player.play(short, change, needs_tables, SINGLE_MOVES / SINGLE_MOVES_S)[2]
+            single = player.play(short, change, needs_tables, SINGLE_MOVES_PER_S)[2]
             dropped, (own, whole, cpu), delays = player.play(
                 script, change, needs_tables, MOVES_PER_S
             )

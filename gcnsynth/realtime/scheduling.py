@@ -12,7 +12,7 @@ _SWITCH_S = 1e-4
 _PRIORITY = 5  # of JACK's clients, at that server's default settings
 _HIGH_PRIORITY_CLASS = 0x80  # of winbase.h; the highest that needs no privilege
 _THIS_PROCESS = ctypes.c_void_p(-1)  # Windows' constant handle
-_SLICE_NS = 500_000  # about a buffer's work
+_SLICE_NS = 100_000  # the least that Linux takes
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # few C libraries have a function for it
 _SCHED_ATTR = struct.Struct("=2IQiI3Q")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of malloc.h
@@ -62,7 +62,7 @@ def _shorten_slice(thread: int) -> None:
 
 
 def lower_priority(steps: int = 5) -> None:
-    """Let the processes that this one has started go first."""
+    """Let the audio and MIDI processes go first."""
     if sys.platform != "win32":
         with suppress(OSError):
             os.nice(steps)

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import GcnsynthError
-from gcnsynth.realtime.scheduling import keep_freed_memory
+from gcnsynth.realtime.scheduling import keep_freed_memory, lower_priority
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ def _build(last: Choice, latest: _Latest, link: Connection, outlet: socket.socke
     from gcnsynth.engine.carry import Carry
 
     keep_freed_memory()
+    lower_priority()  # the audio thread may have no real-time priority, and no other core
     tables = last.sound.tables()
     # The first knob should not wait for imports.
     Carry(tables, last.sound.tables_after(last.sound, tables))
