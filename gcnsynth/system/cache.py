@@ -28,7 +28,7 @@ _GRACE_S = 300  # longer than a build, for file systems whose locks do not reach
 
 def read(kind: str, key: bytes) -> bytes | None:
     """The data that was written under a key, if it is there and intact."""
-    with suppress(OSError), _path(kind, key).open("rb") as file:
+    with suppress(OSError), _path(kind, key).open("rb", buffering=0) as file:
         checksum, data = file.read(_CHECKSUM_BYTES), file.read()
         if checksum == _checksum(key, data):
             return data
@@ -100,7 +100,7 @@ def _claim(folder: Path) -> Path:
 def _probe(folder: Path | None) -> None:
     """Only a real write shows a quota. PoCL aborts the process when one of its own fails."""
     with tempfile.NamedTemporaryFile(dir=folder) as file:
-        file.write(bytes(_SCRATCH_BYTES))
+        file.writelines([bytes(_SCRATCH_BYTES // 32)] * 32)
         file.flush()
         Path(file.name).chmod(0o700)
         if not os.access(file.name, os.X_OK):
