@@ -26,7 +26,8 @@ _WITH_PRE_ROLL = 1.25  # of the usual length
 _TAPER = 0.25  # the first slice is so much longer, and the last shorter, since it starts last
 _SHIFT = 0.1  # of a slice's length, to the second place at which a cut is tried
 _CHEAP_S = 3.3  # a pre-roll that ends the search
-_LIKELY_TAIL_S = 6.0
+_LIKELY_TAIL_S, _PEDALLED_TAIL_S = 4.5, 20.0  # the second if the dampers end up lifted
+_LIFTED = 0.75
 _LOOK_BACK_S = 6.0  # where the search for a pre-roll starts; it doubles for as long as it must
 _SETTLING_S = 1.0  # an action that starts within a piece knows of no pedal change under way
 _MOST_AHEAD = 64  # slices
@@ -72,6 +73,9 @@ class Score:
     def _open(self, performance: Performance, skip: float) -> int:
         """Start the action as late as will do, and return where the piano must start."""
         frames, messages = schedule(performance, self.tables.rate, self.end_s)
+        self._tail_s = (
+            0 if self.span.tail is not None else _likely_tail_s(messages, self.tables.touch)
+        )
         since = frames.searchsorted((self._moment - self._memory) * BLOCK)
         self._strikes = _strikes(frames[since:], messages[since:], self.tables.touch)
         # One piano's forecast of what has died does not hold for another.
@@ -176,7 +180,7 @@ class Score:
     @property
     def likely_end(self) -> int:
         """The same with a usual tail."""
-        return self.end + (round(_LIKELY_TAIL_S * self._per_s) if self.span.tail is None else 0)
+        return self.end + round(self._tail_s * self._per_s)
 
     def _good_cut(self, usual: int, length: float, likely: int = 0) -> tuple[int, int]:
         """This block or an earlier one, whichever has less ringing on, and its pre-roll's start.
@@ -210,6 +214,13 @@ class Score:
         events = self._from_rest(first, self._cut)
         self._forget(self._cut - self._memory)
         return Slice(first, self._cut - first, events, cut - first)
+
+
+def _likely_tail_s(messages: np.ndarray, touch: Records) -> float:
+    """If it is too short, one more slice has to be played when all others are over."""
+    controls = messages[:, 0] & protocol.KIND_MASK == protocol.CONTROL_CHANGE
+    depth = messages[controls & (messages[:, 1] == protocol.SUSTAIN), 2][-1:]
+    return _PEDALLED_TAIL_S if np.any(touch["lift"][depth] > _LIFTED) else _LIKELY_TAIL_S
 
 
 def _strikes(frames: np.ndarray, messages: np.ndarray, touch: Records) -> Strikes:

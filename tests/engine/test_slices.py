@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pieces import RATE, note, piece
+from pieces import RATE, note, pedal, piece
 from playing import error_db
 
 import gcnsynth
@@ -123,6 +123,13 @@ def test_a_file_starts_before_its_later_slices_are_made_and_sounds_as_in_a_batch
     assert steps[:4] == ["make", "start", "make", "start"]
     planned = Score(midi.load(STACCATO), Sound(backend=in_waves, gain=20), Span(0, 9, 0))
     assert np.array_equal(render_many([planned])[0].result(), alone)
+
+
+def test_a_piece_that_ends_with_the_pedal_down_is_foreseen_to_ring_on():
+    for parts in [], [pedal(0.1)], [pedal(0.1, 1)]:
+        music = piece(note(48, 0, 0.5), note(67, 0, 0.5), *parts)
+        foreseen = Score(midi.load(music), Sound()).likely_end * BLOCK
+        assert 0 < foreseen - len(played(music, Sound(backend="cpu"))) < 8 * RATE
 
 
 def test_a_held_pedal_makes_at_most_three_times_the_work():
