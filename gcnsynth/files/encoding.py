@@ -1,5 +1,6 @@
 """The types and sample formats of audio files, and the conversion of floats to those formats."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _FLAC_ANY_RATE = 65535  # above it, a frame's header counts in tens of hertz
 
 _DITHER_SEED = 0
+_DITHER_SAMPLES = 500_009  # odd, so in stereo it comes round only after 10 s
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +73,7 @@ class Quantizer:
 
     def __init__(self, sample_bytes: int) -> None:
         self._bytes = sample_bytes
-        self._dither = np.random.default_rng(_DITHER_SEED) if sample_bytes == 2 else None
+        self._dithered = 0  # samples
         self._scratch = np.empty((2, 0), "<i4")
 
     def integers(self, audio: Audio) -> NDArray[np.int32]:
@@ -82,16 +84,8 @@ class Quantizer:
         steps = self._scratch[0, : len(samples)].view(np.float32)
         whole = self._scratch[1, : len(samples)]
         np.multiply(samples, np.float32(2 ** (8 * self._bytes - 1)), out=steps)
-        if self._dither:
-            words = self._dither.integers(2**32, size=len(samples), dtype=np.uint32)
-            np.right_shift(words, 16, out=whole.view(np.uint32))
-            words &= 0xFFFF
-            np.subtract(words.view(np.int32), whole, out=whole)  # the difference of the halves
-            noise = words.view(np.float32)
-            np.copyto(noise, whole, casting="unsafe")
-            noise *= np.float32(2**-16)
-            noise[samples == 0] = 0
-            steps += noise
+        if self._bytes == 2:
+            self._add_dither(steps)
         np.rint(steps, out=whole, casting="unsafe")
         return whole
 
@@ -107,3 +101,18 @@ class Quantizer:
         packed = self._scratch[0].view(np.uint8)
         np.copyto(np.ndarray(len(whole), "<i4", packed, strides=(3,)), whole)
         return memoryview(packed.data)[: 3 * len(whole)]
+
+    def _add_dither(self, steps: NDArray[np.float32]) -> None:
+        silent, rest = steps == 0, steps
+        while len(rest):
+            noise = _dither()[self._dithered % _DITHER_SAMPLES :][: len(rest)]
+            rest[: len(noise)] += noise
+            rest, self._dithered = rest[len(noise) :], self._dithered + len(noise)
+        steps[silent] = 0
+
+
+@functools.cache
+def _dither() -> NDArray[np.float32]:
+    """It goes round, since drawing it anew would take longer than all else after the kernel."""
+    noise = np.random.default_rng(_DITHER_SEED).random((2, _DITHER_SAMPLES), np.float32)
+    return np.asarray(noise[0] - noise[1])

@@ -112,11 +112,11 @@ def test_24_bit_samples_are_the_nearest(count):
 
 
 def test_dither_is_triangular_whatever_the_chunks():
-    audio = np.full((100_001, 1), 0.25 * STEP_16, np.float32)
+    audio = np.full((1_100_001, 1), 0.25 * STEP_16, np.float32)
     whole = Quantizer(2).integers(audio)
     assert abs(whole.mean() - 0.25) < 0.01 and abs(whole.std() - 0.5) < 0.01
     quantizer = Quantizer(2)
-    chunks = [quantizer.integers(chunk).copy() for chunk in np.split(audio, [1, 8, 5001])]
+    chunks = [quantizer.integers(chunk).copy() for chunk in np.split(audio, [1, 8, 600_001])]
     assert np.array_equal(np.concatenate(chunks), whole)
 
 
