@@ -53,7 +53,7 @@ def main() -> None:
             errors.append(error_db(span, whole[start * RATE :][: len(span)]))
         line = f"{path.name[:24]:24} {np.median(costs):12.1f} {max(costs):6.1f}"
         line += f" {np.median(errors):22.0f} {max(errors):6.0f}"
-        if rendering.stream.backend == "gpu":
+        if rendering.stream.backend.startswith("gpu"):
             line += f" {error_db(gcnsynth.render(path, backend=args.backend), whole):13.0f}"
         print(line)
 

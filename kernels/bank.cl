@@ -7,6 +7,9 @@
 
 enum { FREE, PUSH_X, PUSH_XY };
 
+// Whether a block may take several passes. If it cannot, the one pass need not read the sums.
+#define IN_PASSES(drive) (PASS * WIDTH < BANK_MODES || (drive) == PUSH_XY)
+
 // `ring` would never end with a pass that it has no case for.
 #if PASS < 4 || PASS > 8
 #error PASS must be 4 to 8
@@ -82,7 +85,7 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const in
             next[t] = work->input[start + RUN + t];
         }
         UNROLL for (int t = 0; t < RUN; t++) {
-            vec sum = PASS * WIDTH < BANK_MODES ? SUM(work, start + t) : (vec)(-0.0f);
+            vec sum = IN_PASSES(drive) ? SUM(work, start + t) : (vec)(-0.0f);
             UNROLL for (int n = 0; n < PASS; n++) if (n < count)
                 sum += advance(&x[n], &y[n], keep[n], spring[n], push_x[n], push_y[n], u[t], drive);
             SUM(work, start + t) = sum;
@@ -98,8 +101,8 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const in
 // brief to be worth compiling for every count.
 INLINE void ring(const Bank *bank, SHARED Work *work, uint slots, const int drive)
 {
-    const bool brief = GPU ? false : drive == PUSH_XY;
-    if (PASS * WIDTH < BANK_MODES)
+    const bool brief = drive == PUSH_XY;
+    if (IN_PASSES(drive))
         for (int start = 0; start < bank->steps; start += 8)
             UNROLL for (int t = 0; t < 8; t++) SUM(work, start + t) = 0;
     while (slots) {
@@ -158,7 +161,7 @@ APART void contact(const Segment *s, const Bank *bank, SHARED Work *work, TaskSt
             from_x += read_x[n] * x[n];
             from_y += read_y[n] * y[n];
         }
-        float string = total(work, from_x + from_y);
+        float string = total_in_turn(work, from_x + from_y, t);
         if (t == onset) {  // The felt starts at the string, wherever that has swung to.
             hammer->squeeze = MAX(hammer->squeeze, 0.0f);
             hammer->position = string + hammer->squeeze;
@@ -256,7 +259,8 @@ APART void run_bank(const Segment *s, SHARED Work *work)
     __global const Resampler *resampler = AT(Resampler, resamplers) + task->resampler;
     __global float *history = AT(float, history) + task->history;
     const uint stride = resampler->stride;
-    Bank bank = {AT(ModeTile, tiles) + task->first_tile, stride, BLOCK / stride};
+    __global const ModeTile *tiles = AT(ModeTile, tiles) + task->first_tile;
+    Bank bank = {tiles, stride, BLOCK / stride};
     __global ModeState *states = AT(ModeState, mode_states) + task->first_tile;
     const uint stored = (has_hammer ? HAMMER_MODES : task->modes + WIDTH - 1) / WIDTH;
     const uint all_slots = ~0u >> (32 - (task->modes + WIDTH - 1) / WIDTH);
@@ -268,6 +272,7 @@ APART void run_bank(const Segment *s, SHARED Work *work)
     uint slots = slots_of(state.awake) & all_slots;
     for (uint i = 0; i < s->blocks; i++) {
         bank.frame = frame(s, i);
+        bank.tiles = ANEW(tiles, i);
         if (bank.frame[CHANNEL_CLEAR] > 0) {
             for (uint n = 0; n < stored; n++) OWN(work->x, n) = 0, OWN(work->y, n) = 0;
             slots = state.flying = state.squaring = state.heard = 0;
@@ -288,7 +293,8 @@ APART void run_bank(const Segment *s, SHARED Work *work)
                 bool heard = open && gather(s, work, 0, terms, i, GPU ? 2 : 1, block);
                 if (heard || state.heard) driven = open;
                 if (task->resampler) {
-                    if (driven) downsample(resampler, history, work, state.heard, block);
+                    if (driven)
+                        downsample(ANEW(resampler, i), ANEW(history, i), work, state.heard, block);
                     state.heard = heard;
                 }
             }
@@ -308,7 +314,8 @@ APART void run_bank(const Segment *s, SHARED Work *work)
         else ring_resonant(&bank, work, slots);
         group_barrier();
         sum_steps(work, bank.steps, block);
-        if (task->resampler) upsample(resampler, history + 2 * BLOCK, work, was_awake, block);
+        if (task->resampler)
+            upsample(ANEW(resampler, i), ANEW(history, i) + 2 * BLOCK, work, was_awake, block);
         keep_prefetch(work, fetched);
         if (struck) *flag(s, s->terms->row, i) = 0;  // Nothing else clears a strike row.
         write_block(s, task->row, i, block);

@@ -4,7 +4,8 @@
 //   GPU:  a worker is WIDTH work-items, and a `vec` is one float in each of them.
 //
 // The host defines WIDTH, PASS (the most vecs of modes held in registers at once), and GPU and
-// NVIDIA as 0 or 1. Control flow is uniform within a worker.
+// NVIDIA as 0 or 1. With NVIDIA a worker is a warp; without, it is a work-group, which may be
+// several waves, each SUB_GROUP wide if that is not 0. Control flow is uniform within a worker.
 
 #define INLINE static __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
@@ -31,11 +32,15 @@ typedef float vec;
 // The padding of `sums` spreads a column over all banks of local memory.
 typedef struct __attribute__((aligned(16))) {
     float sums[BLOCK][WIDTH + 4];
-    float input[BLOCK + RUN];
+    float input[BLOCK + WIDTH];
     float x[BANK_MODES], y[BANK_MODES];
     float weights[TASK_TERMS];
     ushort rows[TASK_TERMS];
+#if !NVIDIA
+    float4 shares[2][WIDTH / 4];
+#endif
 } Work;
+typedef char work_fits_every_gpu[sizeof(Work) <= 32 * 1024 ? 1 : -1];
 #define SUM(work, t) ((work)->sums[t][LANE])
 
 // Makes each lane's writes visible to the worker's other lanes.
@@ -48,8 +53,16 @@ INLINE void group_barrier(void)
 #endif
 }
 
-// The sum over all lanes, the same in each. It may overwrite `work->input`.
-INLINE float total(SHARED Work *work, vec v)
+INLINE float row_total(SHARED const float4 *row)
+{
+    float4 sum = row[0];
+    UNROLL for (int i = 1; i < WIDTH / 4; i++) sum += row[i];
+    return (sum.x + sum.y) + (sum.z + sum.w);
+}
+
+// The sum over all lanes, the same in each. Calls that have no barrier between them must count
+// their turns.
+INLINE float total_in_turn(SHARED Work *work, vec v, uint turn)
 {
 #if NVIDIA
     UNROLL for (int reach = WIDTH / 2; reach; reach /= 2) {
@@ -60,23 +73,23 @@ INLINE float total(SHARED Work *work, vec v)
     }
     return v;
 #else
-    group_barrier();
-    work->input[LANE] = v;
-    group_barrier();
-    float sum = 0;
-    for (int lane = 0; lane < WIDTH; lane++) sum += work->input[lane];
-    group_barrier();
-    return sum;
+    ((SHARED float *)work->shares[turn % 2])[LANE] = v;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return row_total(work->shares[turn % 2]);
 #endif
+}
+
+INLINE float total(SHARED Work *work, vec v)
+{
+    float sum = total_in_turn(work, v, 0);
+    if (!NVIDIA) barrier(CLK_LOCAL_MEM_FENCE);
+    return sum;
 }
 
 // Lane i gets the total of SUM(t + i).
 INLINE vec totals(SHARED Work *work, int t)
 {
-    SHARED float4 *row = (SHARED float4 *)work->sums[t + LANE];
-    float4 sum = row[0];
-    UNROLL for (int i = 1; i < WIDTH / 4; i++) sum += row[i];
-    return (sum.x + sum.y) + (sum.z + sum.w);
+    return row_total((SHARED float4 *)work->sums[t + LANE]);
 }
 
 #else
@@ -118,6 +131,7 @@ INLINE float total(SHARED Work *work, vec v)
     float2 two = four.lo + four.hi;
     return two.x + two.y;
 }
+#define total_in_turn(work, v, turn) total(work, v)
 
 #if WIDTH == 8
 // AVX2 is slow to shuffle and quick to blend, so each step leaves half of its floats in place.
@@ -152,6 +166,10 @@ INLINE vec totals(SHARED Work *work, int t)
 
 #endif
 
+// A pointer that seems to change with block i. Otherwise a GPU's compiler works out every address
+// that follows from it before the loop over blocks, and keeps a hundred of them in registers.
+#define ANEW(pointer, i) ((pointer) + (GPU ? (i) >> 31 : 0))
+
 // A block of samples is this many vecs.
 #define VECS (BLOCK / WIDTH)
 #define EACH_VEC(v) UNROLL for (int v = 0; v < VECS; v++)
@@ -166,5 +184,5 @@ INLINE vec totals(SHARED Work *work, int t)
 
 INLINE void keep_prefetch(SHARED Work *work, float2 fetched)
 {
-    if (GPU) work->input[BLOCK + LANE % RUN] = fetched.x + fetched.y;
+    if (GPU) work->input[BLOCK + LANE] = fetched.x + fetched.y;
 }

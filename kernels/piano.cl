@@ -41,12 +41,12 @@ INLINE void run_task(__global Header *arena, SHARED Work *work, Job job, uint ro
 #else
 #define HEADER_BYTES 256  // from one piano's header to the next
 
-// The worker's next task. A GPU has a worker for each. A CPU's few take them as they come free,
-// and the last to find none left sets the count back for the next launch.
+// A CPU's few workers take tasks as they come free. The last to find none left sets the count back
+// for the next launch.
 INLINE uint next_task(__global Header *arena, uint taken)
 {
     const uint workers = get_num_groups(1);
-    if (GPU || workers == 1) return get_group_id(1) + taken * workers;
+    if (workers == 1) return taken;
     __global uint *count = AT(Sync, sync)->arrivals;
     uint index = atomic_inc(count);
     if (index == arena->tasks + workers - 1) *count = 0;
@@ -54,10 +54,13 @@ INLINE uint next_task(__global Header *arena, uint taken)
 }
 
 // Each work-group is one worker: dimension 0 counts pianos, and dimension 1 a piano's workers.
-// Several rounds in one launch need one worker to a piano.
+// A GPU has a worker for each task. Several rounds in one launch need a CPU with one worker.
 //
 // Without `events`, each piano's arena holds its job and its events, and the job's slot is the
 // block of `audio` at which its sound starts.
+#if SUB_GROUP
+__attribute__((intel_reqd_sub_group_size(SUB_GROUP)))
+#endif
 __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
 void run_rounds(__global Header *arena, __global const Event *events, __global float *audio,
                 Job job, uint2 rounds)
@@ -70,10 +73,19 @@ void run_rounds(__global Header *arena, __global const Event *events, __global f
         events = AT(Event, events);
         audio += (size_t)job.slot * 2 * BLOCK;
     }
-    for (uint round = rounds.x; round < rounds.y; round++) {
+#if GPU
+    uint round = rounds.x, index = get_group_id(1);
+    // A job of one segment has work for only one stage in each round, so only its workers are
+    // launched. The launch's offset then counts, from 1, into a list of the tasks by stage.
+    if (get_global_offset(1)) {
+        index = ((__global const ushort *)(events + JOB_EVENTS))[get_global_offset(1) - 1 + index];
+        round = AT(Task, tasks)[index].stage;
+    }
+    if (index < arena->tasks) run_task(arena, &work, job, round, index, events, audio);
+#else
+    for (uint round = rounds.x; round < rounds.y; round++)
         for (uint taken = 0, index; (index = next_task(arena, taken)) < arena->tasks; taken++)
             run_task(arena, &work, job, round, index, events, audio);
-        group_barrier();
-    }
+#endif
 }
 #endif

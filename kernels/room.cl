@@ -10,13 +10,22 @@
 PICK(float)
 PICK(uint)
 
+// Only NVIDIA's GPUs have the registers for all lines at once, and for all their loads.
+#if GPU && !NVIDIA
+#define LINE(v, n) SUM(work, (n) * VECS + (v))
+#define UNROLL_LINES _Pragma("unroll 4")
+#else
+#define LINE(v, n) line[v][n]
+#define UNROLL_LINES UNROLL_LOADS
+#endif
+
 // Adds the room to the block that starts at sample `now`.
-INLINE void reverberate(__global const Room *room, __global float *lines, uint now, float open,
-                        const int spacing, vec *left, vec *right)
+INLINE void reverberate(__global const Room *room, __global float *lines, SHARED Work *work,
+                        uint now, float open, const int spacing, vec *left, vec *right)
 {
     const uint length = room->length, reach = (ROOM_TAPS - 1) * spacing;
     vec line[VECS][ROOM_LINES];
-    UNROLL_LOADS for (int n = 0; n < ROOM_LINES; n++) {
+    UNROLL_LINES for (int n = 0; n < ROOM_LINES; n++) {
         uint oldest = (now - FOURS(uint, room->delay, n) - reach) & (length - 1);
         __global const float *centre = lines + (n * (length + ROOM_MIRROR) + oldest + reach);
         float taps[ROOM_TAPS];
@@ -27,13 +36,13 @@ INLINE void reverberate(__global const Room *room, __global float *lines, uint n
             vec sum = taps[0] * LOAD(at);
             UNROLL for (int tap = 1; tap < ROOM_TAPS; tap++)
                 sum += taps[tap] * (LOAD(at - tap * spacing) + LOAD(at + tap * spacing));
-            line[v][n] = sum;
+            LINE(v, n) = sum;
         }
     }
     UNROLL_LOADS for (int v = 0; v < VECS; v++) {
         vec dry[2] = {left[v], right[v]}, wet[2] = {dry[0], dry[1]}, each[ROOM_LINES];
         UNROLL for (int n = 0; n < ROOM_LINES; n++) {
-            each[n] = line[v][n];
+            each[n] = LINE(v, n);
             wet[0] += FOURS(float, room->left, n) * each[n];
             wet[1] += FOURS(float, room->right, n) * each[n];
         }
@@ -46,11 +55,11 @@ INLINE void reverberate(__global const Room *room, __global float *lines, uint n
                     each[n] = a + b, each[n + span] = a - b;
                 }
         UNROLL for (int n = 0; n < ROOM_LINES; n++)
-            line[v][n] = each[n] + FOURS(float, room->feed, n) * dry[n % 2];
+            LINE(v, n) = each[n] + FOURS(float, room->feed, n) * dry[n % 2];
     }
     for (uint place = now & (length - 1); place < length + ROOM_MIRROR; place += length)
-        UNROLL_LOADS for (int n = 0; n < ROOM_LINES; n++)
-            EACH_VEC(v) STORE(lines + (n * (length + ROOM_MIRROR) + place) + v * WIDTH, line[v][n]);
+        UNROLL_LINES for (int n = 0; n < ROOM_LINES; n++)
+            EACH_VEC(v) STORE(lines + (n * (length + ROOM_MIRROR) + place) + v * WIDTH, LINE(v, n));
 }
 
 INLINE void write_stereo(__global float *audio, vec left, vec right)
@@ -95,8 +104,10 @@ APART void run_output(const Segment *s, SHARED Work *work, __global float *audio
         float4 more = 0;
         if (GPU) more = (float4)(next[0], next[SECTOR], next[2 * SECTOR], next[3 * SECTOR]);
         // On a GPU the usual rates get a copy in which the taps' addresses are constants.
-        if (GPU && spacing == 1) reverberate(room, lines, now, open, 1, left, right);
-        else if (spacing) reverberate(room, lines, now, open, spacing, left, right);
+        __global const Room *walls = ANEW(room, i);
+        __global float *rings = ANEW(lines, i);
+        if (GPU && spacing == 1) reverberate(walls, rings, work, now, open, 1, left, right);
+        else if (spacing) reverberate(walls, rings, work, now, open, spacing, left, right);
         EACH_VEC(v) write_stereo(audio + 2 * (i * BLOCK + v * WIDTH), left[v], right[v]);
         keep_prefetch(work, fetched + more.lo + more.hi);
         group_barrier();

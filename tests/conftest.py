@@ -33,9 +33,9 @@ def gpu():
     return devices[0]
 
 
-@pytest.fixture(params=["cpu", "gpu"])
+@pytest.fixture(params=["cpu", "gpu", "gpu-portable"])
 def backend(request):
-    if request.param == "gpu":
+    if request.param != "cpu":
         request.getfixturevalue("gpu")
     return request.param
 

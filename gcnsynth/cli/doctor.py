@@ -14,8 +14,9 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
+from gcnsynth.backends import passes
 from gcnsynth.backends.choice import open_engine
-from gcnsynth.backends.gcn import cards, selftest_results
+from gcnsynth.backends.gcn import cards
 from gcnsynth.backends.gcn.hardware import HipRuntime
 from gcnsynth.backends.gcn.runtime import Card
 from gcnsynth.diagnostics.selftest import compare, self_test
@@ -60,6 +61,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Print the report. The status is 1 if anything has failed, or nothing can play."""
     print(f"gcnsynth {VERSION}, Python {platform.python_version()}, {platform.platform()}")
+    with suppress(OSError):
+        passes.OPENCL.forget_failures()
     seen = set()
     for name, check in CHECKS.items():
         for verdict, text in isolated(name, check):
@@ -161,13 +164,14 @@ def check_gcn() -> Findings:
 
 
 def _test_card(card: Card) -> Findings:
-    selftest_results.forget(card)  # first, so that a test that hangs leaves no pass behind
+    tested = cards.identity(card)
+    passes.GCN.forget(tested)  # first, so that a test that hangs leaves no pass behind
     yield Verdict.OK, f"{card.name} ({card.target}), {card.compute_units} units, {card.driver}"
     tables = Sound().tables()
     for line in self_test(partial(HipRuntime, card), partial(open_engine, "cpu", tables), tables):
         yield Verdict.OK, line
     try:
-        selftest_results.store(card)
+        passes.GCN.store(tested, f"{card}\n")
     except OSError as error:
         yield Verdict.MISSING, f"the pass cannot be stored ({error}): use --backend gcn to get it"
     else:

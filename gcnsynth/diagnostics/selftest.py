@@ -8,17 +8,17 @@ from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 
+from gcnsynth.backends import trial
 from gcnsynth.backends.gcn.engine import GcnEngine
 from gcnsynth.backends.gcn.hardware import HipRuntime
 from gcnsynth.backends.interface import Engine, Request
 from gcnsynth.backends.mailbox import IDLE_S, LIFE_S, WATCHDOG_S
+from gcnsynth.backends.trial import AGREEMENT_DB
 from gcnsynth.engine import action
 from gcnsynth.errors import BackendError
 from gcnsynth.layout import BLOCK, KEYS, LOWEST_KEY
 from gcnsynth.midi import protocol
 from gcnsynth.tables import Audio, Tables
-
-AGREEMENT_DB = -70.0
 
 # Engines drop dead modes in groups of different size, which must not look like a faulty card.
 _SKIP = action.SKIP / 100
@@ -27,9 +27,7 @@ _PREEMPTION_TRIES = 3  # a busy host may miss the life of one launch
 
 def compare(audio: Audio, reference: Audio) -> str:
     """Say how well two recordings agree, or raise `BackendError` if they do not."""
-    error, level = (np.sum(np.square(x, dtype=float)) for x in (audio - reference, reference))
-    with np.errstate(all="ignore"):
-        error_db = max(10 * np.log10(error / level), -200.0)
+    error_db = trial.error_db(audio, reference)
     if not error_db < AGREEMENT_DB:
         raise BackendError(f"differs from cpu by {error_db:.0f} dB; {AGREEMENT_DB:.0f} is allowed")
     return f"agrees with cpu to {error_db:.0f} dB"

@@ -81,9 +81,9 @@ def test_each_vector_width_agrees_with_the_model(shape):
         assert error_db(run(engine, events, BLOCKS), reference) < AGREEMENT_DB
 
 
-def test_the_build_for_other_gpus_agrees_with_the_model(gpu):
+def test_a_gpu_worker_of_64_lanes_agrees_with_the_model(gpu):
     tables, events, reference = scene()
-    with closing(LaunchEngine(gpu, Shape(32, 8, gpu=True), tables, Request())) as engine:
+    with closing(LaunchEngine(gpu, Shape(64, 4, gpu=True), tables, Request())) as engine:
         assert error_db(run(engine, events, BLOCKS), reference) < AGREEMENT_DB
 
 

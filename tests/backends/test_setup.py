@@ -6,7 +6,6 @@ import subprocess
 import sys
 from importlib.metadata import files
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
@@ -62,36 +61,8 @@ def test_a_first_run_needs_no_c_compiler_and_no_cache(tmp_path):
     assert not any(scratch.iterdir())
 
 
-SIMULATED = """
-import pyopencl as cl
-from gcnsynth.backends.model64 import Model64
-from playing import error_db, events_of, everything, run, small_tables
-from gcnsynth.backends.interface import Request
-from gcnsynth.backends.opencl import launches, program
-
-launches._GPU_SIZES = 4, 64  # several segments in a short run
-tables = small_tables((48, 60))
-device = next(p for p in cl.get_platforms() if p.name == "Oclgrind").get_devices()[0]
-events = events_of(tables, everything(0.045))
-engine = launches.LaunchEngine(device, program.Shape(32, 8, gpu=True), tables, Request())
-print(device.name, error_db(run(engine, events, 34), run(Model64(tables), events, 34)))
-"""
-
-
-@pytest.mark.skipif(not shutil.which("oclgrind"), reason="needs Oclgrind")
-def test_the_gpu_build_agrees_with_the_model_and_stays_in_bounds_on_a_simulator(tmp_path):
-    (tmp_path / "oclgrind.icd").write_text("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
-    paths = {"OCL_ICD_VENDORS": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[1])}
-    done = subprocess.run(
-        [sys.executable, "-c", SIMULATED], env=os.environ | paths, capture_output=True, text=True
-    )
-    assert done.stderr == ""
-    assert done.stdout.startswith("Oclgrind")
-    assert float(done.stdout.split()[-1]) < -70
-
-
 @pytest.mark.skipif(sys.platform == "darwin", reason="there is no NVIDIA driver")
 def test_the_loader_that_pyopencl_uses_can_be_asked_for_extensions():
-    from gcnsynth.backends.opencl.nvidia import opencl_loader
+    from gcnsynth.backends.opencl.program import opencl_loader
 
     assert hasattr(opencl_loader(), "clGetExtensionFunctionAddressForPlatform")

@@ -29,15 +29,15 @@ STACCATO = [(48 + n * 7 % 24, 60 + n * 13 % 40, n / 2, n / 2 + 0.1) for n in ran
 
 
 @functools.cache
-def waves_on(device):
-    return waves.Waves(device, program.shape_for(device))
+def waves_on(backend):
+    device = program.find_devices(backend.partition("-")[0])[0]
+    return waves.Waves(device, program.shape_for(device, portable=backend == "gpu-portable"))
 
 
 @pytest.fixture
 def in_waves(backend, monkeypatch):
     """Slices of 4 s, in waves on the back end."""
-    device = program.find_devices(backend)[0]
-    monkeypatch.setattr(scheduler, "open_waves", lambda *_, **__: waves_on(device))
+    monkeypatch.setattr(scheduler, "open_waves", lambda *_, **__: waves_on(backend))
     monkeypatch.setattr(score, "_SHORTEST_S", 4.0)
     return backend
 

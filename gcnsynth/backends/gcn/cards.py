@@ -3,9 +3,10 @@
 import ctypes
 import platform
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from gcnsynth.backends.gcn import hip
+from gcnsynth.backends.gcn import contract, hip
 from gcnsynth.backends.gcn.codeobject import TARGETS
 from gcnsynth.backends.gcn.runtime import Card
 from gcnsynth.errors import BackendError
@@ -87,3 +88,8 @@ def _describe(library: hip.Hip, index: int) -> Card:
         driver=driver,
         index=index,
     )
+
+
+def identity(card: Card) -> bytes:
+    """All that a pass of the self-test depends on: the card, its driver and the kernel."""
+    return repr(replace(card, index=0)).encode() + contract.object_path(card.target).read_bytes()

@@ -3,7 +3,9 @@
 import math
 import struct
 from collections import defaultdict, deque
+from itertools import accumulate
 
+import numpy as np
 import pyopencl as cl
 
 from gcnsynth import layout
@@ -23,6 +25,8 @@ _SOLO_BLOCKS = 8
 # launches, and so does a GPU.
 _CPU, _SHARED_CPU, _LARGE_CPU, _GPU = (64, 4096), (32, 4096), (256, 16384), (128, 16384)
 _MANY_CORES = 8
+_BY_STAGE_BYTES = 2 << 16  # behind the events: all task numbers, by stage
+_EVENT_BYTES = layout.JOB_EVENTS * layout.EVENT.itemsize
 _MOST_SPARE_BYTES = 256 << 20  # on a CPU: one of the largest workspaces, or many small ones
 
 
@@ -36,7 +40,7 @@ class _Workspace(DeviceArena):
         audio_bytes = max_blocks * layout.BLOCK * 8
         frames = layout.JOB_SLOTS * max_blocks * layout.BLOCK
         self.results = pinned(self.queue, frames).reshape(layout.JOB_SLOTS, -1, 2)
-        self.events = cl.Buffer(context, flags.READ_ONLY, layout.JOB_EVENTS * layout.EVENT.itemsize)
+        self.events = cl.Buffer(context, flags.READ_ONLY, _EVENT_BYTES + _BY_STAGE_BYTES)
         self.audio = cl.Buffer(context, flags.WRITE_ONLY, audio_bytes)
         self.kernel = launcher(program)
         leak_in_children(self)
@@ -73,7 +77,17 @@ class LaunchEngine(Engine):
             spare = self._spares.take((size, self.max_blocks))
             self._memory = spare or _Workspace(build(device, shape), size, self.max_blocks)
             self._memory.load(self._arena)
+            self._stages = self._list_by_stage(tables) if shape.gpu else []
         self._sharing_cores.add(id(self))
+
+    def _list_by_stage(self, tables: Tables) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+        """Returns the size and the offset of each stage's launch, as kernels/piano.cl has them."""
+        stages, memory = tables.tasks["stage"], self._memory
+        order = np.argsort(stages, kind="stable").astype(np.uint16)
+        cl.enqueue_copy(memory.queue, memory.events, order, dst_offset=_EVENT_BYTES)
+        counts = np.bincount(stages).tolist()
+        firsts = accumulate(counts, initial=1)
+        return [((self._threads, n), (0, at)) for n, at in zip(counts, firsts, strict=False) if n]
 
     def _workers(self, blocks: int) -> int:
         """A GPU has one for each task. A CPU's cores are shared out among the engines that are
@@ -90,7 +104,7 @@ class LaunchEngine(Engine):
         self._jobs += 1
         rounds = self._arena.rounds(blocks)
         groups = self._workers(blocks)
-        step = rounds if groups == 1 else 1
+        step = rounds if self._cores and groups == 1 else 1
         count = len(events) // layout.EVENT.itemsize
         # pyopencl waits for a copy when its event is dropped, so the events are kept.
         copies = []
@@ -101,9 +115,14 @@ class LaunchEngine(Engine):
                 )
             job = struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, 0)
             arguments = self._memory.buffer, self._memory.events, self._memory.audio, job
-            for first in range(0, rounds, step):
-                kernel.set_args(*arguments, struct.pack("<2I", first, first + step))
-                cl.enqueue_nd_range_kernel(queue, kernel, (threads, groups), (threads, 1))
+            if self._stages and blocks <= self._arena.segment:
+                kernel.set_args(*arguments, struct.pack("<2I", 0, rounds))
+                for size, offset in self._stages:
+                    cl.enqueue_nd_range_kernel(queue, kernel, size, (threads, 1), offset)
+            else:
+                for first in range(0, rounds, step):
+                    kernel.set_args(*arguments, struct.pack("<2I", first, first + step))
+                    cl.enqueue_nd_range_kernel(queue, kernel, (threads, groups), (threads, 1))
             copies.append(cl.enqueue_copy(queue, result, self._memory.audio, is_blocking=False))
             queue.flush()
         self._in_flight.append((result, copies))

@@ -1,11 +1,8 @@
 """The engine for NVIDIA GPUs: a resident kernel, fed through host memory."""
 
 import ctypes
-import inspect
-import sys
 import time
 from collections import defaultdict
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -18,7 +15,7 @@ from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_chil
 from gcnsynth.backends.interface import Request, State
 from gcnsynth.backends.mailbox import LIFE_S, ResidentEngine, mailbox_size
 from gcnsynth.backends.opencl.memory import DeviceArena, mapped
-from gcnsynth.backends.opencl.program import Shape, build, explained
+from gcnsynth.backends.opencl.program import Shape, build, explained, opencl_loader
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Tables
 
@@ -27,11 +24,6 @@ _BLOCKS_PER_UNIT = 192  # in a job, so that one takes some 50 ms on a small GPU 
 _SHORT_JOB = 512  # blocks; there are only two sizes of mailbox, so that spare ones get used
 _TIMED_BARRIERS = 200_000
 _MEM_LOCATION_HOST_NV = 1
-
-
-def opencl_loader() -> ctypes.CDLL:
-    """The OpenCL library that pyopencl uses. On Linux its compiled module leads to it."""
-    return ctypes.CDLL("OpenCL" if sys.platform == "win32" else inspect.getfile(cl.Context))
 
 
 def _host_buffer(context: cl.Context, size: int) -> cl.Buffer:
@@ -89,7 +81,7 @@ class NvidiaEngine(ResidentEngine):
             try:
                 self._memory = self._spare.pop()
             except IndexError:
-                program = build(device, replace(shape, resident=True))
+                program = build(device, shape)
                 self._memory = _Workspace(program, size, self.max_blocks)
             self._memory.load(arena)
         super().__init__(self._memory.mailbox, _card_sharing[device])

@@ -1,13 +1,17 @@
 """Finds OpenCL devices, and builds the kernel for one."""
 
+import ctypes
 import functools
+import inspect
 import os
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
@@ -21,7 +25,13 @@ from gcnsynth.system.announce import announce
 from gcnsynth.system.resources import KERNELS
 
 _OPTIONS = ["-cl-denorms-are-zero"]
+_SUB_GROUP_SIZES_INTEL = 0x4108
+_PROBE = "__kernel void probe(__global float *out) { out[get_global_id(0)] = 0; }"
 _lock = threading.Lock()
+
+
+class CompileError(BackendError):
+    """The driver's compiler has refused the kernel."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class Shape:
     nvidia: bool = False
     resident: bool = False
     warps: int = 4
+    sub_group: int = 0
 
 
 @contextmanager
@@ -43,6 +54,11 @@ def explained(device: str) -> Iterator[None]:
         yield
     except cl.Error as error:
         raise BackendError(f"OpenCL failed on {device}: {' '.join(str(error).split())}") from error
+
+
+def opencl_loader() -> ctypes.CDLL:
+    """The OpenCL library that pyopencl uses. On Linux its compiled module leads to it."""
+    return ctypes.CDLL("OpenCL" if sys.platform == "win32" else inspect.getfile(cl.Context))
 
 
 def find_devices(kind: str) -> list[cl.Device]:
@@ -65,18 +81,60 @@ def find_devices(kind: str) -> list[cl.Device]:
                 found += platform.get_devices(wanted)
             except cl.Error:  # a driver without such a device, or without its hardware
                 continue
-    return sorted(found, key=lambda d: (d.host_unified_memory, -d.max_compute_units))
+    # Mesa's llvmpipe is a stand-in for a GPU, and far slower than any driver made for CPUs.
+    return sorted(
+        found, key=lambda d: ("llvmpipe" in d.name, d.host_unified_memory, -d.max_compute_units)
+    )
 
 
-def shape_for(device: cl.Device) -> Shape:
-    """The best build for plain launches on a device."""
-    if device.type & cl.device_type.GPU:
-        volta = "cl_nv_create_buffer" in device.extensions and (
-            device.compute_capability_major_nv >= 7
+def shape_for(device: cl.Device, *, portable: bool = False) -> Shape:
+    """The best build for plain launches on a device. `portable` does without NVIDIA's own."""
+    if (language := device.opencl_c_version.split()[2]) < "1.2":
+        fix = "a newer driver"
+        if device.platform.name == "Clover":
+            fix = "Mesa's rusticl in place of Clover (set RUSTICL_ENABLE=radeonsi), or ROCm"
+        raise BackendError(
+            f"the driver of {device.name.strip()} has OpenCL C {language}, "
+            f"and the kernel needs 1.2: use {fix}"
         )
-        return Shape(32, 8, gpu=True, nvidia=volta)
-    # AVX-512 has 32 registers of 16 floats; AVX2 has 16 of 8.
-    return Shape(16, 8) if device.native_vector_width_float >= 16 else Shape(8, 4)
+    if not device.type & cl.device_type.GPU:
+        # AVX-512 has 32 registers of 16 floats; AVX2 has 16 of 8.
+        return Shape(16, 8) if device.native_vector_width_float >= 16 else Shape(8, 4)
+    nvidia = not portable and "cl_nv_create_buffer" in device.extensions
+    if nvidia and device.compute_capability_major_nv >= 7:
+        return Shape(32, 8, gpu=True, nvidia=True)
+    return portable_shape(device)
+
+
+def portable_shape(device: cl.Device) -> Shape:
+    """The GPU build in standard OpenCL. A worker is one wave, or several that are under 32 wide."""
+    width = 64 if min(_wave_width(device), device.max_work_group_size) >= 64 else 32
+    # The lanes of a wave on Intel share its registers, so only the narrowest has enough for each.
+    intel = "cl_intel_required_subgroup_size" in device.extensions
+    sub_group = _narrowest_wave(device) if intel else 0
+    return Shape(width, layout.BANK_MODES // width, gpu=True, sub_group=sub_group)
+
+
+def _narrowest_wave(device: cl.Device) -> int:
+    """pyopencl does not know this query. It gives 0 if it fails."""
+    sizes, ask = (ctypes.c_size_t * 16)(), opencl_loader().clGetDeviceInfo
+    room = ctypes.c_size_t(ctypes.sizeof(sizes))
+    ask(ctypes.c_void_p(device.int_ptr), _SUB_GROUP_SIZES_INTEL, room, sizes, None)
+    return min(filter(None, sizes), default=0)
+
+
+@functools.cache
+def _wave_width(device: cl.Device) -> int:
+    """OpenCL 1.2 tells this only of a compiled kernel."""
+    key = identity(device, _PROBE)
+    if stored := cache.read("wave-widths", key):
+        return int(stored)
+    with _lock, explained(device.name.strip()), warnings.catch_warnings(action="ignore"):
+        kernel = cl.Kernel(cl.Program(_context(device), _PROBE).build(), "probe")
+        multiple = cl.kernel_work_group_info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE
+        width = cast(int, kernel.get_work_group_info(multiple, device))
+    cache.write("wave-widths", key, b"%d" % width)
+    return width
 
 
 def launcher(program: cl.Program) -> cl.Kernel:
@@ -103,10 +161,15 @@ def _build_once(device: cl.Device, shape: Shape) -> cl.Program:
     return build_source(device, source_for(shape))
 
 
+def identity(device: cl.Device, source: str) -> bytes:
+    """All that the compiled code depends on."""
+    names = device.platform.version, device.name, device.version, device.driver_version
+    return repr((names, _OPTIONS, os.environ.get("PYOPENCL_BUILD_OPTIONS"), source)).encode()
+
+
 def build_source(device: cl.Device, source: str) -> cl.Program:
     """A program from the binary that our cache holds of it, or else compiled and put there."""
-    names = device.platform.version, device.name, device.version, device.driver_version
-    key = repr((names, _OPTIONS, os.environ.get("PYOPENCL_BUILD_OPTIONS"), source)).encode()
+    key = identity(device, source)
     if pocl.drives(device):
         pocl.restore_folder()
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
@@ -127,12 +190,19 @@ def _compile(device: cl.Device, source: str) -> cl.Program:
     with pocl.linker(device):
         announce(f"compiling the kernel for {device.name.strip()}, which takes some seconds")
         program = cl.Program(_context(device), source)
-        program.build(_OPTIONS)
+        try:
+            program.build(_OPTIONS)
+        except cl.Error as error:
+            if error.code != cl.status_code.BUILD_PROGRAM_FAILURE:
+                raise
+            said = " ".join(str(error).split())
+            raise CompileError(f"the driver cannot compile the kernel: {said}") from error
         if pocl.drives(device):
             pocl.make_code(program, device)
     return program
 
 
+@functools.cache
 def source_for(shape: Shape) -> str:
     """The whole text that the driver compiles."""
     options = {name.strip("_").upper(): int(value) for name, value in asdict(shape).items()}

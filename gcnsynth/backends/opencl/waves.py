@@ -5,7 +5,6 @@ first block to their last, with one launch for each round. Their audio stays on 
 is read. A slice's samples depend on nothing else in its wave.
 """
 
-import functools
 import struct
 import threading
 import time
@@ -25,15 +24,7 @@ from gcnsynth.backends.arena import lay_out_many, piano_bytes
 from gcnsynth.backends.forks import leak_in_children, refuse_forked_child
 from gcnsynth.backends.interface import Slice
 from gcnsynth.backends.opencl.memory import Spares, pinned
-from gcnsynth.backends.opencl.program import (
-    Shape,
-    build,
-    explained,
-    find_devices,
-    launcher,
-    shape_for,
-)
-from gcnsynth.errors import BackendError
+from gcnsynth.backends.opencl.program import Shape, build, explained, launcher
 from gcnsynth.layout import BLOCK
 from gcnsynth.tables import Audio, Tables
 
@@ -51,8 +42,6 @@ _POLL_S, _POLL_SHARE = 3e-4, 0.15  # at least, and of the wait so far: each poll
 _READ_FRAMES = 1 << 20
 _FRAME_BYTES = 8
 _BLOCK_BYTES = BLOCK * _FRAME_BYTES
-
-_opening = threading.Lock()
 
 
 class _Output:
@@ -238,18 +227,3 @@ def _one_behind(bursts: Iterator[tuple[cl.Event, int]]) -> Iterator[tuple[cl.Eve
         yield last
         last = burst
     yield last
-
-
-def on_best_card() -> Waves:
-    """The same for every caller. Raises `BackendError` if there is no graphics card."""
-    refuse_forked_child()
-    with _opening:
-        return _on_best_card()
-
-
-@functools.cache
-def _on_best_card() -> Waves:
-    # One piano fills a GPU that is inside the processor.
-    if not (cards := [each for each in find_devices("gpu") if not each.host_unified_memory]):
-        raise BackendError("no graphics card was found")
-    return Waves(cards[0], shape_for(cards[0]))

@@ -14,10 +14,10 @@ from mock_hip import FREEING, MockHip
 from playing import error_db, events_of, on, run, small_tables
 
 from gcnsynth import layout
-from gcnsynth.backends import mailbox
+from gcnsynth.backends import mailbox, passes
 from gcnsynth.backends.card_sharing import CardSharing
 from gcnsynth.backends.choice import open_engine
-from gcnsynth.backends.gcn import cards, contract, hardware, hip, selftest_results
+from gcnsynth.backends.gcn import cards, contract, hardware, hip
 from gcnsynth.backends.gcn.codeobject import TARGETS, read_code_object
 from gcnsynth.backends.gcn.emulated import EmulatedRuntime
 from gcnsynth.backends.gcn.emulator import Machine
@@ -37,12 +37,16 @@ STEPS += ["after a hand-over", "after a preemption"]
 def mock(monkeypatch, tmp_path):
     mock = MockHip()
     monkeypatch.setattr(hip, "load", partial(hip.Hip, mock.library))
-    monkeypatch.setattr(selftest_results, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(passes, "cache_folder", lambda: tmp_path)
     monkeypatch.setattr(hardware, "_spares", defaultdict(hardware.SparePool))
     monkeypatch.setattr("gcnsynth.backends.gcn.engine._card_sharing", defaultdict(CardSharing))
     for module in mailbox, selftest:
         monkeypatch.setattr(module, "time", mock)
     return mock
+
+
+def store_pass():
+    passes.GCN.store(cards.identity(cards.find_cards()[0]), "")
 
 
 def backend_of(name, **request):
@@ -238,7 +242,7 @@ def test_a_hung_kernel_is_given_up_and_its_memory_is_left_alone(mock, monkeypatc
 def test_auto_takes_only_a_card_and_driver_that_have_passed(mock):
     assert backend_of("auto") != "gcn"
     assert not mock.calls
-    selftest_results.store(cards.find_cards()[0])
+    store_pass()
     assert backend_of("auto") == "gcn"
     assert backend_of("auto", throughput=True) != "gcn"
     mock.failing = "hipMemcpyHtoD"
@@ -249,8 +253,8 @@ def test_auto_takes_only_a_card_and_driver_that_have_passed(mock):
 
 @pytest.mark.parametrize("damage", [b"", bytes(99), b"\xff" * 99])
 def test_a_pass_is_its_name_so_damage_to_its_text_does_no_harm(mock, tmp_path, damage):
-    selftest_results.store(cards.find_cards()[0])
-    next(tmp_path.glob("*/*")).write_bytes(damage)
+    store_pass()
+    next(tmp_path.glob("gcn-passes/*")).write_bytes(damage)
     assert backend_of("auto") == "gcn"
 
 
@@ -283,11 +287,11 @@ def test_the_self_test_stores_a_pass(mock, short_doctor):
 
 
 def test_a_card_that_computes_wrongly_loses_its_pass(mock, short_doctor):
-    selftest_results.store(cards.find_cards()[0])
+    store_pass()
     mock.spoiled = True
     with pytest.raises(BackendError, match="one wave: differs from cpu"):
         list(short_doctor())
-    assert not selftest_results.any_stored()
+    assert not passes.GCN.any_stored()
 
 
 @pytest.fixture
@@ -301,11 +305,11 @@ def fails(mock, short_doctor, monkeypatch):
             return step(pair, name, *parts) if name == only else name
 
         monkeypatch.setattr(selftest._EnginePair, "step", one_step)
-        selftest_results.store(cards.find_cards()[0])
+        store_pass()
         with pytest.raises(BackendError, match=f"^{only}: .*{cause}"):
             list(short_doctor())
         assert mock.perf_counter() < 4
-        assert not selftest_results.any_stored()
+        assert not passes.GCN.any_stored()
 
     return check
 

@@ -1,0 +1,129 @@
+"""Picks the OpenCL device for a back end, and a build that is known to compute rightly on it."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+import pyopencl as cl
+
+from gcnsynth.backends import passes
+from gcnsynth.backends.forks import refuse_forked_child
+from gcnsynth.backends.interface import Engine, Request
+from gcnsynth.backends.opencl import program
+from gcnsynth.backends.opencl.launches import LaunchEngine
+from gcnsynth.backends.opencl.program import Shape
+from gcnsynth.errors import BackendError
+from gcnsynth.system.announce import announce
+from gcnsynth.tables import Tables
+
+if TYPE_CHECKING:
+    from gcnsynth.backends.opencl.waves import Waves
+
+_FIXES = {
+    "gpu": "install the OpenCL driver of your graphics card, or use --backend cpu",
+    "cpu": "install PoCL (Debian and Ubuntu: pocl-opencl-icd; conda-forge and Homebrew: pocl)",
+}
+_Player = TypeVar("_Player", Engine, "Waves")
+_lock = threading.RLock()
+
+
+def open_engine(
+    backend: str, tables: Tables, request: Request, *, cards_only: bool = False
+) -> Engine:
+    """An engine on the best device that works. `Engine.device` says which build it has."""
+    return _first_that_works(
+        backend,
+        lambda device, shape: _engine(device, shape, tables, request),
+        cards_only=cards_only,
+        resident=not request.throughput,
+    )
+
+
+def open_waves(backend: str) -> "Waves":
+    """The same for every caller. Raises `BackendError` if no graphics card works."""
+    refuse_forked_child()
+    with _lock:
+        return _open_waves(backend)
+
+
+@functools.cache
+def _open_waves(backend: str) -> "Waves":
+    from gcnsynth.backends.opencl.waves import Waves
+
+    # One piano fills a GPU that is inside the processor.
+    return _first_that_works(backend, Waves, cards_only=True, resident=False)
+
+
+def _first_that_works(
+    backend: str, start: Callable[[cl.Device, Shape], _Player], *, cards_only: bool, resident: bool
+) -> _Player:
+    kind, causes = "cpu" if backend == "cpu" else "gpu", []
+    for device in program.find_devices(kind):
+        if cards_only and device.host_unified_memory:
+            continue
+        try:
+            for shape in _shapes(device, portable=backend == "gpu-portable", resident=resident):
+                try:
+                    _require_pass(device, shape)
+                    player = start(device, shape)
+                except BackendError as error:
+                    causes.append(str(error))
+                else:
+                    player.backend = backend
+                    return player
+        except BackendError as error:
+            causes.append(str(error))
+    missing = f"no OpenCL {kind.upper()} device was found: {_FIXES[kind]}"
+    raise BackendError("; ".join(dict.fromkeys(causes)) or missing)
+
+
+def _shapes(device: cl.Device, *, portable: bool, resident: bool) -> Iterator[Shape]:
+    """The builds that may run on a device, the fastest first."""
+    best = program.shape_for(device, portable=portable)
+    if best.nvidia and resident:
+        yield replace(best, resident=True)
+    yield best
+    if best.nvidia:
+        yield program.shape_for(device, portable=True)
+
+
+def _engine(device: cl.Device, shape: Shape, tables: Tables, request: Request) -> Engine:
+    if shape.resident:
+        from gcnsynth.backends.opencl.nvidia import NvidiaEngine
+
+        return NvidiaEngine(device, shape, tables, request)
+    return LaunchEngine(device, shape, tables, request)
+
+
+def _require_pass(device: cl.Device, shape: Shape) -> None:
+    with _lock:
+        fault = _fault(device, shape)
+    if fault is not None:
+        name = device.name.strip()
+        raise BackendError(f"{name} is not used (`gcnsynth doctor` tries it again): {fault}")
+
+
+@functools.cache
+def _fault(device: cl.Device, shape: Shape) -> str | None:
+    """The trial runs once for each driver and kernel. An error that may go away is raised."""
+    tested = program.identity(device, program.source_for(shape))
+    if (fault := passes.OPENCL.failure(tested)) is not None or passes.OPENCL.holds(tested):
+        return fault
+    from gcnsynth.backends import trial
+
+    request = Request(max_blocks=max(trial.JOBS), reuse=shape.gpu)  # a GPU stalls as it frees
+    try:
+        with closing(_engine(device, shape, trial.tables(), request)) as engine:
+            fault = trial.fault(engine)
+    except program.CompileError as error:
+        if not shape.gpu:  # PoCL's compiler also fails for want of room or of a linker
+            raise
+        fault = str(error)
+    if fault:
+        announce(f"{device.name.strip()} has failed its trial: {fault}")
+    with suppress(OSError):
+        passes.OPENCL.store(tested, fault or device.name, failed=bool(fault))
+    return fault

@@ -1,0 +1,63 @@
+"""Remembers what has passed its test on this machine, and what has failed.
+
+A verdict is the name of a file, so damage to the text in it does no harm.
+"""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gcnsynth.system.resources import cache_folder
+
+_FAILED = ".failed"
+
+
+@dataclass(frozen=True)
+class Passes:
+    """One test's verdicts. `tested` is all that one depends on: device, driver and kernel.
+
+    Writing and removing raise `OSError` if the cache does not allow them.
+    """
+
+    folder: str
+
+    def any_stored(self) -> bool:
+        """Whether it is worth finding out what there is to be asked about."""
+        with suppress(OSError):
+            return any((cache_folder() / self.folder).iterdir())
+        return False
+
+    def holds(self, tested: bytes) -> bool:
+        """Whether this has passed."""
+        with suppress(OSError):
+            return self._path(tested).exists()
+        return False
+
+    def failure(self, tested: bytes) -> str | None:
+        """The text that was stored, if this has failed."""
+        with suppress(OSError):
+            return self._path(tested).with_suffix(_FAILED).read_text("utf-8", "replace")
+        return None
+
+    def store(self, tested: bytes, text: str, *, failed: bool = False) -> None:
+        """Keep a verdict, with a text for people."""
+        path = self._path(tested).with_suffix(_FAILED if failed else "")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+    def forget(self, tested: bytes) -> None:
+        """Remove a pass."""
+        if self.holds(tested):
+            self._path(tested).unlink()
+
+    def forget_failures(self) -> None:
+        """Have all that has failed tested again."""
+        for path in (cache_folder() / self.folder).glob(f"*{_FAILED}"):
+            path.unlink(missing_ok=True)
+
+    def _path(self, tested: bytes) -> Path:
+        return cache_folder() / self.folder / hashlib.sha256(tested).hexdigest()[:32]
+
+
+GCN, OPENCL = Passes("gcn-passes"), Passes("opencl-passes")
