@@ -60,22 +60,35 @@ class Carry:
 
         With `same_source` it may be the given state itself, changed.
         """
+        return self.finish(self.begin(state), state, block)
+
+    def begin(self, state: State) -> State:
+        """The first half of that work, which is the modes."""
         if self._in_place:
-            new = self._new.parts(state)
-            self._scale_floors(new)
-            self._wake_delays(new)
             return state
         carried = np.zeros(self._new.record.itemsize, np.uint8)
-        old, new, now = self._old.parts(state), self._new.parts(carried), block * BLOCK
+        old, new = self._old.parts(state), self._new.parts(carried)
         new["task_states"].put(self._tasks[1], old["task_states"].take(self._tasks[0]))
         if self._modes:
             new["task_states"]["awake"] = self._modes.move(old["mode_states"], new["mode_states"])
         else:
             new["mode_states"][:] = old["mode_states"]
+        return carried
+
+    def finish(self, carried: State, state: State, block: int) -> State:
+        """The second half, given what `begin` has returned."""
+        old, new = self._old.parts(state), self._new.parts(carried)
+        if not self._in_place:
+            self._copy_rest(old, new, block * BLOCK)
+        for name in "value", "target":
+            new["channels"][name][:, CHANNEL_FLOOR : CHANNEL_BODY_FLOOR + 1] *= self._floors
+        self._wake_delays(new)
+        return carried
+
+    def _copy_rest(self, old: Any, new: Any, now: int) -> None:
         if self._hammers:
             self._finish_blows(old, new)
         new["channels"][:] = old["channels"]
-        self._scale_floors(new)
         new["history"][self._windows[1]] = old["history"][self._windows[0]] * self._softer
         for was, delay in self._delays:
             if was:
@@ -83,8 +96,6 @@ class Carry:
                 if not delay.heard:
                     ring.rows[:] *= self._softer
         rings.copy(self._old.lines(old), self._new.lines(new), now)
-        self._wake_delays(new)
-        return carried
 
     def mend(self, state: State, old_state: State, block: int, settled: int) -> None:
         """Take the seam out of the new piano's echoes and room, which would repeat it as clicks.
@@ -119,10 +130,6 @@ class Carry:
             states, tasks = new["task_states"], now.tasks[flying]
             states["position"][tasks] += now.strings(new, flying) - was.strings(old, flying)
             states["stiffness"][tasks] *= was.recoil[flying] / now.recoil[flying]
-
-    def _scale_floors(self, parts: Any) -> None:
-        for name in "value", "target":
-            parts["channels"][name][:, CHANNEL_FLOOR : CHANNEL_BODY_FLOOR + 1] *= self._floors
 
     def _wake_delays(self, parts: Any) -> None:
         for _, delay in self._delays:

@@ -112,7 +112,10 @@ class GradualHandover(Handover):
         self._following, self._in_flight = False, 0
         before = old.capture()
         yield block + self._step
-        state = self._carry.state(before, block)
+        state = self._carry.begin(before)
+        if self._settle:
+            yield block + 2 * self._step
+        state = self._carry.finish(state, before, block)
         if self._settle:
             self._follow_from(state)
             yield (block := block + self._settle)
@@ -133,8 +136,13 @@ class GradualHandover(Handover):
 
     def _catch_up(self) -> None:
         while self._following and self._missed:
+            first, blocks, events = self._missed.popleft()
+            # Each launch costs as much as a few blocks.
+            while self._missed and blocks + self._missed[0][1] <= self.max_blocks:
+                _, more, later = self._missed.popleft()
+                blocks, events = blocks + more, events + later
             self._wait(JOB_SLOTS - 1)
-            self._new.submit(*self._missed.popleft())
+            self._new.submit(first, blocks, events)
             self._in_flight += 1
 
     def _play(self, job: _Job) -> Audio:

@@ -135,12 +135,15 @@ class Graph:
         return self.history - floats
 
     def _task(self, kind: int, stage: int, terms: Terms, rows: int) -> dict[str, float]:
-        assert all(0 < stage - self._row_stages[row] < layout.BUS_DEPTH for row, _ in terms)
+        for row, _ in terms:
+            assert 0 < stage - self._row_stages[row] < layout.BUS_DEPTH
         assert stage < layout.FRAME_DEPTH and len(terms) <= layout.TASK_TERMS
+        task: dict[str, float]
         task = {"kind": kind, "stage": stage, "first_term": len(self._terms), "terms": len(terms)}
         self._terms += terms
         self._row_stages += [stage] * rows
-        return {**task, "row": self.rows - rows}
+        task["row"] = len(self._row_stages) - rows
+        return task
 
 
 def _busyness(task: dict[str, float]) -> tuple[bool, bool, float]:

@@ -1,7 +1,8 @@
 """Resonances in physical terms, and their coefficients at a rate."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -48,10 +49,10 @@ class Modes:
     @classmethod
     def join(cls, *parts: Self) -> Self:
         """All the modes of the parts, in order."""
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*map(_columns, parts), strict=True)))
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(*[array[index] for array in vars(self).values()])
+        return type(self)(*[array[index] for array in _columns(self)])
 
     def __len__(self) -> int:
         return len(self.pole)
@@ -70,6 +71,9 @@ class Modes:
         """The modes of each key. They must be in order of owner."""
         ends = np.searchsorted(self.owner, np.arange(owners + 1)).tolist()
         return [self[ends[n] : ends[n + 1]] for n in range(owners)]
+
+
+_columns = attrgetter(*(each.name for each in fields(Modes)))
 
 
 def identities(part: Part, key: ArrayLike, partial: ArrayLike, number: ArrayLike = 0) -> Whole:

@@ -48,11 +48,12 @@ class Soundboard:
         """The same with them. Its real part is positive."""
         squares = rng(self.preset, "bridge").gamma(1.0, size=(layout.KEYS, len(self.share)))
         peaks, own = (self.share * squares).astype(np.float32), keys - layout.LOWEST_KEY
-        responses = band_pass_responses(self.pole, hz)
-        real, imaginary = np.hstack([np.vecdot(r, peaks[own[some]]) for some, r in responses])
+        low, modal = np.flatnonzero(hz < _TOP_HZ), np.ones(len(hz), complex)
+        for some, responses in band_pass_responses(self.pole, hz[low]):
+            real, imaginary = np.vecdot(responses, peaks[own[low[some]]])
+            modal[low[some]] = real + 1j * imaginary
         # A part that does not resonate stands for the modes that the list leaves out.
-        resonant = np.interp(hz**2 / (hz**2 + _BLEND_HZ**2), [0, 1], _RESONANT) * (hz < _TOP_HZ)
-        modal = real + 1j * imaginary
+        resonant = np.interp(hz**2 / (hz**2 + _BLEND_HZ**2), [0, 1], _RESONANT)
         return np.asarray(self.mean_admittance(keys, hz) * (1 + resonant * (modal - 1)))
 
 

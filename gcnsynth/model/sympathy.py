@@ -66,11 +66,12 @@ def _signs(gains: ArrayLike, groups: Whole) -> Real:
     nothing from it.
     """
     gains, signs = np.asarray(gains), np.ones(len(groups))
-    totals = [0.0] * layout.KEYS
-    for partial in np.argsort(-np.abs(gains))[: np.count_nonzero(gains)].tolist():
-        gain, group = gains.item(partial), groups.item(partial)
-        signs[partial] = sign = -1 if gain * totals[group] > 0 else 1
+    totals, chosen = [0.0] * layout.KEYS, []
+    order = np.argsort(-np.abs(gains))[: np.count_nonzero(gains)]
+    for gain, group in zip(gains[order].tolist(), groups[order].tolist(), strict=True):
+        chosen.append(sign := -1 if gain * totals[group] > 0 else 1)
         totals[group] += sign * gain
+    signs[order] = chosen
     return signs
 
 

@@ -141,7 +141,8 @@ def test_no_buffer_does_a_step_of_a_handover_and_no_pause_does_two():
     with LiveSynth(backend="cpu", buffer=PERIOD) as synth:
         carry = Carry(synth.sound.tables(), sound.tables())
         synth.offer(Choice(1, sound), sound.tables(), carry, methodcaller("close"))
-        for owner, name in (synth._pipeline.engine, "capture"), (carry, "state"), (carry, "mend"):
+        watched = [(carry, name) for name in ("begin", "finish", "mend")]
+        for owner, name in (synth._pipeline.engine, "capture"), *watched:
             log.attach_mock(Mock(wraps=getattr(owner, name)), name)
             setattr(owner, name, getattr(log, name))
         for _ in range(10):
@@ -151,7 +152,7 @@ def test_no_buffer_does_a_step_of_a_handover_and_no_pause_does_two():
             assert len(log.mock_calls) == steps
             synth.work_ahead()
             assert len(log.mock_calls) <= steps + 1
-    assert [call[0] for call in log.mock_calls] == ["capture", "state", "capture", "mend"]
+    assert [call[0] for call in log.mock_calls] == ["capture", "begin", "finish", "capture", "mend"]
 
 
 def test_changes_need_no_fresh_device_memory_after_the_first(stack, monkeypatch):
