@@ -46,6 +46,7 @@ KNOBS = {
     "microphones": (150, True, lambda at: {"settings": {"mics.setup": microphones(2 * at)}}),
     "hardness": (150, True, lambda at: {"settings": {"hammer.hardness": 0.5 + 2 * at}}),
     "pitch": (150, True, lambda at: {"settings": {"tuning.concert_pitch_hz": 415 + 30 * at}}),
+    "unisons": (150, True, lambda at: {"settings": {"tuning.unison_width": 0.5 + 3 * at}}),
     "preset": (150, True, lambda at: {"preset": PRESETS[round(997 * at) % len(PRESETS)]}),
 }
 PRESETS = [preset.load(name) for name in preset.names()]
@@ -98,7 +99,7 @@ class Timed(audio_process.LiveSynth):
         if offer and self._offer is not offer:
             blocks = pipeline.changing_until - pipeline.engine._fade / 2 - pipeline.next_block
             late_s = (self.frames + blocks * BLOCK) / RATE
-            heard.write(np.array([[True, offer[0].move, self.leaves + late_s]]))
+            heard.write(np.array([[True, offer[0].sound.move, self.leaves + late_s]]))
 
 
 class Scheduler(audio_process.EventScheduler):
@@ -139,7 +140,7 @@ class Player:
 
     def _numbering(self, send):
         def numbered(message):
-            vars(message)["move"] = len(self._asked) - 1
+            vars(getattr(message, "sound", message))["move"] = len(self._asked) - 1
             send(message)
 
         return numbered

@@ -95,6 +95,11 @@ def error_db(audio, reference):
     return db(audio - reference) - db(reference)
 
 
+def hz(audio):
+    """The strongest frequency on the left."""
+    return np.abs(np.fft.rfft(audio[:, 0] * np.hanning(len(audio)), 10 * RATE)).argmax() / 10
+
+
 def treble_db(audio):
     """The most power above 4 kHz in any 10 ms. Soft low notes have none, so this finds clicks."""
     window = np.blackman(512)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from playing import RATE, db, error_db, small_tables, treble_db
+from playing import RATE, db, error_db, hz, small_tables, treble_db
 
 from gcnsynth import BackendError, OptionError, PresetError, Synth, preset
 from gcnsynth.engine.carry import Carry
@@ -15,6 +15,9 @@ from gcnsynth.engine.pipeline import Pipeline
 from gcnsynth.engine.table_cache import without_room
 from gcnsynth.layout import BLOCK
 from gcnsynth.model import piano
+from gcnsynth.model.retuning import retuned
+from gcnsynth.model.tuning import first_partials_hz
+from gcnsynth.tables import KEY_SHIFT, PART_SHIFT, Part
 
 CHANGES = {
     "hardness": {"settings": {"hammer.hardness": 3}},
@@ -42,10 +45,6 @@ def ring(synth, seconds=1.0):
 def note(synth, key=72, seconds=0.2):
     synth.send_bytes(0x90, key, 90)
     return synth.process(round(seconds * synth.rate))
-
-
-def hz(audio):
-    return np.abs(np.fft.rfft(audio[:, 0] * np.hanning(len(audio)), 10 * RATE)).argmax() / 10
 
 
 @functools.cache
@@ -279,6 +278,33 @@ def test_the_quick_way_to_another_room_level_gives_what_a_build_gives(mics):
     built = piano.build(new, RATE, [60])
     for table, field in ("terms", "weight"), ("room", "left"), ("tiles", "push_x"):
         assert getattr(quick, table)[field] == pytest.approx(getattr(built, table)[field], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "change", [{"concert_pitch_hz": 465}, {"concert_pitch_hz": 416}, {"temperament": "meantone"}]
+)
+def test_the_quick_way_to_another_tuning_moves_the_strings_and_keeps_their_decay(change):
+    old, new = preset.load(), preset.load(settings={"tuning": change})
+    tables = piano.build(old, 44100, [21, 61, 108])
+    quick, identities = retuned(tables, old, new), tables.labels["identity"]
+    (was, was_kept), (now, kept) = (
+        (np.arccos((1 + keep) / 2 / np.sqrt(keep + spring)), keep + spring)
+        for each in (tables, quick)
+        for keep, spring in [(each.tiles[name].astype(float) for name in ("keep", "spring"))]
+    )
+    strings = np.isin(identities >> PART_SHIFT, [Part.STRING, Part.SYMPATHY])
+    keys = (identities[strings] >> KEY_SHIFT & 0xFF).astype(int)
+    ratios = first_partials_hz(new, keys) / first_partials_hz(old, keys)
+    assert now[strings] / was[strings] == pytest.approx(ratios, rel=1e-5)
+    assert np.array_equal(now[~strings], was[~strings])
+    assert kept == pytest.approx(was_kept, abs=5e-7)
+
+
+@pytest.mark.parametrize(
+    "change", [{"tuning.concert_pitch_hz": 400}, {"tuning.unison_width": 2}, {"seed": 1}]
+)
+def test_there_is_no_quick_way_to_a_far_tuning_or_to_other_strings(change):
+    assert retuned(Sound().tables(), preset.load(), preset.load(settings=change)) is None
 
 
 def test_no_two_modes_share_an_identity_and_all_that_sound_have_one():

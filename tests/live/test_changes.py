@@ -15,11 +15,12 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from live.rig import TIMEOUT_S, until
-from playing import RATE, db, error_db, treble_db
+from playing import RATE, db, error_db, hz, treble_db
 
 from gcnsynth import Synth
 from gcnsynth.engine.carry import Carry
 from gcnsynth.engine.options import Sound
+from gcnsynth.live.keyboard import builder
 from gcnsynth.live.keyboard.builder import Choice, run_builder
 from gcnsynth.live.keyboard.choices import Choices
 from gcnsynth.live.keyboard.live_synth import LiveSynth
@@ -96,6 +97,35 @@ def test_of_a_drag_only_a_few_places_are_built_and_the_last_one_plays(live):
     live.settle()
     assert 1 <= len(live.played) < 30
     assert live.sounds_like(settings={"tuning.concert_pitch_hz": 415})
+
+
+def test_a_tuning_that_moves_during_a_build_is_heard_before_its_own_build(stack, monkeypatch):
+    building, go_on, build = queue.SimpleQueue(), threading.Semaphore(0), Sound.tables_after
+
+    def held_up(sound, *given):
+        if (pitch := sound.instrument.tuning.concert_pitch_hz) != 440:
+            building.put(pitch)
+            assert go_on.acquire(timeout=TIMEOUT_S)
+        return build(sound, *given)
+
+    monkeypatch.setattr(Sound, "tables_after", held_up)
+    monkeypatch.setattr(builder, "_Latest", Mock(return_value=(latest := builder._Latest())))
+    live = Live(stack, "cpu").begin()
+    live.set({"tuning.concert_pitch_hz": 430})
+    assert building.get(timeout=TIMEOUT_S) == 430
+    live.set({"tuning.concert_pitch_hz": 420})
+    until(latest.peek, "the second choice")
+    go_on.release()
+    assert building.get(timeout=TIMEOUT_S) == 420
+    until(lambda: live.synth._offer, "the tables")
+    live.play(20)
+    live.synth.send_bytes(0x90, 69, 70)
+    assert hz(live.play(150)) == pytest.approx(420, abs=1)
+    assert live._told.get(timeout=TIMEOUT_S).serial < live.choices.wanted.serial
+    go_on.release()
+    live.settle()
+    built = Sound(settings={"tuning.concert_pitch_hz": 420}).tables()
+    assert live.synth._pipeline.tables.tiles.tobytes() == built.tiles.tobytes()
 
 
 def test_small_changes_do_not_pile_up_behind_a_piano_that_is_not_played(live):

@@ -4,12 +4,13 @@ import gc
 import pickle
 import socket
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.realtime.scheduling import keep_freed_memory, lower_priority
+from gcnsynth.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class _Latest:
             self._changed.wait_for(lambda: self._held)
             return self._held.pop()
 
+    def peek(self) -> Choice | None:
+        with self._changed:
+            return self._held[0] if self._held else None
+
 
 def run_builder(link: Connection, outlet: socket.socket) -> None:
     """The first choice is what plays. Of those that come during a build, only the last is built.
@@ -67,20 +72,35 @@ def _build(last: Choice, latest: _Latest, link: Connection, outlet: socket.socke
 
     keep_freed_memory()
     lower_priority()  # the audio thread may have no real-time priority, and no other core
-    tables = last.sound.tables()
+    sent = tables = last.sound.tables()
     # The first knob should not wait for imports.
     Carry(tables, last.sound.tables_after(last.sound, tables))
+    _caught_up(last, tables, last)
     gc.freeze()  # or a full collection would now and then take as long as a build
     with outlet.makefile("wb") as file:
         while choice := latest.take():
             try:
-                new = choice.sound.tables_after(last.sound, tables)
+                last, tables = choice, choice.sound.tables_after(last.sound, tables)
             except GcnsynthError as error:
                 link.send(Failure(choice.serial, str(error), last))
                 continue
-            sent = new.for_scores() if new.tiles is tables.tiles else new  # it has the rest
+            choice, new = _caught_up(choice, tables, latest.peek())
+            lacking = new.for_scores() if new.tiles is sent.tiles else new
             # With this protocol the reader's arrays are filled in place, without the GIL.
-            pickle.dump((choice, sent, Carry(tables, new)), file, protocol=5)
+            pickle.dump((choice, lacking, Carry(sent, new)), file, protocol=5)
             file.flush()
             outlet.recv(1)
-            last, tables = choice, new
+            sent = new
+
+
+def _caught_up(built: Choice, tables: Tables, newer: Choice | None) -> tuple[Choice, Tables]:
+    """If the tuning has moved on during the build, follow it at once. Its own build comes next."""
+    from gcnsynth.model.retuning import retuned
+
+    if not newer or (newer.program_serial, newer.sound.dry) != (
+        built.program_serial,
+        built.sound.dry,
+    ):
+        return built, tables
+    moved = retuned(tables, built.sound.instrument, newer.sound.instrument)
+    return (replace(built, sound=newer.sound), moved) if moved else (built, tables)
