@@ -11,7 +11,7 @@ import numpy as np
 BLOCK = 64  # samples: controls change, and banks wake, only between blocks
 SLEEP_BLOCKS = 8  # a bank looks for dead modes after every block whose number ends this period
 TILE = 64  # modes stored side by side
-DAMPER_MODES = 16  # aligned runs of this many modes share one damper
+DAMPER_MODES = 8  # aligned runs of this many modes share one damper
 AWAKE_MODES = 8  # modes for each bit of a bank's `awake` mask
 BANK_MODES = 256  # the most in one bank
 TASK_TERMS = 96  # the most rows that one task reads
@@ -24,7 +24,7 @@ KEYS = 88
 
 # Control channels. A key's channel holds its lift; in a frame it holds its damper's pressure.
 CHANNEL_KEY = 0
-CHANNEL_FLOOR = 88  # for each key: the energy per mode below which its modes sleep
+CHANNEL_FLOOR = 88  # for each key: the mean square below which its modes sleep
 CHANNEL_BODY_FLOOR = 176  # the same for banks that belong to no one key
 CHANNEL_SUSTAIN = 177
 CHANNEL_SHIFT = 178  # una corda
@@ -116,7 +116,7 @@ TASK = record(
     hysteresis=F32,  # relative gain in stiffness per mm per sample of compression speed
     slack=F32,  # a linear spring behind the felt, mm/N: it keeps the explicit step stable
     give=F32,  # how much further the strings yield at full una corda, relative
-    phantom=F32,  # the square is written while phantom * energy ** 2 is over the floor
+    phantom=F32,  # the square is written while phantom * power ** 2 is over the floor
     resampler=U32,  # 0 for none
     history=U32,  # the first of the floats in which a resampler or a delay keeps its past
     taps=U32,  # a delay's follow its terms

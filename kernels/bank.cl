@@ -33,7 +33,12 @@ INLINE vec advance(vec *x, vec *y, vec keep, vec spring, vec push_x, vec push_y,
 
 INLINE vec pressure(const Bank *bank, uint slot)
 {
-    return bank->frame[MODE(damper, slot)[LANE]];
+    __global const uint *damper = MODE(damper, slot);
+#if !GPU && WIDTH > DAMPER_MODES
+    return (vec)((float8)bank->frame[damper[0]], (float8)bank->frame[damper[DAMPER_MODES]]);
+#else
+    return bank->frame[damper[LANE]];
+#endif
 }
 
 INLINE void load_damped(const Bank *bank, uint slot, vec *keep, vec *spring)
@@ -206,22 +211,19 @@ INLINE uint open_slots(const Bank *bank, SHARED Work *work, uint modes)
     return GPU ? (uint)total(work, (vec)(open)) : open;
 }
 
-// Zeroes those of `slots` whose modes have less than `floor` still to give, each on average.
-// Returns the others, and adds up their energy.
-APART uint cull(const Bank *bank, SHARED Work *work, uint slots, float floor, float *energy)
+// Zeroes those of `slots` whose modes have a mean square under `floor`, each on average.
+// Returns the others, and adds up their power.
+APART uint cull(const Bank *bank, SHARED Work *work, uint slots, float floor, float *power)
 {
     uint alive = 0;
     while (slots) {
         uint slot = take_slot(&slots);
-        vec x = OWN(work->x, slot), y = OWN(work->y, slot), keep, spring;
-        load_damped(bank, slot, &keep, &spring);
-        vec loss = MAX(1 - spring - keep, (vec)1e-6f);  // of energy, each step
-        vec to_come = native_divide(spring * x * (x - y) + y * y,
-                                    spring * (2 - 0.5f * spring) * loss);
-        float sum = total(work, to_come) * bank->stride;
+        vec x = OWN(work->x, slot), y = OWN(work->y, slot), spring = LOAD(MODE(spring, slot));
+        vec squares = native_divide(spring * x * (x - y) + y * y, spring * (2 - 0.5f * spring));
+        float sum = total(work, squares);
         if (sum > floor * WIDTH) {
             alive |= 1u << slot;
-            *energy += sum;
+            *power += sum;
         } else {
             OWN(work->x, slot) = 0;
             OWN(work->y, slot) = 0;
@@ -326,9 +328,9 @@ APART void run_bank(const Segment *s, SHARED Work *work)
 
         // Culling is a long wait for a GPU's worker, and dead modes cost it less.
         if ((s->first_block + i + 1) % (SLEEP_BLOCKS * (GPU ? 4 : 1)) == 0) {
-            float floor = bank.frame[task->floor], energy = 0;
-            slots = driven | cull(&bank, work, slots & ~driven, floor, &energy);
-            if (!driven && task->phantom * energy * energy <= floor) state.squaring = 0;
+            float floor = bank.frame[task->floor], power = 0;
+            slots = driven | cull(&bank, work, slots & ~driven, floor, &power);
+            if (!driven && task->phantom * power * power <= floor) state.squaring = 0;
         }
     }
     for (uint n = 0; n < stored; n++)

@@ -60,9 +60,11 @@ def split(strings: Strings, below_hz: float) -> tuple[Modes, Modes]:
     owner, present = strings.owner, strings.present
     low = strings.pole.imag.max(axis=1) < 2 * np.pi * below_hz
     felt_count = np.bincount(owner, low).clip(1, _MOST_PARTIALS)
-    whole_count = np.minimum(felt_count, (_STRING_MODES - felt_count) // (2 * strings.count - 1))
-    whole = strings.number <= whole_count[owner]
-    partial = np.flatnonzero(~whole & (strings.number <= felt_count[owner]))
+    felt = strings.number <= felt_count[owner]
+    others = np.append(0, np.cumsum(strings.motions - 1))  # the modes that are no stand-ins
+    so_far = others[1:] - others[:-1][strings.number == 1][owner]
+    whole = felt & (so_far <= _STRING_MODES - felt_count[owner])
+    partial = np.flatnonzero(felt & ~whole)
     yielding = strings.gain[partial] * strings.read[partial]
     strongest = np.abs(yielding).argmax(axis=1)
     read = strings.read.copy("K")

@@ -42,6 +42,9 @@ _NEAR_FIELD_DB_OCTAVE, _NEAR_FIELD_HZ, _NEAR_FIELD_M = 11.0, 280.0, 0.6
 _PRESENCE_DB, _PRESENCE_HZ = 6.0, 1400.0
 _CLOSE_M = 0.45  # `board.radiation_db` is the sound within this distance
 _MUSIC_HZ, _MUSIC_OCTAVES = 300.0, 1.2  # where most of piano music's power lies
+# A microphone hardly hears the modes whose lobes cancel at its place, so only this many are
+# computed. They hold about nineteen twentieths of the power. The low ones go last.
+_HEARD_MODES = 96
 _NEIGHBOURS = np.hanning(9)  # the modes over which their random gains are evened out
 
 
@@ -52,7 +55,7 @@ class Pickup:
     board: Soundboard
     places: Real
     direct: Real  # the gain without the modes' ringing
-    peaks: Real  # of each mode
+    peaks: Real  # of each mode; zero if it is not heard
     colour: Real  # the mean power that each mode's frequency has in the stereo mix
     levels: Real  # of each key
     delays_s: Real  # of each key, after the first microphone that hears it
@@ -61,8 +64,9 @@ class Pickup:
 
     def modes(self, microphone: int) -> Modes:
         """The board as one microphone hears it."""
-        modes = band_passes(self.board.pole, self.peaks[microphone])
-        return modes.numbered(Part.BOARD, microphone, full_scale(self.board.preset))
+        peaks, scale = self.peaks[microphone], full_scale(self.board.preset)
+        modes = band_passes(self.board.pole, peaks).numbered(Part.BOARD, microphone, scale)
+        return modes[peaks != 0]
 
     def at_room_level(self, preset: Preset) -> "Pickup":
         """The same for a preset that differs only in `room.level_db`."""
@@ -110,6 +114,8 @@ def pickup(board: Soundboard) -> Pickup:
     # Modes that all pull one way add up to a smooth response, which colours the direct sound.
     peaks = gains * np.sqrt(board.share * (1 - preset.board.direct))
     peaks += board.share * (direct - direct[:, -1:])
+    faintest_first = np.argsort(peaks**2 / (colour * board.share * np.sqrt(hz)))
+    np.put_along_axis(peaks, faintest_first[:, :-_HEARD_MODES], 0, axis=1)
 
     levels, delays_s = hearing.keys()
     levels /= np.sqrt(weights @ levels**2)

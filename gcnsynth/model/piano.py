@@ -32,7 +32,7 @@ from gcnsynth.tables import Records, Tables
 
 ALL_KEYS = range(layout.LOWEST_KEY, layout.LOWEST_KEY + layout.KEYS)
 
-_BOARD_BANK_MODES = 128  # these never sleep, so they are kept short for a GPU's sake
+_PHANTOM_MODES = 16  # that share the square's power, at most
 # The keys, counted from the lowest, at whose places on the bridge the shared sounds are heard.
 _ACTION_PLACE, _BODY_PLACES = 43, (37, 55, 66)
 
@@ -112,7 +112,7 @@ def build(
         for own, share in zip(groups.values(), shares, strict=True):
             modes = answers[slice(*np.searchsorted(answers.owner, [own[0], own[-1] + 1]))]
             others = [(bridge, 1.0), (share.row, -1.0)]
-            for bank in _banks(modes, layout.BANK_MODES):
+            for bank in _banks(modes):
                 heard.append(share._replace(row=graph.late_bank(Stage.SYMPATHY, others, bank)))
 
     rows = [_microphone(graph, microphones, n, heard) for n in range(len(microphones.places))]
@@ -157,8 +157,7 @@ def _hammers(
 ) -> list[int]:
     """Add each key's hammer, with the modes that it feels. Returns their first rows."""
     columns = hammer.task_fields(felt, strings, lead, graph.rate)
-    # Phantom energy is gain * power * energy, and the power is at most energy / 10 ms.
-    columns["phantom"] = phantom_gain / (0.01 * graph.rate)
+    columns["phantom"] = phantom_gain / _PHANTOM_MODES
     lead = Modes.join(hammer.longest_first(felt, lead), hammer.creep(felt, strings))
     banks = lead[np.argsort(lead.owner, kind="stable")].by_owner(len(strings.keys))
     rows = []
@@ -187,7 +186,7 @@ def _keys(graph: Graph, preset: Preset, strings: Strings) -> tuple[list[Terms], 
     for owner, (row, phantoms) in enumerate(zip(hammers, lengthwise.by_owner(count), strict=True)):
         floor = layout.CHANNEL_FLOOR + strings.keys.item(owner) - layout.LOWEST_KEY
         rows, force, square = [row], [(row + 1, 1.0)], [(row + 2, 1.0)]
-        for modes in _banks(followers[owner], layout.BANK_MODES):
+        for modes in _banks(followers[owner]):
             rows.append(graph.bank(layout.KIND_STRUCK, Stage.FOLLOWERS, force, modes, floor=floor))
         if len(phantoms):
             kind = layout.KIND_RESONANT
@@ -224,15 +223,14 @@ def _microphone(graph: Graph, microphones: Pickup, number: int, heard: Sequence[
         if terms:
             late = [(microphones.delays_s[number, first], 1.0)]
             zones.append(graph.delay(Stage.DELAYS, terms, late))
-    rings = [
-        graph.bank(layout.KIND_RESONANT, Stage.BOARD, [(zone, 1.0) for zone in zones], modes)
-        for modes in _banks(microphones.modes(number), _BOARD_BANK_MODES)
-    ]
+    drive, modes = [(zone, 1.0) for zone in zones], microphones.modes(number)
+    rings = [graph.bank(layout.KIND_RESONANT, Stage.BOARD, drive, each) for each in _banks(modes)]
     sound = [*((zone, microphones.direct[number]) for zone in zones), *((r, 1.0) for r in rings)]
     return graph.delay(Stage.ECHOES, sound, room.echoes(microphones, number))
 
 
-def _banks(modes: Modes, size: int) -> list[Modes]:
+def _banks(modes: Modes) -> list[Modes]:
+    size = layout.BANK_MODES
     if 0 < len(modes) <= size:
         return [modes]
     return [modes[first : first + size] for first in range(0, len(modes), size)]

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +31,9 @@ MOST_MODES = 6  # of one partial: three strings, each moving vertically and side
 _MODES = np.arange(MOST_MODES)[:, None]
 # Each string's share of the blow with the soft pedal down, for keys of one to three strings.
 _SHIFTED = np.array([[1.0, 0.0, 0.0], [0.7, 0.3, 0.0], [0.5, 0.5, 0.0]])
+# The sideways motions are faint and last long, so they would be most of what is computed. Above
+# this partial one string's stands for all, with their power.
+_LAST_IN_FULL = 8
 _UNLEVEL = 0.1  # how much a key's strings differ in the blow that they get
 _NODE_FILL = 0.06
 _SIDEWAYS_RADIATION = 0.45  # against vertical motion
@@ -60,6 +62,7 @@ class Strings:
     owner: Whole  # the place of its key in `keys`
     number: Whole  # from 1
     hz: Real
+    motions: Whole  # how many modes it has
     plain_gain: Real  # were its strings as one and the bridge without resonances
     plain_decay: Real  # 1/s
     damping: Real
@@ -76,7 +79,7 @@ class Strings:
     @property
     def present(self) -> NDArray[np.bool]:
         """Which modes of each partial exist."""
-        return (2 * self.count[self.owner] > _MODES).T
+        return (self.motions > _MODES).T
 
     def power(self, seconds: Real, partials: Whole) -> Real:
         """The mean square of these partials at each time, after a unit impulse."""
@@ -124,7 +127,7 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     node = np.sin(np.pi * n * preset.hammer.strike_point(keys)[:, None])
     node = np.copysign(np.sqrt(node**2 + _NODE_FILL**2), node)
     compliance = 1000 * np.sum((node / (2 * np.pi * hz)) ** 2, axis=1) / (count * modal_mass)
-    vertical, spread = _unisons(preset, keys, count)
+    steps, spread = _unisons(preset, keys, count)
     heard = hz * 2 ** ((2 * spread[:, None] + 4 * strings.sideways_cents) / 1200) < TOP_HZ
     heard[:, 0] = True
     owner, number = np.nonzero(heard)
@@ -134,10 +137,10 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     loss = strings.friction_db_s(keys)[owner] + khz * strings.viscosity_db_s(keys)[owner]
     haste = corrections.of_partials(preset, "partials_decay", key, number)
     loss = haste * (strings.loss_db_s(keys)[owner] + khz * loss) / DB_PER_NEPER
-    wire, sideways = partial_normals(preset, "wire", key, number, 6).reshape(2, 3, -1)
+    wire, oval = partial_normals(preset, "wire", key, number, 6).reshape(2, 3, -1)
     # No two wires are alike, so each partial beats at a rate of its own.
-    cents = spread[owner] * (vertical.T.take(owner, axis=1) + _WIRE_SPREAD * wire)
-    apart = strings.sideways_cents * (1 + _SIDEWAYS_SPREAD * sideways.clip(-2, 2))
+    cents = spread[owner] * (steps.T.take(owner, axis=1) + _WIRE_SPREAD * wire)
+    apart = strings.sideways_cents * (1 + _SIDEWAYS_SPREAD * oval.clip(-2, 2))
     apart *= np.interp(key, _WOUND_KEYS, [_WOUND_SIDEWAYS, 1])
     free = np.empty((2, *cents.shape), complex)
     free.real, free.imag = -loss, 2 * np.pi * hz * np.exp2(np.array([cents, cents + apart]) / 1200)
@@ -146,10 +149,13 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
     # A load that moved a partial by much of the way to the next would not be a small change.
     load /= np.hypot(1, np.abs(load) * (count / (0.3 * f0))[owner])
     directions = _directions(preset, key, number, count[owner], hz)
-    pole, (at_bridge, sound, blow, shifted) = _project(free, load, directions, count[owner])
+    vertical = count[owner]
+    sideways = np.where(number > _LAST_IN_FULL, 1, vertical)
+    directions[2:, 1] *= np.sqrt(vertical / sideways, dtype=np.float32)
+    pole, (at_bridge, sound, blow, shifted) = _project(free, load, directions, vertical, sideways)
 
     # A mode that cannot be heard still needs a scale for its state.
-    present = 2 * count[owner] > _MODES
+    present = vertical + sideways > _MODES
     sound[np.abs(sound) < 1e-5] = 1e-5
     level = 4 * f0[owner] * radiation(preset, key, hz, hz[number == 1][owner])
     out = sound * (-1j * level * (1 - 2 * (number & 1)) * node).astype(np.complex64)
@@ -168,6 +174,7 @@ def solve(board: Soundboard, keys: Whole) -> Strings:
         owner=owner,
         number=number,
         hz=hz,
+        motions=vertical + sideways,
         plain_gain=level * np.abs(node),
         plain_decay=loss + count[owner] * per_admittance * board.mean_admittance(key, hz),
         damping=damping,
@@ -227,17 +234,20 @@ def _directions(preset: Preset, key: Whole, number: Whole, count: Whole, hz: Rea
 
 
 def _project(
-    free: Complex, load: Complex, directions: Gains, count: Whole
+    free: Complex, load: Complex, directions: Gains, vertical: Whole, sideways: Whole
 ) -> tuple[Complex, Gains]:
-    """The poles, and each direction as the modes see it: (directions, modes, partials)."""
+    """The poles, and each direction as the modes see it: (directions, modes, partials).
+
+    Each partial has so many motions in the two polarisations.
+    """
     pole = np.zeros((MOST_MODES, len(load)), complex)
     seen = np.zeros((4, MOST_MODES, len(load)), np.complex64)
-    # Higher keys never have fewer strings.
-    for strings, ends in enumerate(pairwise(np.searchsorted(count, [1, 2, 3, 4])), 1):
-        own, motions = slice(*ends), 2 * strings
-        if own.start < own.stop:
-            along = directions[:, :, :strings, own].reshape(4, motions, -1)
-            poles = free[:, :strings, own].reshape(motions, -1)
+    for strings, swaying in (1, 1), (2, 1), (2, 2), (3, 1), (3, 3):
+        own = np.flatnonzero((vertical == strings) & (sideways == swaying))
+        motions = strings + swaying
+        if len(own):
+            along = directions[:, :, :strings].take(own, 3).reshape(4, 2 * strings, -1)[:, :motions]
+            poles = free[:, :strings].take(own, 2).reshape(2 * strings, -1)[:motions]
             poles, shapes = coupled(poles.T, load[own], along[0].real.T)
             pole[:motions, own], shapes = poles.T, shapes.transpose(1, 2, 0)
             for direction, into in zip(along, seen, strict=True):

@@ -23,7 +23,7 @@ _MOST_MODES = 48
 _KNEE_HZ = 700.0  # piano music's spectrum falls above this
 # The strings answer without taking energy from the source, so their full answer would be too much.
 # That goes most for the long strings with their many modes, and for those that are never damped.
-_STRENGTH = (48, 60, 84, 96), (0.4, 0.8, 0.8, 0.4)  # keys, and the part that they give
+_STRENGTH = (48, 72, 84, 96), (0.4, 0.93, 0.8, 0.4)  # keys, and the part that they give
 _DUPLEX_KEYS = np.arange(66, 109)
 _DUPLEX_LOWEST_HZ = 1200.0
 _DUPLEX_CENTS = 60.0  # the most by which a dead end misses the partial that it is cut for

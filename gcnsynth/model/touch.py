@@ -39,7 +39,7 @@ def touch(preset: Preset, rate: int, strings: Strings) -> Records:
     energy = shares.sum(axis=0)
     centre_hz = np.sum(shares * hz, axis=0) / energy
     blows = np.array([hammer.spectrum(hammers, owner, centre_hz, each) for each in speed[::_STEP]])
-    some = np.log(np.add.reduceat(blows**2 * energy, firsts, axis=1) * rate)
+    some = np.log(np.add.reduceat(blows**2 * energy, firsts, axis=1))
     between = np.maximum(1 - np.abs(np.arange(129) / _STEP - np.arange(len(some))[:, None]), 0)
     record["energy"][strung] = np.exp(some.T @ between)
     level = hammer.spectrum(hammers, owner, hz, 2.5) * gain

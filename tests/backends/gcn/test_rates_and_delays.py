@@ -81,14 +81,14 @@ def task_of(tables, kind):
 
 
 def sleeps(tables, share, **options):
-    """Whether a rung bank of one tile sleeps under a floor of this share of its energy to come."""
+    """Whether a rung bank of one tile sleeps under a floor of this share of its power."""
     rung = [(0, CHANNEL_KEY, 1), *_spans(CHANNEL_NOISE, 1, (0, 2))]
     model = Model64(tables)
     run(model, jumps(*rung), layout.SLEEP_BLOCKS)
     (bank,) = (step for step in model.steps if hasattr(step, "stride"))
-    x, y, keep, spring = bank.x, bank.y, bank.c["keep"], bank.c["spring"]
-    in_steps = (spring * x * (x - y) + y * y) / (spring * (2 - spring / 2) * (1 - spring - keep))
-    floor = share * bank.stride * in_steps.sum() / layout.TILE
+    x, y, spring = bank.x, bank.y, bank.c["spring"]
+    squares = (spring * x * (x - y) + y * y) / (spring * (2 - spring / 2))
+    floor = share * squares.sum() / layout.TILE
     engine = emulated(tables, **options)
     run(engine, jumps(*rung, (0, layout.CHANNEL_BODY_FLOOR, floor)), layout.SLEEP_BLOCKS)
     states = np.frombuffer(engine.capture(), layout.TASK_STATE, len(tables.tasks))
@@ -230,6 +230,6 @@ def test_without_a_part_of_a_resampler_or_a_delay_the_sound_is_wrong(mutant, nam
     assert error_from_model(run(engine, SCENE, BLOCKS), circuit(8)) > -70
 
 
-def test_a_floor_that_ignores_the_stride_puts_a_bank_to_sleep_early(mutant):
-    code = mutant("gfx900", "sleep.inc", "s[s_stride_shift], EXPONENT_STEP", "s[s_stride_shift], 0")
-    assert sleeps(circuit(8), 0.9, code_object=code)
+def test_a_floor_for_one_mode_keeps_a_whole_tile_awake(mutant):
+    code = mutant("gfx900", "sleep.inc", "ONE + LANE_SHIFT * EXPONENT_STEP", "ONE")
+    assert not sleeps(circuit(8), 1.1, code_object=code)
