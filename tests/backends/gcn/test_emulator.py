@@ -535,3 +535,106 @@ def test_misuse_of_the_machine_is_an_error():
     ]:
         with pytest.raises(EmulatorError, match=message):
             call()
+
+
+DPP_TARGETS = ["gfx803", "gfx900", "gfx90a"]
+DPP_ORIGINS = {  # control: the lane that lane n reads, or None
+    "quad_perm:[2,0,3,3]": lambda n: n - n % 4 + (2, 0, 3, 3)[n % 4],
+    "row_shl:3": lambda n: n + 3 if n % 16 < 13 else None,
+    "row_shr:5": lambda n: n - 5 if n % 16 > 4 else None,
+    "row_ror:3": lambda n: n - 3 if n % 16 > 2 else n + 13,
+    "row_mirror": lambda n: n - n % 16 + 15 - n % 16,
+    "row_half_mirror": lambda n: n - n % 8 + 7 - n % 8,
+    "row_bcast:15": lambda n: (None, 15, 31, 47)[n // 16],
+    "row_bcast:31": lambda n: 31,
+}
+
+
+@pytest.mark.parametrize("target", DPP_TARGETS)
+@pytest.mark.parametrize("mask", [2**64 - 1, 0xF0FF7FFE_BDEF9BF7])
+def test_dpp_takes_the_first_source_from_another_lane(target, mask):
+    a, b, old = np.random.default_rng(1).normal(size=(3, 64)).astype(np.float32)
+    expected = {}
+    for control, origin in DPP_ORIGINS.items():
+        fed = {"row_bcast:15": 0xE, "row_bcast:31": 0xC}.get(control, 0xF)
+        for rows, banks, zero in [(fed, 15, 0), (fed, 15, 1), (fed & 5, 11, 0), (fed & 10, 6, 1)]:
+            line = (
+                f"v_mov_b32 v8, v6; s_mov_b32 exec_lo, {mask % 2**32};"
+                f"s_mov_b32 exec_hi, {mask >> 32}; v_sub_f32 v8, v4, v5 {control} "
+                f"row_mask:{rows} bank_mask:{banks} {'bound_ctrl:1' * zero}; s_mov_b64 exec, -1"
+            )
+            expected[line] = old.copy()
+            for n in range(64):
+                valid = origin(n) is not None and mask >> origin(n) & 1
+                if mask >> n & rows >> n // 16 & banks >> n % 16 // 4 & 1 and (valid or zero):
+                    expected[line][n] = (a[origin(n)] if valid else 0) - b[n]
+    for line, row in evaluate(expected, [a, b, old], target).items():
+        assert row.view(np.float32).tolist() == expected[line].tolist(), line
+
+
+def test_dpp_works_on_integers():
+    lines = ["v_add_u32 v8, v4, v0 row_mirror"]
+    (row,) = evaluate(lines, [0xFF000000 + LANE], "gfx900").values()
+    assert row.tolist() == (0xFF000000 + LANE // 16 * 32 + 15).tolist()
+
+
+DPP_SUMS = {
+    "scan": [f"row_shr:{n} bound_ctrl:1" for n in (1, 2, 4, 8)],
+    "scan that skips lanes": [f"row_shr:{n}" for n in (1, 2, 4, 8)],
+    "butterfly": ["quad_perm:[1,0,3,2]", "quad_perm:[2,3,0,1]", "row_half_mirror", "row_mirror"],
+    "rotations": [f"row_ror:{n}" for n in (8, 4, 2, 1)],
+}
+
+
+@pytest.mark.parametrize("target", DPP_TARGETS)
+@pytest.mark.parametrize("name", DPP_SUMS)
+def test_six_dpp_adds_leave_the_sum_of_all_lanes_in_lane_63(target, name):
+    values = np.random.default_rng(2).integers(1, 2**17, 64).astype(np.float32)  # exact sums
+    controls = [*DPP_SUMS[name], "row_bcast:15 row_mask:0xa", "row_bcast:31 row_mask:0xc"]
+    adds = "".join(f"s_nop 1; v_add_f32 v8, v8, v8 {control};" for control in controls)
+    lines = [f"v_mov_b32 v8, v4; {adds} v_readlane_b32 s10, v8, 63", "v_mov_b32 v8, s10"]
+    lanes, read = (row.view(np.float32) for row in evaluate(lines, [values], target).values())
+    assert lanes[63] == read[0] == values.sum()
+    if "scan" in name:
+        assert lanes.tolist() == values.cumsum().tolist()
+
+
+@pytest.mark.parametrize("target", DPP_TARGETS)
+@pytest.mark.parametrize(
+    ("write", "register", "needed"),
+    [
+        ("v_mov_b32 v4, 0", "v4", 2),
+        ("v_mov_b32 v5, 0", "v5", 2),
+        ("v_mov_b32 v8, 0", "v8", 2),
+        ("v_add_f32 v4, v0, v0 row_mirror", "v4", 2),
+        ("v_cmp_gt_u32 exec, 9, v0", "exec_lo", 5),
+    ],
+)
+def test_dpp_needs_wait_states_after_a_valu_write(target, write, register, needed):
+    def body(filler):
+        before = "v_mov_b32 v4, 0; v_mov_b32 v5, 0; s_nop 1"
+        return f"{before}; {write}; {filler}; v_add_f32 v8, v4, v5 row_shr:1"
+
+    run(body(f"s_nop {needed - 1}"), target)
+    run(body("v_mov_b32 v9, 0;" * needed), target)
+    with pytest.raises(KernelFault, match=f"on {register} .* DPP .*: {needed - 1} of {needed} "):
+        run(body(f"s_nop {needed - 2}"), target)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "cause"),
+    [
+        ("v0, v0 row_shr:1 bound_ctrl:1", "v0, v0 row_shr:1", "v8 is uninitialised in lane 0"),
+        ("v0, v0 row_mirror", "v0, v0 row_mirror bank_mask:0xd", "v8 is uninitialised in lane 4"),
+        ("v4, v0 row_shr:1 bound_ctrl:1", "v4, v0 row_ror:1", "v4 is uninitialised in lane 63"),
+        ("v0, v0 row_ror:1", "v4, v4 row_shr:1", "v4 is uninitialised in lane 63"),
+    ],
+)
+def test_dpp_tracks_the_lanes_that_it_really_reads_and_writes(good, bad, cause):
+    body = (
+        "s_bitset0_b64 exec, 63; v_mov_b32 v4, 0; s_mov_b64 exec, -1; s_nop 0;"
+        "v_add_f32 v8, {}; put v8, 0"
+    )
+    run(body.format(good))
+    with pytest.raises(KernelFault, match=cause):
+        run(body.format(bad))

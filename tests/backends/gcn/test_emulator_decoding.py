@@ -12,6 +12,18 @@ from gcnsynth.backends.gcn.toolchain import ToolchainError, assemble, assemble_t
 
 SCALARS = ["s7", "vcc_hi", "m0", "exec_lo", "64", "-16", "0.5", "-4.0", "0x12345678"]
 PAIRS = ["s[6:7]", "vcc", "exec", "-1", "0x12345"]
+DPP_CONTROLS = [
+    "quad_perm:[1,3,0,2] row_mask:0xf bank_mask:0xf",
+    "row_mirror row_mask:0x1 bank_mask:0x8 bound_ctrl:1",
+    "row_half_mirror row_mask:0x0 bank_mask:0x6",
+    "row_bcast:15 row_mask:0xa bank_mask:0xf",
+    "row_bcast:31 row_mask:0xc bank_mask:0x3 bound_ctrl:1",
+]
+DPP_SHIFTS = [
+    f"row_{way}:{n} row_mask:0xf bank_mask:0xf"
+    for way in ("shl", "shr", "ror")
+    for n in range(1, 16)
+]
 
 
 def scalar_forms(op, target):
@@ -58,6 +70,9 @@ def vector_forms(op, target):
         modified = ["-v9", "|v9|", "-|v9|", "neg(2.0)"] if letter in "fb" else []
         operands = ["v9", *constants, *on_bus[:-1], *modified]
         forms += [line(suffix, "s[20:21]", position, x) for x in operands]
+    if op.encoding == "VOP2" and op.kind != "carry" and target.generation >= 8:
+        controls = DPP_CONTROLS + DPP_SHIFTS * (op.name == "v_add_f32")
+        forms += [f"{line('_dpp', 'vcc')} {control}" for control in controls]
     return forms
 
 
@@ -130,7 +145,14 @@ def test_check_decoding_catches_a_wrong_table(monkeypatch):
         ("v_sin_f32 v0, v1", "unknown opcode: VOP1"),
         ("global_load_dword v0, v[0:1], off", "unknown opcode"),
         ("v_add_f32 v0, v1, v2 clamp", "modifier"),
-        ("v_mov_b32 v0, v1 row_shl:1", "unsupported operand"),
+        ("v_mov_b32 v0, v1 row_shl:1", "DPP is not modelled on v_mov_b32"),
+        ("v_add_f32 v0, v1, v2 wave_shr:1", "DPP control 0x138"),
+        (".long 0x020004fa, 0xff010001", "DPP control 0x100"),  # a shift by no lanes
+        ("v_add_f32 v0, -v1, v2 row_shl:1", "modifier"),
+        ("v_add_f32 v0, v1, |v2| row_shl:1", "modifier"),
+        ("v_add_f32 v0, v1, v2 row_bcast:15", "a row that row_bcast:15 does not feed"),
+        ("v_add_f32 v0, v1, v2 row_bcast:31 row_mask:0xe", "a row that row_bcast:31 does not"),
+        ("v_add_f32_sdwa v0, v1, v2 src0_sel:WORD_1", "unsupported operand"),
         ("buffer_load_dword v0, v1, s[0:3], 0 idxen", "modifier"),
         ("s_mov_b32 s0, ttmp0", "unsupported operand"),
         (".long 0xd1010000, 0x00000401", "constant bus"),  # v_add_f32 v0, s1, s2
@@ -139,6 +161,20 @@ def test_check_decoding_catches_a_wrong_table(monkeypatch):
 def test_what_is_not_modelled_is_refused(line, cause):
     with pytest.raises(EmulatorError, match=cause):
         decode_all(assemble_text(line, "gfx900"))
+
+
+@pytest.mark.parametrize(
+    ("target", "line", "cause"),
+    [
+        ("gfx601", ".long 0x060004fa, 0xff011101", "gfx601 has no DPP"),
+        ("gfx701", ".long 0x060004fa, 0xff011101", "gfx701 has no DPP"),
+        ("gfx803", "v_add_u32 v0, vcc, v1, v2 row_shr:1", "DPP is not modelled on v_add_u32"),
+        ("gfx90a", "v_add_f32 v0, v1, v2 row_newbcast:1", "DPP control 0x151"),
+    ],
+)
+def test_dpp_is_refused_by_target(target, line, cause):
+    with pytest.raises(EmulatorError, match=cause):
+        decode_all(assemble_text(line, target))
 
 
 DESCRIBED = """
@@ -205,3 +241,13 @@ def test_llvms_listing_has_the_same_mnemonics_at_the_same_addresses():
     listed = re.findall(r"^\t(\w+).*// ([0-9A-F]+):", disassemble(code), re.MULTILINE)
     decoded = [(each.op.name + each.suffix, f"{each.pc:012X}") for each in decode_all(code)]
     assert listed == decoded
+
+
+@pytest.mark.skipif(not shutil.which("llvm-objdump"), reason="needs llvm-objdump")
+@pytest.mark.parametrize("target", ["gfx803", "gfx900", "gfx90a"])
+def test_llvms_listing_has_the_same_dpp_operands_and_controls(target):
+    lines = [line for line in every_form(TARGETS[target]) if "_dpp" in line]
+    code = assemble_text("\n".join(lines), target)
+    listed = re.findall(r"^\t(\w+_dpp.*?) *//", disassemble(code), re.MULTILINE)
+    assert len(listed) > len(DPP_SHIFTS)
+    assert listed == [str(each) for each in check_decoding(code)]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gcnsynth.backends.gcn.codeobject import CodeObject
+from gcnsynth.backends.gcn.emulator.dpp import Dpp
 from gcnsynth.backends.gcn.emulator.faults import Violation
 from gcnsynth.backends.gcn.emulator.instruction import (
     INLINE_BITS,
@@ -49,6 +50,7 @@ _GFX8_FORMATS = _SHARED_FORMATS | {
 _IMPLIED_SCC = Operand(SCC, implied=True)
 _IMPLIED_M0 = Operand(M0, implied=True)
 _TRAPSTS_ID = 3
+_DPP = 250  # as the first source's code, it announces a second word
 
 
 def decode(code: CodeObject, pc: int) -> Instruction:
@@ -232,8 +234,20 @@ class _Decoder:
         if letter == "m":
             return self.operand(VCC, letter)
         if position == 0:
-            return self.operand(self.take(0, 9), letter)
+            code = self.take(0, 9)
+            return self.dpp_source(letter) if code == _DPP else self.operand(code, letter)
         return self.operand(self.take(9, 8) + (0 if letter == "s" else VGPR0), letter)
+
+    def dpp_source(self, letter: str) -> Operand:
+        out = self.out
+        if self.old:
+            raise Violation(f"{self.target.name} has no DPP")
+        if self.encoding != "VOP2" or self.op.kind == "carry":
+            raise Violation(f"DPP is not modelled on {self.op.name}")
+        out.size, out.suffix = 8, "_dpp"
+        out.dpp = Dpp(self.take(40, 9), self.take(60, 4), self.take(56, 4), bool(self.take(51)))
+        out.modifiers = [str(out.dpp)]
+        return self.operand(VGPR0 + self.take(32, 8), letter)
 
     def long_source(self, position: int, letter: str) -> Operand:
         operand = self.operand(self.take(32 + 9 * position, 9), letter)

@@ -49,6 +49,23 @@ def _valu_writes(i: Instruction) -> int:
     return i.writes if i.op.unit == Unit.VALU else 0
 
 
+def _dpp_vgprs(i: Instruction) -> int:
+    """As in LLVM, the result counts as read, since some lanes may keep its old value."""
+    return (i.reads | i.writes) & VGPRS if i.dpp else 0
+
+
+def _dpp_exec(i: Instruction) -> int:
+    return EXEC_PAIR if i.dpp else 0
+
+
+def _valu_vgprs(i: Instruction) -> int:
+    return _valu_writes(i) & VGPRS
+
+
+def _valu_exec(i: Instruction) -> int:
+    return _valu_writes(i) & EXEC_PAIR
+
+
 def _setreg(i: Instruction) -> int:
     return i.writes & 1 << TRAPSTS
 
@@ -64,6 +81,8 @@ HAZARDS = (
     Hazard("a VALU write and a vector memory read", _ALL, 5, _valu, _vmem_reads),
     Hazard("a VALU write and a lane select", _ALL, 4, _valu, _lane_select),
     Hazard("a VALU write and a scalar memory read", (6,), 4, _valu, _smem_reads),
+    Hazard("a VALU write and a DPP read", (8, 9), 2, _valu_vgprs, _dpp_vgprs),
+    Hazard("a VALU write and a DPP instruction", (8, 9), 5, _valu_exec, _dpp_exec),
     Hazard("a SALU write and a GDS instruction", (8, 9), 1, _salu, _gds_m0),
     Hazard("a wide store and a VALU write", (7, 8, 9), 1, _wide_store_data, _valu_writes),
     Hazard("s_setreg and s_getreg", _ALL, 2, _setreg, _getreg),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from gcnsynth.backends.gcn.emulator.dpp import Dpp
 from gcnsynth.backends.gcn.emulator.isa import Op
 
 VCC = 106
@@ -111,11 +112,12 @@ class Instruction:
     op: Op
     pc: int
     size: int = 4
-    suffix: str = ""  # _e32 or _e64
+    suffix: str = ""  # _e32, _e64 or _dpp
     results: list[Operand] = field(default_factory=list)
     sources: list[Operand] = field(default_factory=list)
     offsets: tuple[int, ...] = ()  # of memory accesses in bytes, or a swizzle's pattern
     glc: bool = False
+    dpp: Dpp | None = None
     counts: Counts = field(default_factory=Counts)
     bit_field: tuple[int, int] = (0, 0)  # of a hardware register: first bit, then mask
     written_as: list[str] | None = None  # the operands, where they are not results then sources

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gcnsynth.backends.gcn.emulator.dpp import quad_permutation
 from gcnsynth.backends.gcn.emulator.faults import Violation
 from gcnsynth.backends.gcn.emulator.instruction import M0, Instruction
 from gcnsynth.backends.gcn.emulator.memory import Index
@@ -99,7 +100,7 @@ def swizzle(instruction: Instruction, mode: Mode) -> Step:
         keep, force, flip = pattern & 31, pattern >> 5 & 31, pattern >> 10
         origin = (lane & (32 | keep) | force) ^ flip
     elif pattern <= _QUAD_MODE | 0xFF:
-        origin = lane & ~3 | pattern >> 2 * (lane & 3) & 3
+        origin = quad_permutation(pattern)
     else:
         raise Violation("the rotate and FFT swizzles are not modelled")
     result, source = instruction.results[0].code, instruction.sources[0].code

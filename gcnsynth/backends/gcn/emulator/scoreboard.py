@@ -53,8 +53,9 @@ class Rules:
         """Return the board after `instruction`. `all_lanes` says that EXEC is full."""
         self._check_registers(board, instruction)
         _check_waits(board, instruction)
+        fills_vgprs = all_lanes and not instruction.dpp  # DPP may leave lanes unwritten.
         return self._count(board, instruction)._replace(
-            written=board.written | instruction.writes & (-1 if all_lanes else ~VGPRS),
+            written=board.written | instruction.writes & (-1 if fills_vgprs else ~VGPRS),
             hazards=self._pass_hazards(board, instruction),
             clause=_extend_clause(board, instruction) if self._xnack else None,
             after_barrier=instruction.op.kind == "barrier",

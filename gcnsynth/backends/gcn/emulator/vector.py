@@ -1,10 +1,12 @@
 """Steps for the vector ALU."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from gcnsynth.backends.gcn.emulator import scalar
+from gcnsynth.backends.gcn.emulator.dpp import Dpp, route
 from gcnsynth.backends.gcn.emulator.faults import Violation
 from gcnsynth.backends.gcn.emulator.instruction import VGPR0, Instruction, Operand, register_name
 from gcnsynth.backends.gcn.emulator.isa import Row
@@ -53,15 +55,26 @@ def _reader(operand: Operand, flush: bool) -> Callable[[Wave], Row]:
     return read
 
 
+def _across_lanes(read: Callable[[Wave], Row], dpp: Dpp) -> Callable[[Wave], Row]:
+    def fetch(wave: Wave) -> Row:
+        origin, fetches, _ = route(dpp, wave.exec)
+        return np.where(fetches, read(wave)[origin], 0)
+
+    return fetch
+
+
 def _call(instruction: Instruction, flush_sources: bool) -> Callable[[Wave, Row], object]:
     """Return a function that computes an instruction, in every lane, into a given row."""
     function, sources = instruction.op.function, instruction.sources
-    if instruction.op.kind == "arithmetic" and not any(x.absolute or x.negate for x in sources):
+    modified = instruction.dpp or any(x.absolute or x.negate for x in sources)
+    if instruction.op.kind == "arithmetic" and not modified:
         a, b, c = sources[0].code, sources[1].code, sources[-1].code
         if len(sources) == 2:
             return lambda wave, out: function(wave.f[a], wave.f[b], out)
         return lambda wave, out: function(wave.f[a], wave.f[b], wave.f[c], out)
     readers = [_reader(source, flush_sources) for source in sources]
+    if instruction.dpp:
+        readers[0] = _across_lanes(readers[0], instruction.dpp)
     return lambda wave, out: function(*[read(wave) for read in readers], out)
 
 
@@ -70,7 +83,8 @@ def compute(instruction: Instruction, mode: Mode) -> Step:
     flush = _flushes(instruction, mode)
     call = _call(instruction, flush and instruction.op.kind != "arithmetic")
     code, is_float = instruction.results[0].code, instruction.results[0].type == "f"
-    flush_result, all_lanes, multiply = flush and is_float, mode.all_lanes, np.multiply
+    flush_result, dpp, multiply = flush and is_float, instruction.dpp, np.multiply
+    all_lanes = mode.all_lanes and not dpp
 
     def step(wave: Wave) -> None:
         result = (wave.f if is_float else wave.u)[code]
@@ -82,7 +96,7 @@ def compute(instruction: Instruction, mode: Mode) -> Step:
                 out[...] = _flushed(out)
                 wave.underflowed = False
         if not all_lanes:
-            np.copyto(result, out, where=wave.active)
+            np.copyto(result, out, where=route(dpp, wave.exec).writes if dpp else wave.active)
 
     return step
 
@@ -132,22 +146,41 @@ def read_lane(instruction: Instruction, mode: Mode) -> Step:
     return step
 
 
+def _lanes_used(instruction: Instruction) -> Callable[[Wave], int]:
+    """Return a function that gives the lanes in which an instruction works."""
+    if dpp := instruction.dpp:
+        return lambda wave: lanes_to_mask(route(dpp, wave.exec).writes)
+    if instruction.op.kind in ("readlane", "barrier"):
+        lane = _lane(instruction)
+        return lambda wave: 1 << lane(wave)
+    return lambda wave: wave.exec
+
+
+def _lanes_fetched(dpp: Dpp, wave: Wave) -> int:
+    origin, fetches, _ = route(dpp, wave.exec)
+    return sum(1 << lane for lane in set(origin[fetches].tolist()))
+
+
+def _vgprs(registers: int) -> list[int]:
+    return [code for code in range(VGPR0, registers.bit_length()) if registers >> code & 1]
+
+
 def track_lanes(instruction: Instruction, reads: int, writes: int) -> Step:
     """Check and record, lane by lane, the VGPRs that the scoreboard cannot vouch for."""
-    one_lane = instruction.op.kind in ("readlane", "barrier")
-    lane = _lane(instruction) if one_lane else None
-    read, written = (
-        [code for code in range(VGPR0, registers.bit_length()) if registers >> code & 1]
-        for registers in (reads, writes)
-    )
+    used, dpp = _lanes_used(instruction), instruction.dpp
+    read = [
+        (code, partial(_lanes_fetched, dpp) if dpp and position == 0 else used)
+        for position, source in enumerate(instruction.sources)
+        for code in _vgprs(source.registers & reads)
+    ]
+    written = _vgprs(writes)
 
     def step(wave: Wave) -> None:
-        lanes = 1 << lane(wave) if lane else wave.exec
-        for code in read:
-            if missing := lanes & ~wave.written_lanes[code]:
+        for code, lanes in read:
+            if missing := lanes(wave) & ~wave.written_lanes[code]:
                 name = register_name(code)
                 raise Violation(f"{name} is uninitialised in lane {first_lane(missing)}")
         for code in written:
-            wave.written_lanes[code] |= lanes
+            wave.written_lanes[code] |= used(wave)
 
     return step
