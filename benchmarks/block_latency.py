@@ -1,7 +1,8 @@
-"""Paces `Synth.process(32)` through a storm in real time, beside an empty loop in another process.
+"""Paces `Synth.process` through a storm in real time, beside an empty loop in another process.
 Then, on NVIDIA, times how soon the card is free after `kill -9` of a playing host.
 
 python benchmarks/block_latency.py --seconds 300
+python benchmarks/block_latency.py --seconds 60 --frames 128 --backend gpu-portable
 
 The operating system's periodic work may stay on the first busy core that it meets. With --lead, the
 empty loop runs alone first: a stall that then moves to it is the machine's.
@@ -20,22 +21,21 @@ import numpy as np
 from gcnsynth import Synth
 from gcnsynth.diagnostics import benchmark
 
-FRAMES, RATE = 32, 48000
-BUDGET_S = FRAMES / RATE
+RATE = 48000
 SPAWN = multiprocessing.get_context("spawn")
 
 
-def paced_from(start, seconds, synth=None):
+def paced_from(start, frames, seconds, synth=None):
     gc.freeze()
     time.sleep(max(0, start - time.time()))
-    return benchmark.paced(synth, FRAMES, seconds, RATE)
+    return benchmark.paced(synth, frames, seconds, RATE)
 
 
 def play_on(backend, playing):
     with Synth(backend=backend) as synth:
         synth.process(RATE)
         playing.set()
-        benchmark.paced(synth, FRAMES, 60, RATE)
+        benchmark.paced(synth, 32, 60, RATE)
 
 
 def used_megabytes():
@@ -61,26 +61,28 @@ def main():
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--backend", default="gpu")
     parser.add_argument("--lead", type=int, default=0, metavar="S")
+    parser.add_argument("--frames", type=int, default=32)
     args = parser.parse_args()
+    frames, budget_s = args.frames, args.frames / RATE
     with Synth(backend=args.backend) as synth, ProcessPoolExecutor(1, SPAWN) as pool:
         pool.submit(time.time).result()
-        benchmark.paced(synth, FRAMES, 1, RATE)
+        benchmark.paced(synth, frames, 1, RATE)
         start = time.time() + 0.05 + args.lead
-        empty = pool.submit(paced_from, start - args.lead, args.lead + args.seconds)
+        empty = pool.submit(paced_from, start - args.lead, frames, args.lead + args.seconds)
         if args.lead:
-            paced_from(start - 1.05, 1, synth)  # wakes the kernel again
-        times = paced_from(start, args.seconds, synth)
+            paced_from(start - 1.05, frames, 1, synth)  # wakes the kernel again
+        times = paced_from(start, frames, args.seconds, synth)
         print(synth.device)
     median, high = 1e6 * np.percentile(times[:, 0], [50, 99.9])
-    print(f"process(32): median {median:.0f} us (target 60), 99.9 % {high:.0f} us (target 150)")
+    print(f"process({frames}): median {median:.0f} us, 99.9 % {high:.0f} us")
     for name, run, lead in ("synth", times, 0), ("empty loop", empty.result(), args.lead):
-        late = np.flatnonzero(run[:, 1] > BUDGET_S)
+        late = np.flatnonzero(run[:, 1] > budget_s)
         bursts = late[np.diff(late, prepend=-2) > 1]
         print(f"{name}: {len(late)} of {len(run)} blocks late, in {len(bursts)} bursts")
         for block in bursts[:20]:
             inside, overall, waiting = 1e6 * run[block]
             print(
-                f"  at {block * BUDGET_S - lead:7.3f} s: {overall:.0f} us, {inside:.0f} of them in"
+                f"  at {block * budget_s - lead:7.3f} s: {overall:.0f} us, {inside:.0f} of them in"
                 f" process and {waiting:.0f} in the waiting loop before any call"
             )
     if shutil.which("nvidia-smi"):

@@ -146,7 +146,7 @@ ROOM = record(
     left=(F32, ROOM_LINES),
     right=(F32, ROOM_LINES),
     length=U32,  # of each line's ring, a power of two; 0 for no room
-    spacing=U32,  # samples between taps
+    spacing=U32,  # samples between taps, at most 5
 )
 
 # All device memory is one arena that starts with this record. `_at` fields are byte offsets.

@@ -108,7 +108,7 @@ INLINE void ring(const Bank *bank, SHARED Work *work, uint slots, const int driv
 {
     const bool brief = drive == PUSH_XY;
     if (IN_PASSES(drive))
-        for (int start = 0; start < bank->steps; start += 8)
+        ROLLED for (int start = 0; start < bank->steps; start += 8)
             UNROLL for (int t = 0; t < 8; t++) SUM(work, start + t) = 0;
     while (slots) {
         uint left = COUNT_BITS(slots);
@@ -205,7 +205,7 @@ INLINE uint open_slots(const Bank *bank, SHARED Work *work, uint modes)
 {
     enum { STEP = WIDTH < DAMPER_MODES ? WIDTH : DAMPER_MODES };
     uint open = 0;
-    for (uint slot = LANE; slot * WIDTH < modes; slot += THREADS)
+    ROLLED for (uint slot = LANE; slot * WIDTH < modes; slot += THREADS)
         UNROLL for (int mode = 0; mode < WIDTH; mode += STEP)
             open |= (uint)(bank->frame[MODE(damper, slot)[mode]] < 1) << slot;
     return GPU ? (uint)total(work, (vec)(open)) : open;
@@ -254,7 +254,7 @@ APART void run_bank(const Segment *s, SHARED Work *work)
     const Task *task = &s->task;
     const bool has_hammer = task->kind == KIND_HAMMER;
     TaskState state = *s->state;
-    for (uint n = 0; n < (has_hammer ? 3 : 1); n++) silence(s, task->row + n, 0, s->blocks);
+    ROLLED for (uint n = 0; n < (has_hammer ? 3 : 1); n++) silence(s, task->row + n, 0, s->blocks);
     const uint terms = list_terms(s, work, 0, s->blocks);
     if (!(terms | state.awake | state.flying)) return;
 
@@ -276,7 +276,7 @@ APART void run_bank(const Segment *s, SHARED Work *work)
         bank.frame = frame(s, i);
         bank.tiles = ANEW(tiles, i);
         if (bank.frame[CHANNEL_CLEAR] > 0) {
-            for (uint n = 0; n < stored; n++) OWN(work->x, n) = 0, OWN(work->y, n) = 0;
+            ROLLED for (uint n = 0; n < stored; n++) OWN(work->x, n) = 0, OWN(work->y, n) = 0;
             slots = state.flying = state.squaring = state.heard = 0;
             state.squeeze = 0;
         }

@@ -41,7 +41,7 @@ INLINE void write_block(const Segment *s, uint row, uint i, const vec *block)
 INLINE void silence(const Segment *s, uint row, uint from, uint to)
 {
     __global uint *flags = flag(s, row, 0);
-    for (size_t i = from + LANE; i < to; i += THREADS) flags[i] = 0;
+    ROLLED for (size_t i = from + LANE; i < to; i += THREADS) flags[i] = 0;
     group_barrier();
 }
 
@@ -64,7 +64,7 @@ INLINE bool any_set(__global const uint *flags, uint count)
 APART uint list_terms(const Segment *s, SHARED Work *work, uint from, uint to)
 {
     group_barrier();
-    for (uint n = LANE; n < s->task.terms; n += THREADS) {
+    ROLLED for (uint n = LANE; n < s->task.terms; n += THREADS) {
         Term term = s->terms[n];
         __global const uint *flags = flag(s, term.row, 0);
         work->rows[n] = any_set(flags + from, to - from) ? term.row : USHRT_MAX;

@@ -38,7 +38,7 @@ APART void run_control(const Segment *s, __global const Event *events, uint coun
     __global ChannelState *channels = AT(ChannelState, channels);
     __global const float *noise = AT(float, noise);
     uint next = first_event(s, events, count);
-    for (int n = 0; n < NOISES; n++) silence(s, ROW_NOISE + n, 0, s->blocks);
+    ROLLED for (int n = 0; n < NOISES; n++) silence(s, ROW_NOISE + n, 0, s->blocks);
 
     for (uint i = 0; i < s->blocks; i++) {
         next = apply_events(s, channels, events, next, count, i);

@@ -10,14 +10,14 @@ APART void run_delay(const Segment *s, SHARED Work *work)
     if (!(terms | blocks_left)) return;
 
     __global float *ring = AT(float, history) + s->task.history;
-    for (uint n = LANE; n < taps; n += THREADS) {
+    ROLLED for (uint n = LANE; n < taps; n += THREADS) {
         Term tap = s->terms[s->task.terms + n];
         work->rows[terms + n] = tap.row, work->weights[terms + n] = tap.weight;
     }
     for (uint i = 0; i < s->blocks; i++) {
         group_barrier();
         if (frame(s, i)[CHANNEL_CLEAR] > 0) {
-            for (uint at = 0; at < length + BLOCK; at += WIDTH) STORE(ring + at, (vec)0);
+            ROLLED for (uint at = 0; at < length + BLOCK; at += WIDTH) STORE(ring + at, (vec)0);
             blocks_left = 0;
         }
         vec block[VECS];
@@ -25,7 +25,7 @@ APART void run_delay(const Segment *s, SHARED Work *work)
         if (!blocks_left) continue;
         blocks_left--;
         const uint now = (s->first_block + i) * BLOCK;
-        for (uint place = now & (length - 1); place < length + BLOCK; place += length)
+        ROLLED for (uint place = now & (length - 1); place < length + BLOCK; place += length)
             EACH_VEC(v) STORE(ring + place + v * WIDTH, block[v]);
         group_barrier();
         EACH_VEC(v) block[v] = 0;

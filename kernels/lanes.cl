@@ -9,7 +9,7 @@
 
 #define INLINE static __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
-#define RUN (GPU ? 8 : 4)  // steps in one turn of the inner loop
+#define RUN (GPU && !NVIDIA ? 8 : 4)  // steps in one turn of the inner loop
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 
@@ -17,6 +17,7 @@
 
 #define APART INLINE
 #define UNROLL_LOADS _Pragma("unroll 16")  // so that they overlap
+#define ROLLED _Pragma("unroll 1")  // where unrolling would only cost the compiler time
 #define MAX max
 #define MIN min
 #define LOWEST_BIT(bits) (31 - clz((bits) & -(bits)))
@@ -98,6 +99,7 @@ INLINE vec totals(SHARED Work *work, int t)
 // PoCL then calls OpenCL's own functions out of line, so the busy ones are spelt out.
 #define APART static __attribute__((noinline))
 #define UNROLL_LOADS _Pragma("unroll 1")
+#define ROLLED
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define LOWEST_BIT __builtin_ctz
@@ -166,9 +168,9 @@ INLINE vec totals(SHARED Work *work, int t)
 
 #endif
 
-// A pointer that seems to change with block i. Otherwise a GPU's compiler works out every address
-// that follows from it before the loop over blocks, and keeps a hundred of them in registers.
-#define ANEW(pointer, i) ((pointer) + (GPU ? (i) >> 31 : 0))
+// A value that seems to change with i, which is under 2 ** 31. Otherwise a GPU's compiler works out
+// every address that follows from it ahead of the loop, and only NVIDIA has registers for them all.
+#define ANEW(value, i) ((value) + (GPU && !NVIDIA ? (i) >> 31 : 0))
 
 // A block of samples is this many vecs.
 #define VECS (BLOCK / WIDTH)

@@ -14,9 +14,15 @@
 #include "delay.cl"
 #include "room.cl"
 
-// Runs one task for one round.
-INLINE void run_task(__global Header *arena, SHARED Work *work, Job job, uint round, uint index,
-                     __global const Event *events, __global float *audio)
+// Runs one task for one round. Within the resident kernel's loops it would take twice as long to
+// compile.
+#if RESIDENT
+static __attribute__((noinline))
+#else
+INLINE
+#endif
+void run_task(__global Header *arena, SHARED Work *work, Job job, uint round, uint index,
+              __global const Event *events, __global float *audio)
 {
     __global const Task *task = AT(Task, tasks) + index;
     const uint segment = arena->segment, number = round - task->stage, done = number * segment;

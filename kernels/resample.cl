@@ -22,7 +22,7 @@ APART void downsample(__global const Resampler *resampler, __global float *windo
         filter[v] = LOAD(resampler->down + v * WIDTH);
     }
     group_barrier();
-    for (uint first = 0; first < steps; first += 8) {
+    ROLLED for (uint first = 0; first < steps; first += 8) {
         vec sum[8];
         UNROLL for (int n = 0; n < 8; n++) {
             __global const float *oldest = window + (first + n + 1) * stride;
@@ -36,6 +36,30 @@ APART void downsample(__global const Resampler *resampler, __global float *windo
 }
 
 // Turns the steps' outputs into a block. `window` keeps the last block's, if the bank `was_awake`.
+#if GPU
+APART void upsample(__global const Resampler *resampler, __global float *window,
+                     SHARED Work *work, bool was_awake, vec *restrict block)
+{
+    const uint stride = resampler->stride, shift = LOWEST_BIT(stride), steps = BLOCK >> shift;
+    SHARED float *outputs = (SHARED float *)work + BLOCK;  // in the sums, which are done with
+    EACH_VEC(v) {
+        const uint n = v * WIDTH + LANE;
+        if (n >= steps) continue;
+        (outputs - steps)[n] = was_awake ? window[BLOCK + n] : 0;
+        outputs[n] = window[BLOCK + n] = block[v];
+    }
+    group_barrier();
+    // Each lane takes only the taps that fall on its samples, from its latest step backwards.
+    __global const float *filter = resampler->up + BLOCK + (LANE & (stride - 1));
+    EACH_VEC(v) block[v] = 0;
+    ROLLED for (int first = 0; first < steps; first += 8)
+        UNROLL for (int n = 0; n < 8; n++) {
+            float weight = filter[(first + n) << shift];
+            EACH_VEC(v) block[v] += weight * (outputs + ((v * WIDTH + LANE) >> shift))[-first - n];
+        }
+    group_barrier();
+}
+#else
 APART void upsample(__global const Resampler *resampler, __global float *window,
                      SHARED Work *work, bool was_awake, vec *restrict block)
 {
@@ -58,3 +82,4 @@ APART void upsample(__global const Resampler *resampler, __global float *window,
     }
     group_barrier();
 }
+#endif
