@@ -25,6 +25,7 @@ class Request:
     throughput: bool = False  # many engines will come and go, so throughput beats latency
     max_blocks: int = sys.maxsize  # that a job will need; few save memory, and time in opening
     gcn_target: str = "gfx900"  # for the emulator
+    segment: int = 0  # blocks between plain launches, if not the usual number
     reuse: bool = False  # others like it will follow, so its memory is kept for them
 
 

@@ -11,13 +11,14 @@ from itertools import accumulate
 import numpy as np
 
 from gcnsynth import layout
-from gcnsynth.backends.interface import Engine
+from gcnsynth.backends.interface import Engine, Slice
 from gcnsynth.backends.model64 import Model64
 from gcnsynth.layout import BLOCK, CHANNELS, TILE
 from gcnsynth.tables import MODE_LABEL, TOUCH, Audio, Records, Tables
 
 AGREEMENT_DB = -70.0
 JOBS = 1, 2, 1, 32  # blocks: as live, and then enough for all cores and for a search for dead modes
+SEGMENT = 6  # so that the last job goes round the bus
 
 _STRIDE, _RING = 4, 1024
 _STRING, _FORCE, _SQUARE, _NOISE, _STRUCK, _SHORT, _MIX, _SLOW, _LATE, _ROWS = range(
@@ -36,6 +37,7 @@ _EVENTS = np.array(
     ],
     layout.EVENT,
 )
+SLICE = Slice(0, sum(JOBS), _EVENTS)
 
 
 def error_db(audio: Audio, reference: Audio) -> float:
@@ -45,9 +47,9 @@ def error_db(audio: Audio, reference: Audio) -> float:
         return float(max(10 * np.log10(error / level), -200.0))
 
 
-def fault(engine: Engine) -> str | None:
-    """What is wrong with a new engine for `tables`, if anything."""
-    off_db = error_db(play(engine), _reference())
+def fault(audio: Audio) -> str | None:
+    """What is wrong with the trial's sound, if anything."""
+    off_db = error_db(audio, _reference())
     if off_db < AGREEMENT_DB:
         return None
     if np.isnan(off_db):
@@ -56,7 +58,7 @@ def fault(engine: Engine) -> str | None:
 
 
 def play(engine: Engine) -> Audio:
-    """The trial's sound."""
+    """The trial's sound, from a new engine for `tables`."""
     chunks = []
     for first, blocks in zip(accumulate(JOBS, initial=0), JOBS, strict=False):
         due = (_EVENTS["block"] >= first) & (_EVENTS["block"] < first + blocks)

@@ -25,11 +25,11 @@ from gcnsynth.backends.opencl import launches, program
 from gcnsynth.backends.opencl.program import Shape
 
 platform, shape, trial.JOBS, segment = sys.argv[1], *map(eval, sys.argv[2:])
-launches._GPU = segment, 64
 device = next(p for p in cl.get_platforms() if p.name == platform).get_devices()[0]
 assert program.portable_shape(device).width == 32
 assert program.find_devices("cpu")[0].name[:8] != "llvmpipe"
-print(trial.fault(launches.LaunchEngine(device, shape, trial.tables(), Request())))
+engine = launches.LaunchEngine(device, shape, trial.tables(), Request(segment=segment))
+print(trial.fault(trial.play(engine)))
 """
 
 

@@ -40,6 +40,7 @@ def device(name, kind=cl.device_type.GPU, **changes):
         "max_work_group_size": 256,
         "native_vector_width_float": 8,
         "wave": 32,
+        "in_waves": 1,
         "gain": lambda shape: 1,
     }
     return Device(**facts | changes)
@@ -73,6 +74,7 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.setattr(program, "find_devices", find)
     monkeypatch.setattr(program, "_wave_width", lambda device: device.wave)
     monkeypatch.setattr(selection, "_engine", engine)
+    monkeypatch.setattr(selection, "_last_in_a_wave", lambda d, *_: d.in_waves * trial._reference())
     machine.restart = restart
     restart()
     return machine
@@ -101,6 +103,11 @@ def test_a_card_that_computes_wrongly_is_not_used_and_the_user_is_told(machine, 
     assert len(said) == 1 and cause in said[0]
     with pytest.raises(BackendError, match=f"Card is not used.*{cause}"):
         opened("gpu")
+
+
+def test_a_card_that_is_wrong_only_in_waves_is_not_used(machine):
+    machine.devices = [device("Card", in_waves=0), CPU]
+    assert open_waves("auto") is None
 
 
 def test_the_trial_runs_once_for_each_driver_and_doctor_repeats_a_failed_one(machine, monkeypatch):
@@ -179,6 +186,10 @@ def test_nvidia_gets_the_portable_build_on_request_or_where_its_own_is_wrong(mac
     assert opened("gpu").shape == Shape(32, 8, gpu=True)
 
 
+def fault_with(**changes):
+    return trial.fault(trial.play(Model64(replace(trial.tables(), **changes))))
+
+
 @pytest.mark.parametrize("task", range(1, len(trial.tables().tasks) - 1))
 def test_the_trial_hears_a_fault_of_one_percent_in_any_task(task):
     tables = trial.tables()
@@ -188,13 +199,13 @@ def test_the_trial_hears_a_fault_of_one_percent_in_any_task(task):
             tiles[name][each["first_tile"]] *= 1.01
     else:
         terms["weight"][tables.tasks["first_term"][task - each["part"]]] *= 1.01
-    assert "wrong samples" in trial.fault(Model64(replace(tables, tiles=tiles, terms=terms)))
+    assert "wrong samples" in fault_with(tiles=tiles, terms=terms)
 
 
 def test_the_trial_hears_the_room():
     room = trial.tables().room.copy()
     room["taps"] *= 1.01
-    assert "wrong samples" in trial.fault(Model64(replace(trial.tables(), room=room)))
+    assert "wrong samples" in fault_with(room=room)
 
 
 def test_a_real_kernel_that_is_wrong_fails_the_trial(monkeypatch, tmp_path):
@@ -210,3 +221,8 @@ def test_a_real_kernel_that_is_wrong_fails_the_trial(monkeypatch, tmp_path):
 def test_a_device_that_works_has_a_wide_margin(backend):
     with closing(open_engine(backend, trial.tables())) as engine:
         assert trial.error_db(trial.play(engine), trial._reference()) < trial.AGREEMENT_DB - 25
+
+
+def test_a_wave_plays_the_trial_as_an_engine_does():
+    cpu, pianos = program.find_devices("cpu")[0], [(trial.tables(), trial.SLICE)] * 2
+    assert trial.fault(selection._last_in_a_wave(cpu, program.shape_for(cpu), pianos)) is None

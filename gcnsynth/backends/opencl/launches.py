@@ -62,7 +62,7 @@ class LaunchEngine(Engine):
         cpu_sizes = _SHARED_CPU if request.throughput else _LARGE_CPU if large else _CPU
         segment, blocks = _GPU if shape.gpu else cpu_sizes
         self.max_blocks = min(blocks, request.max_blocks)
-        self._arena = lay_out(tables, segment)
+        self._arena = lay_out(tables, request.segment or segment)
         self._threads = shape.width if shape.gpu else 1
         self._sharing_cores = _throughput_engines[device] if request.throughput else set()
         self._jobs = 0

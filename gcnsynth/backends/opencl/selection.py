@@ -7,17 +7,18 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
 import pyopencl as cl
 
 from gcnsynth.backends import passes
 from gcnsynth.backends.forks import refuse_forked_child
-from gcnsynth.backends.interface import Engine, Request
+from gcnsynth.backends.interface import Engine, Request, Slice
 from gcnsynth.backends.opencl import program
 from gcnsynth.backends.opencl.launches import LaunchEngine
 from gcnsynth.backends.opencl.program import Shape
 from gcnsynth.errors import BackendError
 from gcnsynth.system.announce import announce
-from gcnsynth.tables import Tables
+from gcnsynth.tables import Audio, Tables
 
 if TYPE_CHECKING:
     from gcnsynth.backends.opencl.waves import Waves
@@ -51,10 +52,14 @@ def open_waves(backend: str) -> "Waves":
 
 @functools.cache
 def _open_waves(backend: str) -> "Waves":
+    # One piano fills a GPU that is inside the processor.
+    return _first_that_works(backend, _waves, cards_only=True, resident=False)
+
+
+def _waves(device: cl.Device, shape: Shape) -> "Waves":
     from gcnsynth.backends.opencl.waves import Waves
 
-    # One piano fills a GPU that is inside the processor.
-    return _first_that_works(backend, Waves, cards_only=True, resident=False)
+    return Waves(device, shape)
 
 
 def _first_that_works(
@@ -112,12 +117,8 @@ def _fault(device: cl.Device, shape: Shape) -> str | None:
     tested = program.identity(device, program.source_for(shape))
     if (fault := passes.OPENCL.failure(tested)) is not None or passes.OPENCL.holds(tested):
         return fault
-    from gcnsynth.backends import trial
-
-    request = Request(max_blocks=max(trial.JOBS), reuse=shape.gpu)  # a GPU stalls as it frees
     try:
-        with closing(_engine(device, shape, trial.tables(), request)) as engine:
-            fault = trial.fault(engine)
+        fault = _try(device, shape)
     except program.CompileError as error:
         if not shape.gpu:  # PoCL's compiler also fails for want of room or of a linker
             raise
@@ -127,3 +128,22 @@ def _fault(device: cl.Device, shape: Shape) -> str | None:
     with suppress(OSError):
         passes.OPENCL.store(tested, fault or device.name, failed=bool(fault))
     return fault
+
+
+def _try(device: cl.Device, shape: Shape) -> str | None:
+    """Play the trial in each way in which this build is used."""
+    from gcnsynth.backends import trial
+
+    # A GPU's driver stalls other pianos as it frees memory.
+    request = Request(max_blocks=max(trial.JOBS), segment=trial.SEGMENT, reuse=shape.gpu)
+    with closing(_engine(device, shape, trial.tables(), request)) as engine:
+        fault = trial.fault(trial.play(engine))
+    if fault or shape.resident or not shape.gpu or device.host_unified_memory:
+        return fault
+    return trial.fault(_last_in_a_wave(device, shape, [(trial.tables(), trial.SLICE)] * 2))
+
+
+def _last_in_a_wave(device: cl.Device, shape: Shape, pianos: list[tuple[Tables, Slice]]) -> Audio:
+    waves = _waves(device, shape)
+    played = [each.result() for each in waves.submit(pianos)]
+    return np.concatenate([chunk.copy() for chunk in waves.read(played[-1])])
