@@ -268,6 +268,7 @@ APART void run_bank(const Segment *s, SHARED Work *work)
     const uint all_slots = ~0u >> (32 - (task->modes + WIDTH - 1) / WIDTH);
     for (uint n = 0; n < stored; n++)
         OWN(work->x, n) = LOAD(STATE(x, n)), OWN(work->y, n) = LOAD(STATE(y, n));
+    if (task->resampler) move_history(history, work, false);
     // Keys rise along a bank, and those without dampers are the highest.
     const bool undamped = bank.tiles->damper[0] == CHANNEL_ZERO;
     __global const float *sector = input_sector(s, task->terms);
@@ -296,7 +297,7 @@ APART void run_bank(const Segment *s, SHARED Work *work)
                 if (heard || state.heard) driven = open;
                 if (task->resampler) {
                     if (driven)
-                        downsample(ANEW(resampler, i), ANEW(history, i), work, state.heard, block);
+                        downsample(ANEW(resampler, i), HISTORY_IN(i), work, state.heard, block);
                     state.heard = heard;
                 }
             }
@@ -317,7 +318,7 @@ APART void run_bank(const Segment *s, SHARED Work *work)
         group_barrier();
         sum_steps(work, bank.steps, block);
         if (task->resampler)
-            upsample(ANEW(resampler, i), ANEW(history, i) + 2 * BLOCK, work, was_awake, block);
+            upsample(ANEW(resampler, i), HISTORY_IN(i) + 2 * BLOCK, work, was_awake, block);
         keep_prefetch(work, fetched);
         if (struck) *flag(s, s->terms->row, i) = 0;  // Nothing else clears a strike row.
         write_block(s, task->row, i, block);
@@ -335,6 +336,7 @@ APART void run_bank(const Segment *s, SHARED Work *work)
     }
     for (uint n = 0; n < stored; n++)
         STORE(STATE(x, n), OWN(work->x, n)), STORE(STATE(y, n), OWN(work->y, n));
+    if (task->resampler) move_history(history, work, true);
     state.awake = awake_of(slots);
     group_barrier();
     *s->state = state;

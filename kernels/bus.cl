@@ -120,7 +120,10 @@ INLINE float2 prefetch(const Segment *s, __global const float *sector, uint i)
 APART void run_mix(const Segment *s, SHARED Work *work)
 {
     // A CPU has too few workers to gain by sharing a mix out, so its first part takes it all.
-    const uint parts = GPU ? s->task.parts : 1, part = s->task.part;
+    // Among many pianos a GPU's are all busy too, and each part has to list the terms.
+    const bool crowded = !RESIDENT && get_num_groups(0) >= 16;
+    const uint parts = !GPU ? 1 : crowded ? (s->task.parts + 5) / 6 : s->task.parts;
+    const uint part = s->task.part;
     if (part >= parts) return;
     const uint from = s->blocks * part / parts, to = s->blocks * (part + 1) / parts;
     silence(s, s->task.row, from, to);

@@ -29,6 +29,9 @@ typedef float vec;
 #define LOAD(p) ((p)[LANE])
 #define STORE(p, v) ((p)[LANE] = (v))
 
+// Whether a worker has room for its resampler's history, which saves a fetch in every block.
+#define OWN_HISTORY (WIDTH == 32 && !RESIDENT)
+
 // Four of these must fit the 48 KiB that a group may have on NVIDIA.
 // The padding of `sums` spreads a column over all banks of local memory.
 typedef struct __attribute__((aligned(16))) {
@@ -37,6 +40,9 @@ typedef struct __attribute__((aligned(16))) {
     float x[BANK_MODES], y[BANK_MODES];
     float weights[TASK_TERMS];
     ushort rows[TASK_TERMS];
+#if OWN_HISTORY
+    float history[RESAMPLER_HISTORY];
+#endif
 #if !NVIDIA
     float4 shares[2][WIDTH / 4];
 #endif

@@ -1,5 +1,24 @@
 // The way down to a bank's lower rate, and up again. layout.py gives the sums that these work out.
 
+#if GPU && OWN_HISTORY
+#define HISTORY SHARED
+#define HISTORY_IN(i) work->history
+#else
+#define HISTORY __global
+#define HISTORY_IN(i) ANEW(history, i)
+#endif
+
+// Brings the history into the worker's own memory, or takes it `back`.
+INLINE void move_history(__global float *history, SHARED Work *work, const bool back)
+{
+#if GPU && OWN_HISTORY
+    UNROLL for (int n = 0; n < RESAMPLER_HISTORY / WIDTH; n++)
+        if (back) STORE(history + n * WIDTH, OWN(work->history, n));
+        else OWN(work->history, n) = LOAD(history + n * WIDTH);
+    group_barrier();
+#endif
+}
+
 // The totals of the first `steps` sums. The rest of the block means nothing.
 INLINE void sum_steps(SHARED Work *work, uint steps, vec *restrict block)
 {
@@ -10,13 +29,13 @@ INLINE void sum_steps(SHARED Work *work, uint steps, vec *restrict block)
 }
 
 // Turns a block of input into the steps' inputs. `window` keeps the last block, if it was `heard`.
-APART void downsample(__global const Resampler *resampler, __global float *window,
+APART void downsample(__global const Resampler *resampler, HISTORY float *window,
                        SHARED Work *work, bool heard, vec *restrict block)
 {
     const uint stride = resampler->stride, steps = BLOCK / stride;
     vec filter[VECS];
     EACH_VEC(v) {
-        __global float *last = window + v * WIDTH;
+        HISTORY float *last = window + v * WIDTH;
         STORE(last, heard ? LOAD(last + BLOCK) : (vec)0);
         STORE(last + BLOCK, block[v]);
         filter[v] = LOAD(resampler->down + v * WIDTH);
@@ -25,7 +44,7 @@ APART void downsample(__global const Resampler *resampler, __global float *windo
     ROLLED for (uint first = 0; first < steps; first += 8) {
         vec sum[8];
         UNROLL for (int n = 0; n < 8; n++) {
-            __global const float *oldest = window + (first + n + 1) * stride;
+            HISTORY const float *oldest = window + (first + n + 1) * stride;
             sum[n] = filter[0] * LOAD(oldest);
             EACH_VEC(v) if (v) sum[n] += filter[v] * LOAD(oldest + v * WIDTH);
         }
@@ -37,7 +56,7 @@ APART void downsample(__global const Resampler *resampler, __global float *windo
 
 // Turns the steps' outputs into a block. `window` keeps the last block's, if the bank `was_awake`.
 #if GPU
-APART void upsample(__global const Resampler *resampler, __global float *window,
+APART void upsample(__global const Resampler *resampler, HISTORY float *window,
                      SHARED Work *work, bool was_awake, vec *restrict block)
 {
     const uint stride = resampler->stride, shift = LOWEST_BIT(stride), steps = BLOCK >> shift;
@@ -60,11 +79,11 @@ APART void upsample(__global const Resampler *resampler, __global float *window,
     group_barrier();
 }
 #else
-APART void upsample(__global const Resampler *resampler, __global float *window,
+APART void upsample(__global const Resampler *resampler, HISTORY float *window,
                      SHARED Work *work, bool was_awake, vec *restrict block)
 {
     const uint stride = resampler->stride, steps = BLOCK / stride, per_vec = WIDTH / stride;
-    __global float *outputs = window + BLOCK;
+    HISTORY float *outputs = window + BLOCK;
     EACH_VEC(v) if (v * WIDTH < steps) OWN(work->input, v) = block[v];
     group_barrier();
     for (uint n = LANE; n < steps; n += THREADS) {
@@ -74,9 +93,14 @@ APART void upsample(__global const Resampler *resampler, __global float *window,
     group_barrier();
     // Each vec of samples adds up the steps from the last one within it backwards.
     __global const float *filter = resampler->up + (BLOCK - WIDTH + stride);
-    __global const float *output = outputs + (per_vec - 1);
+    HISTORY const float *output = outputs + (per_vec - 1);
     EACH_VEC(v) block[v] = 0;
-    UNROLL_LOADS for (uint back = 0; back < steps + per_vec; back++, filter += stride, output--) {
+#if WIDTH == 32
+    _Pragma("unroll 12")  // which leaves no turns over, with any stride but 1
+#else
+    UNROLL_LOADS
+#endif
+    for (uint back = 0; back < steps + per_vec; back++, filter += stride, output--) {
         vec weights = LOAD(filter);
         EACH_VEC(v) block[v] += weights * output[v * per_vec];
     }

@@ -156,6 +156,16 @@ def test_many_pianos_in_one_launch_sound_as_each_does_alone(in_waves, monkeypatc
             assert np.array_equal(audio, np.concatenate([chunk.copy() for chunk in alone]))
 
 
+def test_a_piano_in_a_crowded_wave_sounds_as_it_does_alone(in_waves):
+    """From 16 pianos on, a GPU shares out its mixes in another way."""
+    music, sound = midi.load([(40, 100, 0, 0.05), (72, 80, 0.02, 0.1)]), Sound(backend=in_waves)
+    (alone,), crowd = (
+        [f.result() for f in render_many([Score(music, sound, Span(tail=0.1)) for _ in range(n)])]
+        for n in (1, 17)
+    )
+    assert alone.any() and all(np.array_equal(each, alone) for each in crowd)
+
+
 def test_a_core_for_each_piano_gives_what_render_gives():
     for each, future in zip(scores("cpu"), render_many(scores("cpu")), strict=True):
         span, options = each.span, {"preset": each.sound.preset, "rate": 16000, "backend": "cpu"}
