@@ -22,6 +22,7 @@ _NEAR_S = -0.5, 4.0  # the strikes around a moment that set the music's level
 _OVERESTIMATE_DB = 25.0  # of the bound, at most; where nothing is struck, the bound sets the level
 # The dampers' history is worked out in so many cells, each of at least and at most so many blocks.
 _CELLS, _CELL_BLOCKS = 110, (32, 128)
+_NEPERS = np.log(10) / 10  # of energy, in a dB
 _FELT_LAG = 0.75  # of a damper's travel, which its pressure takes to count in full
 
 
@@ -43,7 +44,7 @@ def first_needed(
 ) -> int:
     """The block from which a piano at rest must play, to sound right from block `moment` on.
 
-    `events` tell the dampers' history from block `known`. Before it, all count as open.
+    `events` tell the dampers' history from block `known` to then. Before it, all count as open.
     What is dropped stays under `db`.
     """
     block_s = BLOCK / rate
@@ -55,11 +56,11 @@ def first_needed(
     cells = (moment - known) // size
     origin = moment - cells * size
     loss = _losses(touch, _damped_blocks(events, origin, cells, size) * block_s, size * block_s)
-    cell = np.clip(-((origin - past.blocks) // size), 0, cells)  # the next line of the grid
+    cell = np.maximum(-((origin - past.blocks) // size), 0)  # the next line of the grid
     earlier_s = np.maximum(origin - past.blocks, 0) * block_s
     in_strings = loss[cell, past.keys] + touch["free_decay"].min() * earlier_s
     in_duplex = _SYMPATHY_DB + touch["duplex_decay"] * (moment - past.blocks) * block_s
-    left = np.cumsum(past.energy * 10 ** (-np.minimum(in_strings, in_duplex) / 10))
+    left = np.cumsum(past.energy * np.exp(np.minimum(in_strings, in_duplex) * -_NEPERS))
     near = strikes.between(*(moment + seconds / block_s for seconds in _NEAR_S))
     level = max(float(near.energy.sum()), left[-1] * 10 ** (-_OVERESTIMATE_DB / 10))
     dropped = left.searchsorted(level * 10 ** (db / 10), "right")
@@ -88,19 +89,20 @@ def _damped_blocks(events: Records, origin: int, cells: int, size: int) -> NDArr
     end, lines = cells * size, size * np.arange(cells + 1)
 
     pedal = channels == CHANNEL_SUSTAIN
-    moves = np.concatenate([[0], np.clip(blocks[pedal], 0, end), [end]])
+    moves = np.concatenate([[0], np.maximum(blocks[pedal], 0), [end]])
     pressure = np.append(1, (1 - events["b"][pedal]) ** 3)
     pressed = np.diff(np.interp(lines, moves, np.append(0, np.cumsum(pressure * np.diff(moves)))))
 
     # A key's damper is open from each of its events to the next, or until it has fallen.
     own = np.flatnonzero(channels < CHANNEL_KEY + KEYS)
-    own = own[np.argsort(channels[own], kind="stable")]
+    own = own[np.argsort(channels[own].astype(np.uint8), kind="stable")]
     keys, since = channels[own].astype(np.int64) - CHANNEL_KEY, blocks[own]
-    until = np.where(np.diff(keys, append=KEYS), end, np.roll(since, -1))
+    until = np.full(len(own), end)
+    np.copyto(until[:-1], since[1:], where=keys[1:] == keys[:-1])
     fallen = since + np.ceil(_FELT_LAG / np.maximum(events["c"][own], 1e-9)).astype(np.int64)
     until = np.where(events["b"][own] > 0, until, np.minimum(until, fallen))
     opens, closes = (
-        np.bincount(cell.clip(0, cells) * KEYS + keys, minlength=(cells + 1) * KEYS)
+        np.bincount(np.maximum(cell, 0) * KEYS + keys, minlength=(cells + 1) * KEYS)
         for cell in (since // size, -(-until // size))
     )
     is_open = (opens - closes).reshape(-1, KEYS)[:-1].cumsum(axis=0)

@@ -138,8 +138,8 @@ class Score:
         """The events of these blocks, after some that put each channel where it then was."""
         earlier = self._events[: (place := self._place(first))]
         last = np.full(CHANNELS + KEYS, -1)
-        np.maximum.at(last, earlier["channel"], np.arange(place))
-        state = earlier[last[:CHANNELS][last[:CHANNELS] >= 0]]
+        np.maximum.at(last, earlier["channel"].astype(np.intp), np.arange(place))
+        state = earlier.take(last[:CHANNELS][last[:CHANNELS] >= 0])
         state["block"], state["a"] = first, state["b"]  # it jumps there, and stays
         own = self._events[place : self._place(end)]
         return np.frombuffer(state.tobytes() + own.tobytes(), layout.EVENT)
