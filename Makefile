@@ -6,7 +6,7 @@ NO_IMPORT_CYCLES := import graphlib, grimp; graph = grimp.build_graph("gcnsynth"
 	imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}; \
 	graphlib.TopologicalSorter(imports).prepare()
 
-.PHONY: demo gui test lint
+.PHONY: demo gui test test-windows lint
 
 # Plays the demo, or writes it to moonlight.wav where there is nothing to play it on.
 demo: .venv/installed
@@ -19,6 +19,10 @@ gui: .venv/installed-gui
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# The assembly kernel runs only on Linux, so its emulator's tests are left out.
+test-windows:
+	.ci/wine -m pytest -q -n 2 --dist loadfile -p no:cacheprovider --ignore tests/backends/gcn
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

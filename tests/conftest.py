@@ -3,10 +3,16 @@ from pathlib import Path
 
 import pieces
 import pytest
+import systems
 
 from gcnsynth.backends.opencl import program
 from gcnsynth.cli.main import main
 from gcnsynth.system import resources
+
+
+def pytest_configure():
+    if systems.WINDOWS:  # This loads the C++ library, which symusic expects the system to have.
+        program.find_devices("cpu")
 
 
 @pytest.fixture(autouse=True, scope="session")

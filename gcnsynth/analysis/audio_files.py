@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import soundfile
-
 from gcnsynth.errors import FitError
+from gcnsynth.system import advice
+
+with advice.needing_libsndfile():
+    import soundfile
 
 _READABLE = {"aif", "aifc", "bwf", "mp2", "oga", "opus", "snd", "wave"} | {
     name.lower() for name in soundfile.available_formats() if name != "RAW"

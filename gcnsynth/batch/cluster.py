@@ -13,12 +13,13 @@ from gcnsynth.batch.job import BatchSpec, Job, failure, prepare, run_job
 from gcnsynth.batch.manifest import Entry
 from gcnsynth.errors import BackendError, OptionError
 from gcnsynth.files.export import Watcher
+from gcnsynth.system import advice
 from gcnsynth.version import VERSION
 
 try:
     import distributed
 except ImportError as error:
-    raise OptionError("--cluster needs Dask: pip install 'gcnsynth[cluster]'") from error
+    raise OptionError(f"--cluster needs Dask: {advice.extra('cluster')}") from error
 
 CONNECT_S = 10.0
 

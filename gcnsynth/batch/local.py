@@ -19,6 +19,7 @@ from gcnsynth.system.process import cores
 from gcnsynth.system.workers import Line, workers
 
 _MOST_WORKERS = 8
+_POLL_S = 0.2  # On Windows, Ctrl-C does not end a wait.
 _STARTERS = 3  # threads
 _FEW = 2  # cores or files, with which a process costs more than it saves
 
@@ -77,7 +78,7 @@ def run_locally(
         waiting = iter(_mixed(jobs) if device.sliced else jobs)
         started: dict[Future[Entry], Job] = {}
         while started := started | {start(j): j for j in islice(waiting, window - len(started))}:
-            for future in wait(started, return_when=FIRST_COMPLETED).done:
+            for future in wait(started, _POLL_S, FIRST_COMPLETED).done:
                 yield started.pop(future), future.result()
 
 

@@ -16,6 +16,7 @@ from gcnsynth.live.audio import (
 )
 from gcnsynth.live.ports import SYSTEMS, MidiSystem
 from gcnsynth.midi import plain_text
+from gcnsynth.system import advice
 
 NO_SOUND_DEVICE = 3  # the exit status
 
@@ -50,7 +51,7 @@ def _compute() -> list[str]:
         f"{device.max_compute_units} compute units"
         for kind in ("gpu", "cpu")
         for device in find_devices(kind)
-    ] or ["there is no OpenCL device: install your graphics card's OpenCL driver, or PoCL"]
+    ] or [f"no CPU driver: {advice.cpu_driver()}", f"no GPU driver: {advice.gpu_driver()}"]
 
 
 def _cards() -> list[str]:

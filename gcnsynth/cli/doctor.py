@@ -188,6 +188,16 @@ def check_audio() -> Findings:
         yield Verdict.MISSING, str(error)
 
 
+def check_formats() -> Findings:
+    """libsndfile."""
+    try:
+        from gcnsynth.files.compressed import LIBRARY
+    except GcnsynthError as error:
+        yield Verdict.MISSING, str(error)
+    else:
+        yield Verdict.OK, f"FLAC, Ogg and MP3, through {LIBRARY}"
+
+
 def check_midi() -> Findings:
     """A MIDI system, and a keyboard."""
     try:
@@ -208,4 +218,5 @@ CHECKS: dict[str, Check] = {
     "gcn-emulator": partial(check_note, "gcn-emulator"),
     "audio": check_audio,
     "midi": check_midi,
+    "formats": check_formats,
 }

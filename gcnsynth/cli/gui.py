@@ -17,6 +17,7 @@ from gcnsynth.errors import GcnsynthError, OptionError
 from gcnsynth.live.desk import state as stored_state
 from gcnsynth.live.desk.desk import Desk
 from gcnsynth.preset.editing import Sheet
+from gcnsynth.system import advice
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Serve the window until a signal comes."""
     if not importlib.util.find_spec("nicegui"):
-        raise GcnsynthError('the window needs NiceGUI: in the clone, run pip install ".[gui]"')
+        raise GcnsynthError(f"the window needs NiceGUI: {advice.extra('gui')}")
     state, requests = _state(args), (audio_request(args), midi_request(args))
     sheet, journal = _sheet(args, state.sheet), not args.no_journal
     with (

@@ -16,6 +16,7 @@ from gcnsynth.cli.messages import say
 from gcnsynth.errors import GcnsynthError
 from gcnsynth.midi import plain_text
 from gcnsynth.system.announce import announcing_to
+from gcnsynth.system.process import is_closed_pipe
 from gcnsynth.version import VERSION
 
 COMMANDS = {
@@ -68,7 +69,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except GcnsynthError as error:
         say(str(error))
         return 1
-    except BrokenPipeError:  # The reader has what it wanted. Python's last flush must not fail.
+    except OSError as error:
+        if not is_closed_pipe(error):
+            raise
+        # The reader has what it wanted. Python's last flush must not fail.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except KeyboardInterrupt:

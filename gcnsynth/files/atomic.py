@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gcnsynth.errors import OutputError
+from gcnsynth.system.process import is_closed_pipe
 
 # A part is the hidden file that an output is written to. Its name holds a checksum of the output's
 # name, one of the machine's if its writer keeps it locked to the end, and a random number.
 _PART = re.compile(r"\.gcnsynth-(?P<output>\w{8})-((?P<machine>\w{8})-)?\w{16}\.part")
 _ABANDONED_AFTER_S = 24 * 3600
 _RENAMED_WITHIN_S = 60  # of its closing
-_PATIENCE_S = (0.02, 0.1, 0.4, 1.5) if sys.platform == "win32" else ()
+_PATIENCE_S = 0.02, 0.1, 0.4, 1.5, 0  # after each try
 
 
 @contextmanager
@@ -71,11 +72,13 @@ def put_in_place(part: Path, path: Path) -> None:
 
 def _patiently(rename: Callable[[Path, Path], object], old: Path, new: Path) -> object:
     """Windows refuses for the moment that a virus scanner or a preview has either file open."""
+    if sys.platform != "win32":
+        return rename(old, new)
     for seconds in _PATIENCE_S:
         with suppress(PermissionError):
             return rename(old, new)
         time.sleep(seconds)
-    return rename(old, new)
+    raise PermissionError(errno.EACCES, "another program has it open, or it is protected")
 
 
 @contextmanager
@@ -143,9 +146,9 @@ def explained(name: Path | str) -> Iterator[None]:
     """Turn the system's errors into ours. A closed pipe is left to the caller."""
     try:
         yield
-    except BrokenPipeError:
-        raise
     except OSError as error:
+        if is_closed_pipe(error):
+            raise BrokenPipeError(*error.args) from error
         raise OutputError(f"{name}: {error.strerror or error}") from error
 
 

@@ -6,10 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
-import soundfile
-
 from gcnsynth.files.encoding import Encoding, Quantizer
+from gcnsynth.system import advice
 from gcnsynth.tables import Audio
+
+with advice.needing_libsndfile():
+    import soundfile
+
+LIBRARY = f"libsndfile {soundfile.__libsndfile_version__}"
 
 _FLAC_SUBTYPES = {2: "PCM_16", 3: "PCM_24"}
 _VORBIS_FRAMES = 16384  # libvorbis puts a copy of its first input on the stack

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gcnsynth.errors import OptionError
 from gcnsynth.files.sounded import Labels
 from gcnsynth.layout import KEYS, LOWEST_KEY
+from gcnsynth.system import advice
 from gcnsynth.tables import Audio
 
 try:
@@ -19,7 +20,7 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 except ImportError as error:
-    raise OptionError("--plot needs matplotlib: pip install 'gcnsynth[plot]'") from error
+    raise OptionError(f"--plot needs matplotlib: {advice.extra('plot')}") from error
 
 _ROLL_COLUMNS = 1400
 _RANGE_DB = 90

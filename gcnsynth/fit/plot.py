@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from gcnsynth.errors import OptionError
+from gcnsynth.system import advice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +34,7 @@ def kind(path: Path) -> str:
     if (suffix := path.suffix[1:].lower()) not in _KINDS:
         raise OptionError(f"{path}: a plot's name must end in .png, .svg or .pdf")
     if importlib.util.find_spec("matplotlib") is None:
-        raise OptionError("--plot needs matplotlib: pip install 'gcnsynth[plot]'")
+        raise OptionError(f"--plot needs matplotlib: {advice.extra('plot')}")
     return suffix
 
 

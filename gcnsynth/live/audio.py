@@ -11,6 +11,7 @@ from typing import Any
 from gcnsynth.errors import DeviceError
 from gcnsynth.live import matching
 from gcnsynth.live.servers import SoundServer, find_server, leaving_quantum_free
+from gcnsynth.system import advice
 
 LIVE_BUFFER, FILE_BUFFER = 256, 1024  # frames in a period at 48 kHz, where no server sets it
 SHORTEST_BUFFER, LONGEST_BUFFER = 16, 8192
@@ -118,9 +119,9 @@ def portaudio() -> Any:
         with leaving_quantum_free():
             import sounddevice
     except (ImportError, OSError) as error:
+        fix = advice.library("sounddevice", debian="libportaudio2", others="portaudio")
         raise NoSoundDeviceError(
-            f"there is no sound device, as PortAudio cannot be loaded ({error}): install it "
-            "(Debian and Ubuntu: libportaudio2; Fedora, Arch and Homebrew: portaudio)"
+            f"there is no sound device, as PortAudio cannot be loaded ({error}): {fix}"
         ) from error
     except Exception as error:  # its own class of error is lost with the failed import
         raise NoSoundDeviceError(

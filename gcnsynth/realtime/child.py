@@ -10,13 +10,18 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NoReturn, Self
 
 from gcnsynth.errors import DeviceError, GcnsynthError
 from gcnsynth.system.announce import Announcement, announce, announcing_to
-from gcnsynth.system.process import TERMINATION_SIGNALS, exit_with_parent, quiet
+from gcnsynth.system.process import (
+    TERMINATION_SIGNALS,
+    children_ignoring_ctrl_c,
+    exit_with_parent,
+    quiet,
+)
 
 _GRACE_S = 2.0
 
@@ -35,7 +40,8 @@ class Child:
         context: Any = multiprocessing.get_context("fork" if fork else "spawn")
         self.link, theirs = context.Pipe()
         self._process = context.Process(target=_run, args=(job, theirs, *args), daemon=True)
-        self._process.start()
+        with nullcontext() if fork else children_ignoring_ctrl_c():
+            self._process.start()
         theirs.close()
 
     def send(self, command: object) -> None:
@@ -50,6 +56,8 @@ class Child:
                 if not self.link.poll():
                     return
                 item = self.link.recv()
+            except InterruptedError:
+                return
             except (EOFError, OSError):
                 self._process.join(_GRACE_S)
                 code = self._process.exitcode or 0
@@ -81,7 +89,8 @@ class Child:
 
 def wait_for_messages(children: list[Child], seconds: float) -> None:
     """Sleep until one of the children has sent something, or for so long."""
-    wait([child.link for child in children], seconds)
+    with suppress(InterruptedError):  # On Windows, Ctrl-C raises this besides calling its handler.
+        wait([child.link for child in children], seconds)
 
 
 def _run(job: Callable[..., None], link: Connection, *args: object) -> NoReturn:

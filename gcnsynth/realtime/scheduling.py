@@ -25,6 +25,8 @@ def keep_responsive() -> None:
     keep_freed_memory()
     sys.setswitchinterval(_SWITCH_S)
     _raise_thread_priorities()
+    if sys.platform == "win32":  # or each timed wait, the GIL's too, ends on a tick of 16 ms
+        ctypes.windll.winmm.timeBeginPeriod(1)
 
 
 def keep_freed_memory() -> None:

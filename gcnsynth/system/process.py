@@ -1,7 +1,9 @@
 """This process's environment, standard error and signals, and its end."""
 
+import errno
 import os
 import signal
+import stat
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -11,7 +13,7 @@ from pathlib import Path
 # On Windows, Ctrl-Break and the closing of the console send SIGBREAK.
 TERMINATION_SIGNALS = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 
-_STDERR = 2
+_STDOUT, _STDERR = 1, 2
 
 
 @contextmanager
@@ -41,6 +43,13 @@ def quiet() -> Iterator[None]:
     finally:
         os.dup2(saved, _STDERR)
         os.close(saved)
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Whether a write has failed because its reader has gone, for which Windows has no errno."""
+    if sys.platform == "win32" and (error.errno, error.filename) == (errno.EINVAL, None):
+        return stat.S_ISFIFO(os.fstat(_STDOUT).st_mode)
+    return isinstance(error, BrokenPipeError)
 
 
 @contextmanager
@@ -77,6 +86,22 @@ def _handling(numbers: list[signal.Signals], handler: Callable[[int], None]) -> 
 def unwinding_on_termination() -> AbstractContextManager[None]:
     """Meanwhile SIGTERM and SIGHUP raise `SystemExit`, so that a command can tidy up."""
     return on_termination(lambda number: sys.exit(128 + number))
+
+
+@contextmanager
+def children_ignoring_ctrl_c() -> Iterator[None]:
+    """A process started meanwhile ignores it even while it imports. So does this one, meanwhile."""
+    with ExitStack() as stack:
+        if sys.platform == "win32":
+            import ctypes
+
+            ignore = ctypes.windll.kernel32.SetConsoleCtrlHandler
+            ignore(None, True)
+            stack.callback(ignore, None, False)
+        elif threading.current_thread() is threading.main_thread():
+            earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            stack.callback(signal.signal, signal.SIGINT, earlier)
+        yield
 
 
 def exit_with_parent() -> None:

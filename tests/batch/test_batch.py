@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-import signal
+import sys
 import unicodedata
 from importlib.metadata import version
 from operator import attrgetter
@@ -27,6 +27,7 @@ from pieces import (
     writing_in,
 )
 from playing import error_db
+from systems import CTRL_C, KILL, LINKS, TERMINATE, needs_any_name, send
 
 from gcnsynth import preset
 from gcnsynth.batch.variation import variation_seed
@@ -40,8 +41,11 @@ OUT = Path("out")
 def test_the_tree_is_mirrored_and_files_sound_as_they_do_alone(batch, command):
     make({"in/a.mid": TUNE, "in/x/y/b.MIDI": BLIP, "in/x/._b.mid": b"", "in/notes.txt": b""})
     make({"elsewhere/c.kar": piece(note(40, 0, 0.3))})
-    Path("in/linked").symlink_to("../elsewhere")
-    Path("in/x/loop").symlink_to("..")
+    if LINKS:
+        Path("in/linked").symlink_to(Path("../elsewhere"), target_is_directory=True)
+        Path("in/x/loop").symlink_to("..", target_is_directory=True)
+    else:
+        Path("elsewhere").rename("in/linked")
     words = "--format", "pcm16", "--labels"
     assert batch("in", "in/a.mid", "--jobs", 3, *words) == (3, 0, 0)
     entries = manifest(OUT)
@@ -105,6 +109,15 @@ def test_an_edited_preset_renders_again_and_drops_stale_labels(batch):
     assert names_in(OUT) == ["manifest.jsonl", "tune.wav"]
 
 
+def test_a_bad_file_does_not_stop_the_others(command, batch):
+    make({"in/bad.mid": b"junk" * 99, "in/月.mid": BLIP})
+    said = command("in", "typo.mid", "-o", "out", status=1)
+    assert "typo.mid: " in said[0] and said[-1].endswith("2 failed")
+    assert [row["status"] for row in manifest(OUT).values()] == ["failed", "done"]
+    assert names_in(OUT) == ["manifest.jsonl", "月.wav"]
+
+
+@needs_any_name
 def test_bad_files_are_listed_and_the_rest_go_on(command, batch):
     make(
         {"in/bad\x1b[2J.mid": b"junk" * 99, "in/good.mid": BLIP, os.fsdecode(b"in/\xe9.mid"): BLIP}
@@ -120,7 +133,8 @@ def test_bad_files_are_listed_and_the_rest_go_on(command, batch):
 
 
 def test_two_inputs_never_share_an_output(batch):
-    names = ["x.mid", "x.midi", "X.mid", "x.mid.mid", "y.mid", "y.wav/z.mid"]
+    twin = "X.mid" if sys.platform == "linux" else "X.smf"  # elsewhere, case makes no other file
+    names = ["x.mid", "x.midi", twin, "x.mid.mid", "y.mid", "y.wav/z.mid"]
     make({f"in/{name}": piece(note(60 + n, 0, 0.1)) for n, name in enumerate(names)})
     assert batch("in", "--tail", 0) == (6, 0, 0)
     first = manifest(OUT)
@@ -168,29 +182,29 @@ def test_a_manifest_that_is_torn_anywhere_is_resumed(batch):
         assert (OUT / "manifest.jsonl").read_bytes() == done
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [CTRL_C, TERMINATE, KILL])
 def test_a_batch_is_resumed_after_a_signal(spawn, command, batch, number):
     make({"in/long.mid": ENDLESS, "in/short.mid": BLIP})
     process = spawn("in", "-o", "out/")
     wait_until(lambda: writing_in(OUT) and b'"done"' in (OUT / "manifest.jsonl").read_bytes())
     assert "another batch" in command("tune.mid", "-o", "out/", status=1)[0]
-    process.send_signal(number)
-    assert process.wait() == (-number if number == signal.SIGKILL else 128 + number)
+    send(process, number)
+    assert process.wait() == 128 + number or number == KILL
     assert len(process.stderr.readlines()) == 1
-    if number != signal.SIGKILL:
+    if number != KILL:
         assert names_in(OUT) == ["manifest.jsonl", "short.wav"]
     make({"in/long.mid": BLIP})
     assert batch("in") == (1, 1, 0)
     assert names_in(OUT) == ["long.wav", "manifest.jsonl", "short.wav"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [CTRL_C, KILL])
 def test_the_workers_end_with_the_batch(spawn, number):
     make({"tune.mid": ENDLESS})
     process = spawn("tune.mid", "-o", "out/", "--vary", start_new_session=True)
     wait_until(lambda: writing_in(OUT))
     # Ctrl-C reaches every process of the group.
-    (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)
+    send(process, number, group=number == CTRL_C)
     _, said = process.communicate(timeout=120)  # until the last of them has let go of the pipe
     assert b"Traceback" not in said
 

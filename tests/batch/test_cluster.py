@@ -1,7 +1,6 @@
 """A batch on a real Dask scheduler and workers, on loopback."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from pieces import (
     writing_in,
 )
 from playing import error_db
+from systems import CTRL_C, KILL, send
 
 from gcnsynth.batch import cluster as on_cluster
 
@@ -55,7 +55,7 @@ def test_a_batch_survives_the_death_of_a_worker(cluster, spawn, command):
         (busy,) = (
             w for w, keys in client.processing().items() if any(k[-2:] == "-0" for k in keys)
         )
-        os.kill(pids[busy], signal.SIGKILL)
+        os.kill(pids[busy], KILL)
         assert not (OUT / "long.wav").exists()
         _, said = process.communicate(timeout=120)
     assert process.returncode == 1
@@ -78,7 +78,7 @@ def test_workers_vary_as_threads_do_and_stop_when_the_command_does(cluster, spaw
     Path("tune.mid").write_bytes(ENDLESS)
     process = spawn("tune.mid", "-o", "out/", "--cluster", cluster.scheduler_address)
     wait_until(lambda: writing_in(OUT))
-    process.send_signal(signal.SIGINT)
+    send(process, CTRL_C)
     assert process.wait() == 130
     wait_until(lambda: names_in(OUT) == ["manifest.jsonl", "tune.wav"])
     assert (OUT / "tune.wav").read_bytes() == earlier
@@ -94,7 +94,7 @@ def test_a_batch_that_waits_for_workers_ends_cleanly(spawn, victim):
             process = spawn("tune.mid", "-o", "out/", "--cluster", address, text=True)
             assert "no workers" in process.stderr.readline()
             if victim == "command":
-                process.send_signal(signal.SIGINT)
+                send(process, CTRL_C)
             else:
                 scheduler.kill()
             _, said = process.communicate(timeout=120)

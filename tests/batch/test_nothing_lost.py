@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 from pathlib import Path
 
 import pytest
@@ -20,6 +19,7 @@ from pieces import (
     wait_until,
     writing_in,
 )
+from systems import CTRL_C, KILL, send
 
 from gcnsynth import BackendError, preset
 from gcnsynth.batch import job, local, outputs
@@ -78,12 +78,12 @@ def test_a_batch_that_cannot_start_changes_nothing(finished, cannot_start, batch
     assert batch(*LABELLED) == (0, 2, 0)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [CTRL_C, KILL])
 def test_a_stopped_batch_keeps_what_it_was_replacing(finished, spawn, batch, number):
     make({"in/a.mid": ENDLESS})
     process = spawn(*WORDS, "-o", "out/")
     wait_until(lambda: writing_in(OUT))
-    process.send_signal(number)
+    send(process, number)
     process.wait()
     assert contents().items() >= finished.items()
     make({"in/a.mid": BLIP})

@@ -23,7 +23,7 @@ def test_it_reports_on_every_back_end_and_on_sound_and_midi():
     )
     assert (done.returncode, done.stderr) == (0, "")
     rows = dict(line.split(maxsplit=1) for line in done.stdout.splitlines()[1:])
-    assert list(rows)[:6] == ["cpu", "gpu", "gcn", "gcn-emulator", "audio", "midi"]
+    assert list(rows)[:7] == ["cpu", "gpu", "gcn", "gcn-emulator", "audio", "midi", "formats"]
     assert re.match(r"ok .*A4 at 440 Hz", rows["cpu"])
     assert re.match(r"ok .*A4, agrees with cpu", rows["gcn-emulator"])
     for text in rows.values():

@@ -13,6 +13,7 @@ import pytest
 import soundfile
 from pieces import ENDLESS, RATE, TUNE, names_in, note, pedal, piece, read, render, storm
 from playing import db, error_db
+from systems import not_on_windows
 
 from gcnsynth.files import wav
 from gcnsynth.files.encoding import Encoding, Quantizer
@@ -185,7 +186,7 @@ def test_a_pipe_in_and_a_pipe_out(spawn, tune):
     assert np.abs(read(io.BytesIO(data)) - tune).max() <= STEP_24 / 2
 
 
-@pytest.mark.parametrize("output", ["-", "/dev/stdout"])
+@pytest.mark.parametrize("output", ["-", pytest.param("/dev/stdout", marks=not_on_windows("/dev"))])
 def test_a_stream_into_a_file_gets_its_length(spawn, tune, output):
     with Path("a.wav").open("wb") as file:
         assert spawn("tune.mid", "-o", output, "--format", "pcm16", stdout=file).wait() == 0
@@ -213,6 +214,7 @@ def test_a_closed_pipe_is_a_quiet_exit(spawn):
     assert len(process.stderr.readlines()) == 1
 
 
+@not_on_windows("signal that ends a write")
 def test_a_full_pipe_does_not_hold_up_termination(spawn):
     process = spawn("tune.mid", "-o", "-", stdout=subprocess.PIPE)
     process.stdout.read(1000)

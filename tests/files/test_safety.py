@@ -1,16 +1,25 @@
 """Whatever goes wrong, there is one clear line, and no file is lost or left half written."""
 
 import os
-import pty
-import resource
-import signal
 import stat
+import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 from midi.builders import smf
 from pieces import BLIP, ENDLESS, TUNE, make, names_in, wait_until, writing_in
+from systems import (
+    CTRL_C,
+    KILL,
+    LINKS,
+    TERMINATE,
+    WINDOWS,
+    needs_any_name,
+    needs_links,
+    not_on_windows,
+    send,
+)
 
 from gcnsynth.cli import render_one
 from gcnsynth.errors import OutputError
@@ -22,8 +31,8 @@ from gcnsynth.files import atomic
     [
         ("tune.mid -o no/a.wav", "folder"),
         ("tune.mid -o a.wav --plot no/a.png", "folder"),
-        ("tune.mid -o tune.mid/a.wav", "tune.mid/a.wav"),
-        (f"tune.mid -o {'a' * 300}.wav", "too long"),
+        ("tune.mid -o tune.mid/a.wav", str(Path("tune.mid/a.wav"))),
+        (f"tune.mid -o {'a' * 300}.wav", "a" * 300 if WINDOWS else "too long"),
         ("tune.mid -o a.txt", ".flac"),
         ("tune.mid -o a.wav --type mp3", "--type"),
         ("tune.mid -o a.flac --format float", "pcm24"),
@@ -39,7 +48,7 @@ from gcnsynth.files import atomic
         ("tune.mid --plot a.jpg", ".png"),
         ("tune.mid -o - --labels", "--labels"),
         ("missing.mid", "No such file"),
-        ("missing.mid -o out/", "No such file"),
+        ("missing.mid -o out/", "missing.mid: " if WINDOWS else "No such file"),
         ("-", "-o"),
         (".", "-o DIR/"),
         (". -o a.wav", "-o DIR/"),
@@ -76,7 +85,7 @@ def test_without_a_name_the_file_is_made_here_and_replaces_nothing(command, here
     assert Path("op.27.wav").read_bytes()[:4] == b"RIFF"
 
 
-@pytest.mark.parametrize("link", [os.link, os.symlink])
+@pytest.mark.parametrize("link", [os.link, pytest.param(os.symlink, marks=needs_links)])
 def test_an_output_never_replaces_its_input(command, link):
     for name in "a.wav", "a.png", "b.wav.json":
         link("tune.mid", name)
@@ -102,7 +111,7 @@ def test_an_output_never_replaces_a_file_of_the_preset(command, name):
     make(files)
     words = "tune.mid", "--preset", "child.toml", "--set", "tuning.scala=set.scl", "--overwrite"
     for link in "a.png", "b.wav.json":
-        Path(link).symlink_to(name)
+        (os.symlink if LINKS else os.link)(name, link)
     for output in f"{name} --type wav", "a.wav --plot a.png", "b.wav --labels":
         assert "is the input" in command(*words, "-o", *output.split(), status=1)[0]
     assert Path(name).read_bytes() == files[name]
@@ -144,8 +153,10 @@ def test_the_next_render_removes_a_killed_ones_parts_but_not_a_running_ones(spaw
     wait_until(lambda: writing_in(here))
     command("tune.mid", "-o", "a.wav", "--duration", 0)
     assert len(list(here.glob(".*.part"))) == 2
-    process.kill()
+    send(process, KILL)
     process.wait()
+    for part in here.glob(".*.part") if WINDOWS else ():  # where a closed part gets a minute
+        os.utime(part, (0, part.stat().st_mtime - 61))
     command("tune.mid", "-o", "b.wav", "--duration", 0)
     assert names_in(here) == ["a.wav", "b.wav", "long.mid", "tune.mid"]
 
@@ -166,6 +177,7 @@ def test_an_output_never_replaces_standard_input(spawn):
     assert Path("a.wav").read_bytes() == TUNE
 
 
+@not_on_windows("umask")
 def test_permissions_are_normal_and_links_are_followed(command):
     earlier = os.umask(0o027)
     try:
@@ -180,6 +192,7 @@ def test_permissions_are_normal_and_links_are_followed(command):
     assert stat.S_IMODE(Path("a.wav").stat().st_mode) == 0o604
 
 
+@needs_any_name
 def test_the_longest_name_and_undecodable_names_work(command):
     for name in "a" * 251 + ".wav", os.fsdecode(b"caf\xe9.wav"):
         command("tune.mid", "-o", name, "--duration", 0)
@@ -189,13 +202,15 @@ def test_the_longest_name_and_undecodable_names_work(command):
 def test_devices_are_written_not_replaced(command, here):
     command("tune.mid", "-o", os.devnull)
     assert Path(os.devnull).is_char_device()
-    assert "No space left" in command("tune.mid", "-o", "/dev/full", status=1)[-1]
+    if sys.platform == "linux":
+        assert "No space left" in command("tune.mid", "-o", "/dev/full", status=1)[-1]
     assert names_in(here) == ["tune.mid"]
 
 
 @contextmanager
 def room_for(size):
     """Writes past this size fail, as on a full disk."""
+    resource = pytest.importorskip("resource", reason="Windows has no limit on a file's size")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
@@ -230,22 +245,23 @@ def test_replacing_is_all_or_nothing(here):
     assert path.read_bytes() == b"new" and names_in(here) == ["tune.mid"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [CTRL_C, TERMINATE])
 def test_a_signal_leaves_the_earlier_file(spawn, here, number):
     Path("tune.mid").write_bytes(ENDLESS)
     Path("a.wav").write_text("earlier")
     process = spawn("tune.mid", "-o", "a.wav")
     wait_until(lambda: writing_in(here))
-    process.send_signal(number)
+    send(process, number)
     assert process.wait() == 128 + number
     assert len(process.stderr.readlines()) == 1
     assert Path("a.wav").read_text() == "earlier"
     assert names_in(here) == ["a.wav", "tune.mid"]
 
 
+@not_on_windows("pseudo-terminal that Python opens")
 def test_a_terminal_gets_a_bar_with_the_name_as_text_and_no_audio(spawn):
     Path("[bold]:x:.mid").write_bytes(ENDLESS)
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     assert spawn("tune.mid", "-o", "-", stdout=theirs).wait() == 1
     process = spawn(
         "[bold]:x:.mid", "-o", os.devnull, stderr=theirs, env=os.environ | {"TERM": "xterm"}
@@ -254,7 +270,7 @@ def test_a_terminal_gets_a_bar_with_the_name_as_text_and_no_audio(spawn):
     shown = b""
     while b"%" not in shown:
         shown += os.read(ours, 4096)
-    process.send_signal(signal.SIGINT)
+    send(process, CTRL_C)
     with suppress(OSError):
         while more := os.read(ours, 4096):
             shown += more

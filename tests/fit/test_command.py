@@ -82,7 +82,7 @@ def test_a_mistake_gets_one_line_before_the_work(folder, capsys, words, message)
 def test_a_missing_matplotlib_is_reported_before_the_work(folder, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert main(["fit", "table.json", "-o", "new.toml", "--plot", "new.png"]) == 1
-    assert "gcnsynth[plot]" in capsys.readouterr().err
+    assert 'pip install ".[plot]"' in capsys.readouterr().err
 
 
 def test_an_interrupted_fit_leaves_the_earlier_file(folder):

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes.util
 import os
-import pty
 import shutil
 import signal
 import subprocess
@@ -15,6 +14,7 @@ from collections import deque
 from pathlib import Path
 
 import numpy as np
+import systems
 
 from gcnsynth.system.process import quiet
 
@@ -225,7 +225,7 @@ class Command:
 
     def __init__(self, env, *words, prelude="", terminal=False, cwd=None):
         if terminal:
-            self.terminal, theirs = pty.openpty()
+            self.terminal, theirs = os.openpty()
             prelude += "\nimport fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0)"
             env, self._output = env | {"TERM": "xterm", "COLUMNS": "100"}, self.terminal
         else:
@@ -270,7 +270,7 @@ class Command:
 
     def signal(self, number):
         """To the whole group, as a terminal does it."""
-        os.killpg(self.process.pid, number)
+        systems.send(self.process, number, group=True)
 
     def finish(self):
         """The exit status, once every process of the command has let go of its output."""
@@ -293,7 +293,7 @@ class Command:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self.process.wait(10)
         if self.process.poll() is None:
-            self.signal(signal.SIGKILL)
+            self.signal(systems.KILL)
         self.process.wait()
         self._reader.join(10)
         os.close(self._output)

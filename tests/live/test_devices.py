@@ -38,7 +38,7 @@ def test_it_lists_every_kind(run, server, recorder):
 def test_it_names_the_fixes_on_a_bare_machine():
     with Command(environment("absent"), "devices", prelude=NO_DRIVER + NO_LIBRARIES) as command:
         assert command.finish() == 0
-    for fix in "OpenCL driver, or PoCL", "libportaudio2", "start jackd":
+    for fix in "no CPU driver: pip", "libportaudio2", "start jackd":
         assert fix in command.said
 
 

@@ -1,7 +1,5 @@
 """`gcnsynth play` on a real JACK server, recorded by this process."""
 
-import termios
-
 import numpy as np
 import pytest
 from live.music import (
@@ -67,6 +65,8 @@ def test_files_play_in_turn_and_a_bad_one_is_passed_over(run, recorder, short, l
 
 
 def test_pause_and_seek_in_a_terminal(run, recorder, long):
+    import termios
+
     render = gcnsynth.render(long, tail=0, backend="cpu")
     command = run("play", long, *RIG, terminal=True)
     recorder.wait_for_sound()

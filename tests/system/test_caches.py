@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from systems import CACHE_VARIABLE, cache_in, not_on_windows
 
 from gcnsynth import preset
 from gcnsynth.backends.opencl import program
@@ -58,7 +59,7 @@ COLD, WARM = "compiling\n42\n", "42\n"
 def home(tmp_path, monkeypatch):
     """An empty folder for all programs' caches."""
     (folder := tmp_path / "my cachés").mkdir()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    monkeypatch.setenv(CACHE_VARIABLE, str(folder))
     return folder
 
 
@@ -70,7 +71,8 @@ def python(code, *before, **variables):
 
 
 def files(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    paths = [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".dll"]
+    return {path: path.read_bytes() for path in paths}
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -117,6 +119,7 @@ def test_a_binary_that_the_driver_refuses_is_replaced(home):
     assert python(refused + TINY) == COLD
 
 
+@not_on_windows("PoCL")
 def test_other_programs_caches_are_neither_read_nor_changed(home):
     python("import pyopencl; [p.get_devices() for p in pyopencl.get_platforms()]" + TINY)
     shutil.rmtree(home / "gcnsynth")
@@ -129,6 +132,7 @@ def test_other_programs_caches_are_neither_read_nor_changed(home):
     assert files(home / "pocl") | files(home / "pytools") == theirs
 
 
+@not_on_windows("PoCL, and so no scratch folder")
 def test_only_abandoned_scratch_folders_are_removed(home):
     code = (
         "from gcnsynth.system import cache; import os; print(cache.scratch_folder(), flush=True); "
@@ -153,6 +157,7 @@ def test_it_works_without_a_cache_on_a_disk_that_cannot_hold_one(home, options):
     assert python(TINY, *before) == COLD
 
 
+@not_on_windows("PoCL, and so no scratch folder")
 def test_with_no_room_anywhere_the_cause_is_named(home):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n"
     said = python(limit + TINY)
@@ -163,10 +168,10 @@ def test_with_no_room_anywhere_the_cause_is_named(home):
 def test_the_pianos_binary_needs_no_compiler_and_leaves_no_files(tmp_path, monkeypatch):
     device = program.find_devices("cpu")[0]
     program.build(device, program.shape_for(device))
-    shutil.copytree(resources.cache_folder() / "kernels", tmp_path / "gcnsynth/kernels")
+    shutil.copytree(resources.cache_folder() / "kernels", cache_in(tmp_path) / "kernels")
     code = "import gcnsynth; print(gcnsynth.render([(60, 90, 0, 0.1)], backend='cpu').any())"
-    assert python(code, XDG_CACHE_HOME=str(tmp_path), PATH="") == "True\n"
-    assert not files(tmp_path / "gcnsynth/scratch")
+    assert python(code, **{CACHE_VARIABLE: str(tmp_path)}, PATH="") == "True\n"
+    assert not files(cache_in(tmp_path) / "scratch")
 
 
 def test_a_command_says_what_is_announced_also_in_a_child_process(capsys, monkeypatch):

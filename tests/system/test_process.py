@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from systems import not_on_windows
 
 from gcnsynth.system.process import on_termination, signals_deferred, unwinding_on_termination
 
@@ -17,6 +18,7 @@ def test_signals_reach_the_handler_only_meanwhile():
     assert list(map(signal.getsignal, numbers)) == before
 
 
+@not_on_windows("SIGHUP")
 def test_termination_unwinds_but_nohup_is_respected():
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gcnsynth.backends.gcn.codeobject import find_target, read_code_object
 from gcnsynth.errors import BackendError
+from gcnsynth.system import advice
 
 
 class ToolchainError(BackendError):
@@ -26,7 +27,7 @@ def assemble(source: Path, target: str, include_dirs: Iterable[Path] = ()) -> by
     """Assemble and link `source` into a code object. `.include` also looks beside the source."""
     processor = find_target(target).name
     if importlib.util.find_spec("ziglang") is None:
-        raise ToolchainError("assembling needs LLVM: pip install 'gcnsynth[gcn-build]'")
+        raise ToolchainError(f"assembling needs LLVM: {advice.extra('gcn-build')}")
     zig = [sys.executable, "-m", "ziglang"]
     flags = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={processor}", "-mcode-object-version=4"]
     flags += [f"-I{folder}" for folder in (source.parent, *include_dirs)]

@@ -17,16 +17,13 @@ from gcnsynth.backends.opencl import program
 from gcnsynth.backends.opencl.launches import LaunchEngine
 from gcnsynth.backends.opencl.program import Shape
 from gcnsynth.errors import BackendError
+from gcnsynth.system import advice
 from gcnsynth.system.announce import announce
 from gcnsynth.tables import Audio, Tables
 
 if TYPE_CHECKING:
     from gcnsynth.backends.opencl.waves import Waves
 
-_FIXES = {
-    "gpu": "install the OpenCL driver of your graphics card, or use --backend cpu",
-    "cpu": "install PoCL (Debian and Ubuntu: pocl-opencl-icd; conda-forge and Homebrew: pocl)",
-}
 _Player = TypeVar("_Player", Engine, "Waves")
 _lock = threading.RLock()
 
@@ -81,7 +78,8 @@ def _first_that_works(
                     return player
         except BackendError as error:
             causes.append(str(error))
-    missing = f"no OpenCL {kind.upper()} device was found: {_FIXES[kind]}"
+    fix = advice.cpu_driver() if kind == "cpu" else advice.gpu_driver()
+    missing = f"no OpenCL {kind.upper()} device was found: {fix}"
     raise BackendError("; ".join(dict.fromkeys(causes)) or missing)
 
 

@@ -218,6 +218,8 @@ class Desk:
 
     def delete_take(self, path: Path) -> None:
         """Delete a take, and the stand's copy if it is open."""
+        if (session := self.connection.session) and session.journal:
+            session.journal.let_go(path)
         path.unlink(missing_ok=True)
         if self.state.piece == path.name:
             self.stand.open(None)

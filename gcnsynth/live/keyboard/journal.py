@@ -126,6 +126,11 @@ class Journal:
                 if not take.paths[0].stat().st_size:  # or a full disk would get one for each note
                     take.paths[0].unlink()
 
+    def let_go(self, path: Path) -> None:
+        """End the take if this is its file, which Windows cannot delete while it is open."""
+        if self._take and self._take.paths[0] == path:
+            self.close()
+
     def close(self) -> None:
         """End the take, if one is under way."""
         self._flush()

@@ -44,7 +44,7 @@ class Session:
         journal: Journal | None = None,
         hear: Callable[[Heard], None] = lambda _: None,
     ) -> None:
-        self._journal, self._hear, self._window = journal, hear, requests[1].window
+        self.journal, self._hear, self._window = journal, hear, requests[1].window
         self.keyboards: tuple[str, ...] = ()  # all that could be listened to
         self.presets, self._options = list(presets), SoundOptions(preset=presets[0]) | options
         self._takes, self._say = list(takes), say
@@ -136,8 +136,8 @@ class Session:
         self.status.meters.dropouts = 0  # those so far came from connecting
         self._choices.begin(self._running.sound)
         self._start_takes()
-        if self._journal:
-            self._journal.start(self._running.rate)
+        if self.journal:
+            self.journal.start(self._running.rate)
         self._say("ready")
         if not self._window:  # which starts further sessions, and they would inherit it
             lower_priority()
@@ -154,8 +154,8 @@ class Session:
             with self._guarding(take):
                 take.write(audio, played[~asked] - [self._takes_from, 0, 0, 0])
         self._frames += len(audio)
-        if self._journal:
-            self._journal.write(len(audio), played[~asked])
+        if self.journal:
+            self.journal.write(len(audio), played[~asked])
         for _, status, number, value in played.tolist():
             self.status.keyboard.follow(status, number, value)
             if status & KIND_MASK == PROGRAM_CHANGE:
@@ -238,8 +238,8 @@ class Session:
 
     def _finish(self) -> None:
         self.stop_recording()
-        if self._journal:
-            self._journal.close()
+        if self.journal:
+            self.journal.close()
 
     def stop_recording(self) -> None:
         """Finish the takes."""

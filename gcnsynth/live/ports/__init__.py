@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Protocol
 
 from gcnsynth.errors import DeviceError
+from gcnsynth.system import advice
 from gcnsynth.system.process import quiet
 
 
@@ -80,7 +81,7 @@ else:
         "LINUX_ALSA",
         "it needs libasound2 and /dev/snd/seq (modprobe snd-seq; in a container, pass /dev/snd)",
     )
-_JACK = MidiSystem("jack", "jack", "", "start jackd, or use PipeWire's pw-jack")
+_JACK = MidiSystem("jack", "jack", "", advice.jack())
 
 SYSTEMS = {system.name: system for system in (_NATIVE, _JACK)}
 
