@@ -49,18 +49,36 @@ void run_task(__global Header *arena, SHARED Work *work, Job job, uint round, ui
 
 // A CPU's few workers take tasks as they come free. The last to find none left sets the count back
 // for the next launch.
-INLINE uint next_task(__global Header *arena, uint taken)
+INLINE uint next_task(__global Header *arena)
 {
-    const uint workers = get_num_groups(1);
-    if (workers == 1) return taken;
     __global uint *count = AT(Sync, sync)->arrivals;
     uint index = atomic_inc(count);
-    if (index == arena->tasks + workers - 1) *count = 0;
+    if (index == arena->tasks + get_num_groups(1) - 1) *count = 0;
     return index;
 }
 
+// Task n in order of stage. The host lists them behind the events.
+INLINE uint by_stage(__global const Event *events, uint n)
+{
+    return ((__global const ushort *)(events + JOB_EVENTS))[n];
+}
+
+// A lone worker takes each segment through all stages before the next, as a job of its own. So it
+// uses a quarter of the bus, which then stays in its cache.
+INLINE void run_alone(__global Header *arena, SHARED Work *work, Job job,
+                      __global const Event *events, __global float *audio)
+{
+    for (uint done = 0; done < job.blocks; done += arena->segment) {
+        Job part = {job.first_block + done, MIN(arena->segment, job.blocks - done), job.events};
+        for (uint n = 0; n < arena->tasks; n++) {
+            uint index = by_stage(events, n), round = AT(Task, tasks)[index].stage;
+            run_task(arena, work, part, round, index, events, audio + 2 * done * BLOCK);
+        }
+    }
+}
+
 // Each work-group is one worker: dimension 0 counts pianos, and dimension 1 a piano's workers.
-// A GPU has a worker for each task. Several rounds in one launch need a CPU with one worker.
+// A GPU has a worker for each task. A launch is one round, or all for a CPU's lone worker.
 //
 // Without `events`, each piano's arena holds its job and its events, and the job's slot is the
 // block of `audio` at which its sound starts.
@@ -82,16 +100,17 @@ void run_rounds(__global Header *arena, __global const Event *events, __global f
 #if GPU
     uint round = rounds.x, index = get_group_id(1);
     // A job of one segment has work for only one stage in each round, so only its workers are
-    // launched. The launch's offset then counts, from 1, into a list of the tasks by stage.
+    // launched. The launch's offset then counts, from 1, into the tasks by stage.
     if (get_global_offset(1)) {
-        index = ((__global const ushort *)(events + JOB_EVENTS))[get_global_offset(1) - 1 + index];
+        index = by_stage(events, get_global_offset(1) - 1 + index);
         round = AT(Task, tasks)[index].stage;
     }
     if (index < arena->tasks) run_task(arena, &work, job, round, index, events, audio);
 #else
-    for (uint round = rounds.x; round < rounds.y; round++)
-        for (uint taken = 0, index; (index = next_task(arena, taken)) < arena->tasks; taken++)
-            run_task(arena, &work, job, round, index, events, audio);
+    if (rounds.y - rounds.x > 1) run_alone(arena, &work, job, events, audio);
+    else
+        for (uint index; (index = next_task(arena)) < arena->tasks;)
+            run_task(arena, &work, job, rounds.x, index, events, audio);
 #endif
 }
 #endif

@@ -77,11 +77,11 @@ class LaunchEngine(Engine):
             spare = self._spares.take((size, self.max_blocks))
             self._memory = spare or _Workspace(build(device, shape), size, self.max_blocks)
             self._memory.load(self._arena)
-            self._stages = self._list_by_stage(tables) if shape.gpu else []
+            self._stages = self._list_by_stage(tables)
         self._sharing_cores.add(id(self))
 
     def _list_by_stage(self, tables: Tables) -> list[tuple[tuple[int, int], tuple[int, int]]]:
-        """Returns the size and the offset of each stage's launch, as kernels/piano.cl has them."""
+        """Returns the size and offset of each stage's launch on a GPU, as in kernels/piano.cl."""
         stages, memory = tables.tasks["stage"], self._memory
         order = np.argsort(stages, kind="stable").astype(np.uint16)
         cl.enqueue_copy(memory.queue, memory.events, order, dst_offset=_EVENT_BYTES)
@@ -115,7 +115,7 @@ class LaunchEngine(Engine):
                 )
             job = struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, 0)
             arguments = self._memory.buffer, self._memory.events, self._memory.audio, job
-            if self._stages and blocks <= self._arena.segment:
+            if not self._cores and blocks <= self._arena.segment:
                 kernel.set_args(*arguments, struct.pack("<2I", 0, rounds))
                 for size, offset in self._stages:
                     cl.enqueue_nd_range_kernel(queue, kernel, size, (threads, 1), offset)
