@@ -29,10 +29,10 @@ from gcnsynth.midi.protocol import DATA_MAX, SILENT_VELOCITY, SOFT, SUSTAIN
 from gcnsynth.tables import Records, Tables
 
 # A mode sleeps when a second at its present power would come to this part of its note's energy.
-SKIP = 3.5e-10
+SKIP = 2.5e-10
 
 _AT_ONCE = 1e30  # a step that reaches any target in one block
-_BODY_SHARE = 0.05  # the body is woken again and again, so each cut in it must be smaller
+_BODY_SHARE = 0.07  # the body is woken again and again, so each cut in it must be smaller
 _BODY_FLOOR_FALL = 0.1  # in a second, after a loud note
 _NOISE_S = 0.06, 0.35  # dampers, pedal
 _SHIFT_S, _HUSH_S = 0.05, 0.01

@@ -32,7 +32,7 @@ from gcnsynth.tables import Records, Tables
 
 ALL_KEYS = range(layout.LOWEST_KEY, layout.LOWEST_KEY + layout.KEYS)
 
-_PHANTOM_MODES = 16  # that share the square's power, at most
+_PHANTOM_SHARE = 0.004  # of a square's power, that reaches one longitudinal mode
 # The keys, counted from the lowest, at whose places on the bridge the shared sounds are heard.
 _ACTION_PLACE, _BODY_PLACES = 43, (37, 55, 66)
 
@@ -157,7 +157,7 @@ def _hammers(
 ) -> list[int]:
     """Add each key's hammer, with the modes that it feels. Returns their first rows."""
     columns = hammer.task_fields(felt, strings, lead, graph.rate)
-    columns["phantom"] = phantom_gain / _PHANTOM_MODES
+    columns["phantom"] = phantom_gain * _PHANTOM_SHARE
     lead = Modes.join(hammer.longest_first(felt, lead), hammer.creep(felt, strings))
     banks = lead[np.argsort(lead.owner, kind="stable")].by_owner(len(strings.keys))
     rows = []

@@ -61,11 +61,11 @@ felt:
     branch_if lg_u32, s[s_sample], s[s_onset], press
     // The felt starts at the string, wherever that has swung to.
     v_max_f32 v[v_state_squeeze], 0, v[v_state_squeeze]
-    v_add_f32 v[v_state_position], v[v_string], v[v_state_squeeze]
+    v_add_f32 v[v_state_position], s[s_temp], v[v_state_squeeze]
     v_mov_b32 v[v_state_speed], v[v_strike+1]
     v_mov_b32 v[v_state_stiffness], v[v_strike+2]
 press:
-    v_sub_f32 v[v_squeeze], v[v_state_position], v[v_string]
+    v_sub_f32 v[v_squeeze], v[v_state_position], s[s_temp]
     branch_unless_first lt_f32, 0, v[v_squeeze], fly
     v_log_f32 v[v_felt], v[v_squeeze]
     v_mul_f32 v[v_felt], s[s_task_exponent], v[v_felt]

@@ -152,9 +152,24 @@
     .endr
 .endm
 
-// Leaves the sum over all lanes in the first. Overwrites `other`.
+// Leaves the sum over all lanes in s_temp, and overwrites both VGPRs. From gfx8 on, an addition
+// can read another lane, which spares the hammer five trips through LDS for each sample.
 .macro sum_lanes vgpr, other
-    sum_runs \vgpr, \other, LANES/2
-    v_readlane_b32 s[s_temp], v[\vgpr], LANES / 2
-    v_add_f32 v[\vgpr], s[s_temp], v[\vgpr]
+    .if GENERATION < 8
+        sum_runs \vgpr, \other, LANES/2
+        v_readlane_b32 s[s_temp], v[\vgpr], 0
+        v_add_f32 v[\vgpr], s[s_temp], v[\vgpr]
+    .else
+        .irp reach, 1, 2, 4, 8
+            add_from_lane \vgpr, row_shr:\reach bound_ctrl:0
+        .endr
+        add_from_lane \vgpr, row_bcast:15 row_mask:0xa
+        add_from_lane \vgpr, row_bcast:31 row_mask:0xc
+    .endif
+    v_readlane_b32 s[s_temp], v[\vgpr], LANES - 1
+.endm
+
+.macro add_from_lane vgpr, control:vararg
+    s_nop 1  // DPP reads a VGPR two wait states after it was written
+    v_add_f32 v[\vgpr], v[\vgpr], v[\vgpr] \control
 .endm

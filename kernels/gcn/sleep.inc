@@ -20,8 +20,8 @@
     v_rcp_f32 v[v_factor], v[v_factor]
     v_mul_f32 v[v_square], v[v_square], v[v_factor]
     sum_lanes v_square, v_factor
-    branch_unless_first gt_f32, v[v_square], v[v_tile_floor], .Ldead\@
-    v_add_f32 v[v_power], v[v_power], v[v_square]
+    branch_unless_first gt_f32, s[s_temp], v[v_tile_floor], .Ldead\@
+    v_add_f32 v[v_power], s[s_temp], v[v_power]
     s_mov_b32 s[s_alive], \tile + 1
     s_branch .Ldone\@
 .Ldead\@:

@@ -44,7 +44,7 @@ def test_the_other_vega_targets_have_the_instructions_of_gfx900():
 def test_the_emulator_knows_only_what_the_kernel_uses():
     targets = "gfx601", "gfx701", "gfx803", "gfx900", "gfx90a"
     used = {each.op for target in targets for each in instructions(target)}
-    assert [op.name for op in isa.OPS if op not in used] == ["s_nop"]
+    assert [op.name for op in isa.OPS if op not in used] == []
 
 
 @pytest.mark.parametrize("target", TARGETS)
