@@ -2,7 +2,7 @@
 Then, on NVIDIA, times how soon the card is free after `kill -9` of a playing host.
 
 python benchmarks/block_latency.py --seconds 300
-python benchmarks/block_latency.py --seconds 60 --frames 128 --backend gpu-portable
+python benchmarks/block_latency.py --seconds 60 --lead 2 --frames 128 --backend gpu-portable
 
 The operating system's periodic work may stay on the first busy core that it meets. With --lead, the
 empty loop runs alone first: a stall that then moves to it is the machine's.
