@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from gcnsynth.backends import passes
-from gcnsynth.backends.interface import Engine, Request
+from gcnsynth.backends.interface import Engine, NoDeviceError, Request
 from gcnsynth.errors import BackendError, OptionError
 from gcnsynth.tables import Tables
 
@@ -43,13 +43,14 @@ def _auto(tables: Tables, request: Request) -> Engine:
     with suppress(BackendError):
         return _opencl("gpu", tables, request, cards_only=True)
     # A GPU inside the processor has too few workers to be expected to beat its cores.
-    causes = []
+    errors = []
     for backend in "cpu", "gpu":
         try:
             return _opencl(backend, tables, request)
         except BackendError as error:
-            causes.append(str(error))
-    raise BackendError(". ".join(dict.fromkeys(reversed(causes))))
+            errors.append(error)
+    failures = [str(error) for error in errors if not isinstance(error, NoDeviceError)]
+    raise BackendError("; ".join(dict.fromkeys(failures))) if failures else errors[0]
 
 
 _OPENERS: dict[str, Callable[[Tables, Request], Engine]] = {

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gcnsynth.errors import BackendError
 from gcnsynth.layout import EVENT, JOB_EVENTS
 from gcnsynth.tables import Audio, Records
 
@@ -16,6 +17,10 @@ State = NDArray[np.uint8]
 
 JOB_BYTES = JOB_EVENTS * EVENT.itemsize  # of events, at most
 _block_of = struct.Struct("<I").unpack_from
+
+
+class NoDeviceError(BackendError):
+    """A back end has no device, as opposed to one that fails."""
 
 
 @dataclass(frozen=True)

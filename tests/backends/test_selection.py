@@ -145,14 +145,19 @@ def test_an_error_that_may_go_away_is_not_remembered(machine):
     assert opened().device == "Card"
 
 
-def test_where_the_only_device_is_a_gpu_its_own_failure_comes_first(machine):
+def test_where_the_only_device_is_a_gpu_its_own_failure_is_the_message(machine):
     error = program.CompileError("error: no such thing")
     machine.devices = [device("Apple M2", host_unified_memory=True, gain=refusing(error))]
     for _ in range(2):
-        with pytest.raises(BackendError, match=r"^Apple M2 is not used.*no such thing"):
+        with pytest.raises(BackendError, match=r"^Apple M2 is not used.*no such thing$"):
             opened()
         machine.restart()
     assert machine.trials == ["Apple M2"]
+
+
+def test_without_any_device_the_advice_is_for_the_cpu(machine):
+    with pytest.raises(BackendError, match=r"^no OpenCL CPU device"):
+        opened()
 
 
 def test_the_compilers_words_are_passed_on():

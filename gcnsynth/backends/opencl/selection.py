@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from gcnsynth.backends import passes
 from gcnsynth.backends.forks import refuse_forked_child
-from gcnsynth.backends.interface import Engine, Request, Slice
+from gcnsynth.backends.interface import Engine, NoDeviceError, Request, Slice
 from gcnsynth.backends.opencl import program
 from gcnsynth.backends.opencl.launches import LaunchEngine
 from gcnsynth.backends.opencl.program import Shape
@@ -78,9 +78,10 @@ def _first_that_works(
                     return player
         except BackendError as error:
             causes.append(str(error))
+    if causes:
+        raise BackendError("; ".join(dict.fromkeys(causes)))
     fix = advice.cpu_driver() if kind == "cpu" else advice.gpu_driver()
-    missing = f"no OpenCL {kind.upper()} device was found: {fix}"
-    raise BackendError("; ".join(dict.fromkeys(causes)) or missing)
+    raise NoDeviceError(f"no OpenCL {kind.upper()} device was found: {fix}")
 
 
 def _shapes(device: cl.Device, *, portable: bool, resident: bool) -> Iterator[Shape]:
