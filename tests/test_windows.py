@@ -22,6 +22,7 @@ from gcnsynth.live.desk import state
 from gcnsynth.live.desk.desk import Desk
 from gcnsynth.live.keyboard import journal
 from gcnsynth.live.keyboard.midi_process import MidiRequest
+from gcnsynth.terminal.keys import LEFT, RIGHT
 
 pytestmark = pytest.mark.skipif(not WINDOWS, reason="needs Windows")
 
@@ -135,3 +136,24 @@ def test_the_windows_keys_are_heard_and_kept_and_the_open_take_can_be_deleted(he
         assert journal.takes() == []
         play(62)
     assert len(journal.takes()) == 1
+
+
+CONSOLE = """
+import ctypes, msvcrt, os, struct
+from gcnsynth.terminal.keys import controls
+
+os.dup2(os.open("CONIN$", os.O_RDWR), 0)
+console, count = ctypes.c_void_p(msvcrt.get_osfhandle(0)), ctypes.c_ulong()
+with controls() as keys:
+    # Each key's virtual code, scan code, letter and flags: right, the number pad's left, and q.
+    for key in (0x27, 0x4D, 0, 0x100), (0x25, 0x4B, 0, 0), (0x51, 0x10, ord("q"), 0):
+        record = struct.pack("<IiHHHHI", 1, True, 1, *key)
+        ctypes.windll.kernel32.WriteConsoleInputW(console, record, 1, ctypes.byref(count))
+    print(keys())
+"""
+
+
+def test_a_consoles_keys_are_read():
+    command, hidden = [sys.executable, "-c", CONSOLE], subprocess.CREATE_NO_WINDOW
+    said = subprocess.check_output(command, creationflags=hidden, text=True)
+    assert said.strip() == str([RIGHT, LEFT, "q"])

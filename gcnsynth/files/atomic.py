@@ -21,6 +21,7 @@ from gcnsynth.system.process import is_closed_pipe
 _PART = re.compile(r"\.gcnsynth-(?P<output>\w{8})-((?P<machine>\w{8})-)?\w{16}\.part")
 _ABANDONED_AFTER_S = 24 * 3600
 _RENAMED_WITHIN_S = 60  # of its closing
+_LONGEST_NAME = 255
 _PATIENCE_S = 0.02, 0.1, 0.4, 1.5, 0  # after each try
 
 
@@ -212,6 +213,8 @@ def _mode_of_earlier(target: Path) -> int | None:
     try:
         mode = target.stat().st_mode
     except FileNotFoundError:
+        if sys.platform == "win32" and len(target.name) > _LONGEST_NAME:
+            raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG)) from None
         return None
     if stat.S_ISDIR(mode):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))

@@ -41,7 +41,7 @@ def gpu_driver() -> str:
         fix = "WSL has no OpenCL for NVIDIA's cards, so install gcnsynth on Windows itself"
     else:
         fix = "install your card's OpenCL driver. Mesa's, rusticl, shows a card only with "
-        fix += "RUSTICL_ENABLE=radeonsi (AMD) or RUSTICL_ENABLE=iris (Intel)"
+        fix += "RUSTICL_ENABLE=radeonsi (AMD, from Mesa 23.1) or RUSTICL_ENABLE=iris (Intel)"
     return f"{fix}; or use --backend cpu"
 
 

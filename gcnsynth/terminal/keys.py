@@ -49,7 +49,7 @@ if sys.platform == "win32":
             while msvcrt.kbhit():
                 text += msvcrt.getwch()
             for code, key in zip("KMHP", (LEFT, RIGHT, UP, DOWN), strict=True):
-                text = text.replace("\xe0" + code, key)
+                text = re.sub(f"[\0\xe0]{code}", key, text)  # from the number pad, or the arrows
             return text
 
         yield typed

@@ -59,7 +59,11 @@ def test_a_batch_survives_the_death_of_a_worker(cluster, spawn, command):
         assert not (OUT / "long.wav").exists()
         _, said = process.communicate(timeout=120)
     assert process.returncode == 1
-    assert len(said.splitlines()) == 3 and b"in/bad.mid: " in said and b"3 rendered" in said
+    assert (
+        len(said.splitlines()) == 3
+        and bytes(Path("in/bad.mid: ")) in said
+        and b"3 rendered" in said
+    )
 
     command(*words, "-o", "local/", status=1)
     assert manifest(OUT) == manifest(Path("local"))

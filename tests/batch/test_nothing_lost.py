@@ -276,7 +276,8 @@ def test_another_piece_of_the_same_name_does_not_take_a_deleted_ones_place(finis
 
 def test_a_deleted_input_is_reported_and_may_come_back(finished, command, batch):
     Path("in/b.mid").unlink()
-    assert "out/b.wav: its input in/b.mid is gone" in command(*LABELLED, "-o", "out/")[0]
+    said = command(*LABELLED, "-o", "out/")[0]
+    assert f"{OUT / 'b.wav'}: its input {Path('in/b.mid')} is gone" in said
     assert statuses() == {"a.wav": "done", "b.wav": "orphaned"}
     make({"in/b.mid": BLIP})
     assert batch(*LABELLED) == (0, 2, 0)

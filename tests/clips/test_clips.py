@@ -13,6 +13,7 @@ import pieces
 import psutil
 import pytest
 from pieces import note, pedal, piece
+from systems import not_on_windows
 
 import gcnsynth
 from gcnsynth import BackendError, Clips, GcnsynthWarning, MidiError, OptionError
@@ -130,6 +131,14 @@ def _ended(pid):
         return True
 
 
+def test_a_spawned_daemon_gets_the_same_clip(music):
+    """This is how PyTorch's loader starts its workers on Windows and macOS."""
+    clips = Clips(music, 0.5, backend="cpu")
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert same(pool.apply(clips.__getitem__, [1]), clips[1])
+
+
+@not_on_windows("fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_forked_daemons_get_the_same_clips_after_the_parent_has_played(music, backend):
     """This is how PyTorch's loader starts its workers."""

@@ -24,6 +24,7 @@ import pieces
 import pytest
 import soundfile
 from live import rig
+from systems import not_on_windows
 
 import gcnsynth
 from docs import pages
@@ -114,6 +115,7 @@ def run_on_the_rig(words):
         assert card.audio().any()
 
 
+@not_on_windows("bash, for which the examples are written")
 @pytest.mark.parametrize("page", pages.MANUAL, ids=pages.name)
 def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from pieces import RATE, TUNE, note, piece, render
 from playing import db
+from systems import not_on_windows
 
 import gcnsynth
 from gcnsynth import Note
@@ -72,6 +73,7 @@ def test_errors_are_the_packages_own(source, options, error):
         gcnsynth.render(source, **options)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit the address space")
 def test_a_piece_too_long_for_memory_says_what_to_do():
     lines = python("""
         import resource, gcnsynth
@@ -100,6 +102,7 @@ def test_threads_get_what_one_thread_gets():
         assert np.array_equal(audio, render(notes))
 
 
+@not_on_windows("fork")
 def test_a_forked_child_works_or_says_why_not():
     lines = python("""
         import gc, os, sys, threading, warnings
@@ -140,6 +143,7 @@ def test_a_forked_child_works_or_says_why_not():
     assert "forked after" in lines[2] and "spawn" in lines[2]
 
 
+@not_on_windows("fork")
 def test_a_forked_child_never_frees_what_a_driver_made():
     lines = python("""
         import gc, os, sys

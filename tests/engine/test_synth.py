@@ -8,6 +8,7 @@ import mido
 import numpy as np
 import pytest
 from playing import RATE, db, error_db, everything
+from systems import not_on_windows
 
 import gcnsynth
 from gcnsynth import OptionError, Synth
@@ -247,6 +248,7 @@ def test_only_auto_falls_back(monkeypatch):
         assert synth.backend == "cpu"
 
 
+@not_on_windows("fork")
 def test_a_child_forked_beside_an_open_synth_is_refused_and_exits(backend):
     code = (
         "import gcnsynth, os, sys\n"

@@ -32,7 +32,7 @@ from gcnsynth.files import atomic
         ("tune.mid -o no/a.wav", "folder"),
         ("tune.mid -o a.wav --plot no/a.png", "folder"),
         ("tune.mid -o tune.mid/a.wav", str(Path("tune.mid/a.wav"))),
-        (f"tune.mid -o {'a' * 300}.wav", "a" * 300 if WINDOWS else "too long"),
+        (f"tune.mid -o {'a' * 300}.wav", "too long"),
         ("tune.mid -o a.txt", ".flac"),
         ("tune.mid -o a.wav --type mp3", "--type"),
         ("tune.mid -o a.flac --format float", "pcm24"),

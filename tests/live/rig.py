@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import uuid
@@ -224,6 +225,11 @@ class Command:
     """gcnsynth in a process group of its own. `prelude` is Python that runs before it."""
 
     def __init__(self, env, *words, prelude="", terminal=False, cwd=None):
+        self._site = tempfile.TemporaryDirectory()
+        if prelude and sys.platform != "linux":  # Its children are not forked, and need it too.
+            Path(self._site.name, "sitecustomize.py").write_text(prelude, encoding="utf-8")
+            folders = filter(None, [self._site.name, env.get("PYTHONPATH")])
+            env, prelude = env | {"PYTHONPATH": os.pathsep.join(folders)}, ""
         if terminal:
             self.terminal, theirs = os.openpty()
             prelude += "\nimport fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0)"
@@ -297,6 +303,7 @@ class Command:
         self.process.wait()
         self._reader.join(10)
         os.close(self._output)
+        self._site.cleanup()
 
 
 def onsets(recorder, strikes, window):

@@ -7,17 +7,20 @@ from live.rig import Command, Keyboard, environment
 
 from gcnsynth.live import matching
 from gcnsynth.live.keyboard.midi_process import MidiRequest
+from gcnsynth.system import advice
 
 NO_LIBRARIES = """
 import ctypes.util, sys
 ctypes.util.find_library = lambda name: None
-sys.modules["supriya_midi"] = None
+sys.modules["supriya_midi"] = sys.modules["_sounddevice_data"] = None
 """
 NO_DRIVER = """
 import pyopencl
 def refuse():
     raise pyopencl.LogicError("clGetPlatformIDs failed: PLATFORM_NOT_FOUND_KHR")
 pyopencl.get_platforms = refuse
+from gcnsynth.backends.opencl import intel
+intel.platforms = list
 """
 NO_CARD = """
 import sys, types
@@ -38,7 +41,12 @@ def test_it_lists_every_kind(run, server, recorder):
 def test_it_names_the_fixes_on_a_bare_machine():
     with Command(environment("absent"), "devices", prelude=NO_DRIVER + NO_LIBRARIES) as command:
         assert command.finish() == 0
-    for fix in "no CPU driver: pip", "libportaudio2", "start jackd":
+    for fix in (
+        advice.cpu_driver(),
+        advice.gpu_driver(),
+        "PortAudio cannot be loaded",
+        advice.jack(),
+    ):
         assert fix in command.said
 
 

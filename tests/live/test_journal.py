@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from live.music import PEDAL_DOWN, PEDAL_UP, messages_in, off, on
 from live.rig import until
+from systems import not_on_windows
 
 from gcnsynth import midi
 from gcnsynth.live.keyboard import journal
@@ -78,6 +79,7 @@ def test_only_the_first_run_says_where_the_takes_are():
     assert "--no-journal" in line
 
 
+@not_on_windows("way to delete an open file")
 def test_playing_on_after_the_take_is_deleted_is_kept():
     play(kept := started(), (0, on(60)), (1, off(60)))
     shutil.rmtree(journal.folder())

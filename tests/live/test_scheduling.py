@@ -22,7 +22,9 @@ print(os.nice(0), open("/proc/self/sched").read())
 
 
 @pytest.mark.skipif(
-    not SHOWN.exists() or tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 12),
+    sys.platform != "linux"
+    or not SHOWN.exists()
+    or tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 12),
     reason="needs Linux 6.12",
 )
 def test_they_take_short_turns_and_keep_their_niceness():

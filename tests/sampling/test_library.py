@@ -1,12 +1,14 @@
 """What `gcnsynth export` writes, and what it leaves alone."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import pysfizz
 import pytest
 import soundfile
+from systems import LINKS, WINDOWS
 
 from gcnsynth.cli.main import main
 from gcnsynth.sampling import library, samples
@@ -72,7 +74,7 @@ def test_ctrl_c_waits_until_all_files_are_in_place(monkeypatch):
     whole, rename = everything(), Path.replace
 
     def interrupted(part, target):
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
         return rename(part, target)
 
     monkeypatch.setattr(Path, "replace", interrupted)
@@ -87,13 +89,13 @@ def test_ctrl_c_waits_until_all_files_are_in_place(monkeypatch):
         ("-o piano.sfz --layers 0", "--layers must be"),
         ("-o piano.sfz --format float", "FLAC holds"),
         ("-o new/piano.sfz --preset nothing", "nothing"),
-        ("-o mine.toml/piano.sfz", "Not a directory"),
+        ("-o mine.toml/piano.sfz", "mine.toml" if WINDOWS else "Not a directory"),
         ("-o link.sfz --preset mine.toml --overwrite", "this is the input"),
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(capsys, words, message):
     Path("mine.toml").write_text("seed = 3")
-    Path("link.sfz").symlink_to("mine.toml")
+    (os.symlink if LINKS else os.link)("mine.toml", "link.sfz")
     before = everything()
     assert export(*words.split()) == 1
     (line,) = capsys.readouterr().err.splitlines()
@@ -107,8 +109,8 @@ def test_any_name_and_description_make_a_library_that_plays():
     for name in names:
         assert export("-o", name, "--preset", "mine.toml", "--rate", "22050") == 0
     assert "Flügel" in Path(names[0]).read_text(encoding="utf-8")
-    synth = pysfizz.Synth()
-    assert synth.load_sfz_file(names[0])
+    synth = pysfizz.Synth()  # which on Windows opens only plain names
+    assert synth.load_sfz_file(shutil.copy(names[0], "plain.sfz") if WINDOWS else names[0])
     assert not synth.render_note(60, 90, 0.2, 0.2).any()
     assert synth.render_note(88, 90, 0.2, 0.2).any()
     assert {soundfile.info(file).samplerate for file in Path().glob("*/*.flac")} == {22050}
