@@ -6,6 +6,14 @@
 
 #pragma OPENCL FP_CONTRACT ON
 
+// Intel's driver for CPUs computes these so roughly that a soft blow gains overtones. Those of PoCL
+// and of GPUs are nearly exact.
+#if !GPU && !defined(POCL_DEVICE_ADDRESS_BITS)
+#define native_exp2 exp2
+#define native_log2 log2
+#define native_divide(a, b) ((a) / (b))
+#endif
+
 #include "lanes.cl"
 #include "bus.cl"
 #include "control.cl"

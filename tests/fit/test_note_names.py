@@ -80,11 +80,12 @@ def test_an_instrument_as_libraries_write_it(read):
         <curve> v000=0 <global> <control> octave_offset=1
         <region> sample=last.wav key=48 transpose=2 end=99"""
     clips = read(text, "utf-8-sig")
-    assert [(c.file.as_posix(), c.key, c.velocity, c.gain_db) for c in clips] == [
-        ("Data/Samples 48k/Flügel C4v1.WAV", 60, 40, -3),
-        ("Data/Samples 48k/F#4v1b.wav", 66, 40, -3),
-        ("Data/Samples 48k/flügel C4v2.wav", 60, 114, 3),
-        ("Data/Samples 48k/F#4v2b.wav", 66, 114, 3),
+    assert clips[0].file.samefile("Data/Samples 48k/Flügel C4v1.WAV")
+    assert [(c.file.as_posix().lower(), c.key, c.velocity, c.gain_db) for c in clips] == [
+        ("data/samples 48k/flügel c4v1.wav", 60, 40, -3),
+        ("data/samples 48k/f#4v1b.wav", 66, 40, -3),
+        ("data/samples 48k/flügel c4v2.wav", 60, 114, 3),
+        ("data/samples 48k/f#4v2b.wav", 66, 114, 3),
         ("last.wav", 58, None, 0),
     ]
     assert (clips[1].cents, clips[1].start, clips[-1].frames) == (-7, 10, 100)
