@@ -4,7 +4,6 @@ Fresh memory costs a page fault for each page, and a GPU's driver stalls as it f
 """
 
 import math
-import threading
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -12,25 +11,28 @@ _Item = TypeVar("_Item")
 
 
 class SparePool(Generic[_Item]):
-    """Items of one kind can stand in for each other. Any thread may call this."""
+    """Items of one kind can stand in for each other. Any thread may call this.
+
+    It takes no lock, because a forgotten `Synth` is closed by the garbage collector, which may run
+    in the middle of these very calls.
+    """
 
     def __init__(self) -> None:
-        self._kept: list[tuple[Hashable, _Item, int]] = []  # oldest first
-        self._lock = threading.Lock()
+        self._kept: dict[object, tuple[Hashable, _Item, int]] = {}  # oldest first
 
     def take(self, kind: Hashable) -> _Item | None:
         """The newest of this kind."""
-        with self._lock:
-            for index in reversed(range(len(self._kept))):
-                if self._kept[index][0] == kind:
-                    return self._kept.pop(index)[1]
+        for key, (its_kind, item, _) in reversed(self._kept.copy().items()):
+            if its_kind == kind and self._kept.pop(key, None) is not None:
+                return item
         return None
 
     def keep(
         self, kind: Hashable, item: _Item, size: int = 0, most_bytes: float = math.inf
     ) -> None:
         """Keep it, and drop the oldest others while all together are too large."""
-        with self._lock:
-            self._kept.append((kind, item, size))
-            while len(self._kept) > 1 and sum(each for *_, each in self._kept) > most_bytes:
-                del self._kept[0]
+        self._kept[object()] = kind, item, size
+        kept = self._kept.copy()
+        while len(kept) > 1 and sum(each for *_, each in kept.values()) > most_bytes:
+            del kept[oldest := next(iter(kept))]
+            self._kept.pop(oldest, None)

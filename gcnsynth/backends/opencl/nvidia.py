@@ -16,6 +16,7 @@ from gcnsynth.backends.interface import Request, State
 from gcnsynth.backends.mailbox import LIFE_S, ResidentEngine, mailbox_size
 from gcnsynth.backends.opencl.memory import DeviceArena, mapped
 from gcnsynth.backends.opencl.program import Shape, build, explained, opencl_loader
+from gcnsynth.backends.spares import SparePool
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Tables
 
@@ -56,7 +57,7 @@ class _Workspace(DeviceArena):
 
 # To free a buffer the driver waits for every kernel to leave, and pyopencl keeps the GIL meanwhile:
 # any other piano would be silent for over a second. So workspaces are reused, and never freed.
-_spare: defaultdict[object, list[_Workspace]] = defaultdict(list)
+_spares = SparePool[_Workspace]()
 _card_sharing: defaultdict[cl.Device, CardSharing] = defaultdict(CardSharing)
 
 
@@ -75,14 +76,11 @@ class NvidiaEngine(ResidentEngine):
         self._last: cl.Event | None = None
         arena = lay_out(tables, _SEGMENT)
         size = 1 << arena.size.bit_length()  # so that most presets share workspaces
-        self._spare = _spare[device, shape, size, self.max_blocks]
+        self._kind = device, shape, size, self.max_blocks
         leak_in_children(self)
         with explained(self.device):
-            try:
-                self._memory = self._spare.pop()
-            except IndexError:
-                program = build(device, shape)
-                self._memory = _Workspace(program, size, self.max_blocks)
+            spare = _spares.take(self._kind)
+            self._memory = spare or _Workspace(build(device, shape), size, self.max_blocks)
             self._memory.load(arena)
         super().__init__(self._memory.mailbox, _card_sharing[device])
 
@@ -135,5 +133,5 @@ class NvidiaEngine(ResidentEngine):
     def close(self) -> None:
         if not forked() and hasattr(self, "_memory"):
             self._retire()
-            self._spare.append(self._memory)
+            _spares.keep(self._kind, self._memory)
             del self._memory
