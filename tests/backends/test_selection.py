@@ -105,6 +105,15 @@ def test_a_card_that_computes_wrongly_is_not_used_and_the_user_is_told(machine, 
         opened("gpu")
 
 
+def test_each_later_run_says_once_that_it_passes_the_card_over(machine):
+    machine.devices = [device("Card", gain=refusing(program.CompileError("disk full"))), CPU]
+    opened()
+    machine.restart()
+    with announcing_to((said := []).append):
+        assert opened().device == opened().device == "Cores"
+    assert said == ["Card has failed an earlier trial (`gcnsynth doctor` tries it again)"]
+
+
 def test_a_card_that_is_wrong_only_in_waves_is_not_used(machine):
     machine.devices = [device("Card", in_waves=0), CPU]
     assert open_waves("auto") is None

@@ -113,9 +113,13 @@ def _require_pass(device: cl.Device, shape: Shape) -> None:
 @functools.cache
 def _fault(device: cl.Device, shape: Shape) -> str | None:
     """The trial runs once for each driver and kernel. An error that may go away is raised."""
-    tested = program.identity(device, program.source_for(shape))
-    if (fault := passes.OPENCL.failure(tested)) is not None or passes.OPENCL.holds(tested):
+    name, tested = device.name.strip(), program.identity(device, program.source_for(shape))
+    if (fault := passes.OPENCL.failure(tested)) is not None:
+        # The cause may have gone away, and the first notice may have had no listener.
+        announce(f"{name} has failed an earlier trial (`gcnsynth doctor` tries it again)")
         return fault
+    if passes.OPENCL.holds(tested):
+        return None
     try:
         fault = _try(device, shape)
     except program.CompileError as error:
@@ -123,9 +127,9 @@ def _fault(device: cl.Device, shape: Shape) -> str | None:
             raise
         fault = str(error)
     if fault:
-        announce(f"{device.name.strip()} has failed its trial: {fault}")
+        announce(f"{name} has failed its trial: {fault}")
     with suppress(OSError):
-        passes.OPENCL.store(tested, fault or device.name, failed=bool(fault))
+        passes.OPENCL.store(tested, fault or name, failed=bool(fault))
     return fault
 
 
