@@ -20,6 +20,7 @@ from playing import RATE, db, error_db, hz, treble_db
 from gcnsynth import Synth
 from gcnsynth.engine.carry import Carry
 from gcnsynth.engine.options import Sound
+from gcnsynth.errors import PresetError
 from gcnsynth.live.keyboard import builder
 from gcnsynth.live.keyboard.builder import Choice, run_builder
 from gcnsynth.live.keyboard.choices import Choices
@@ -99,13 +100,18 @@ def test_of_a_drag_only_a_few_places_are_built_and_the_last_one_plays(live):
     assert live.sounds_like(settings={"tuning.concert_pitch_hz": 415})
 
 
-def test_a_tuning_that_moves_during_a_build_is_heard_before_its_own_build(stack, monkeypatch):
+@pytest.mark.parametrize("failing", [False, True])
+def test_a_tuning_that_moves_during_a_build_is_heard_only_until_its_own_build_ends(
+    stack, monkeypatch, failing
+):
     building, go_on, build = queue.SimpleQueue(), threading.Semaphore(0), Sound.tables_after
 
     def held_up(sound, *given):
         if (pitch := sound.instrument.tuning.concert_pitch_hz) != 440:
             building.put(pitch)
             assert go_on.acquire(timeout=TIMEOUT_S)
+        if failing and pitch == 420:
+            raise PresetError("no string reaches it")
         return build(sound, *given)
 
     monkeypatch.setattr(Sound, "tables_after", held_up)
@@ -124,7 +130,8 @@ def test_a_tuning_that_moves_during_a_build_is_heard_before_its_own_build(stack,
     assert live._told.get(timeout=TIMEOUT_S).serial < live.choices.wanted.serial
     go_on.release()
     live.settle()
-    built = Sound(settings={"tuning.concert_pitch_hz": 420}).tables()
+    assert len(live.failures) == failing
+    built = Sound(settings={"tuning.concert_pitch_hz": 430 if failing else 420}).tables()
     assert live.synth._pipeline.tables.tiles.tobytes() == built.tiles.tobytes()
 
 

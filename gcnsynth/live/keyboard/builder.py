@@ -83,8 +83,9 @@ def _build(last: Choice, latest: _Latest, link: Connection, outlet: socket.socke
                 last, tables = choice, choice.sound.tables_after(last.sound, tables)
             except GcnsynthError as error:
                 link.send(Failure(choice.serial, str(error), last))
-                continue
-            choice, new = _caught_up(choice, tables, latest.peek())
+                if sent is tables:  # or else a stand-in would play on
+                    continue
+            choice, new = _caught_up(last, tables, latest.peek())
             lacking = new.for_scores() if new.tiles is sent.tiles else new
             # With this protocol the reader's arrays are filled in place, without the GIL.
             pickle.dump((choice, lacking, Carry(sent, new)), file, protocol=5)
