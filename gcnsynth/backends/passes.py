@@ -51,9 +51,9 @@ class Passes:
         if self.holds(tested):
             self._path(tested).unlink()
 
-    def forget_failures(self) -> None:
-        """Have all that has failed tested again."""
-        for path in (cache_folder() / self.folder).glob(f"*{_FAILED}"):
+    def forget_all(self) -> None:
+        """Have everything tested again."""
+        for path in (cache_folder() / self.folder).glob("*"):
             path.unlink(missing_ok=True)
 
     def _path(self, tested: bytes) -> Path:

@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     """Print the report. The status is 1 if anything has failed, or nothing can play."""
     print(f"gcnsynth {VERSION}, Python {platform.python_version()}, {platform.platform()}")
     with suppress(OSError):
-        passes.OPENCL.forget_failures()
+        passes.OPENCL.forget_all()
     seen = set()
     for name, check in CHECKS.items():
         for verdict, text in isolated(name, check):

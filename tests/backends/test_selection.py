@@ -119,7 +119,7 @@ def test_a_card_that_is_wrong_only_in_waves_is_not_used(machine):
     assert open_waves("auto") is None
 
 
-def test_the_trial_runs_once_for_each_driver_and_doctor_repeats_a_failed_one(machine, monkeypatch):
+def test_the_trial_runs_once_for_each_driver_and_doctor_repeats_all(machine, monkeypatch):
     machine.devices = card, _ = device("Card", gain=lambda _: 2), CPU
 
     def trials_at_a_start():
@@ -137,6 +137,9 @@ def test_the_trial_runs_once_for_each_driver_and_doctor_repeats_a_failed_one(mac
     main(["doctor"])
     assert trials_at_a_start() == ["Card"]
     assert opened().device == "Card"
+    card.gain = lambda _: 2
+    main(["doctor"])
+    assert trials_at_a_start() == ["Card", "Cores"]
 
 
 def test_without_a_cache_the_trial_runs_once_in_a_process(machine, tmp_path):
