@@ -24,6 +24,7 @@ jobs:
       # Ubuntu's chromium package is a snap, which cannot read the tests' folders.
       - run: sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: .ci/run
+      - run: .venv/bin/mypy --platform win32 && .venv/bin/mypy --platform darwin
 
   # What a user gets from pip alone, but for the driver that the manual names for Arm.
   pip:

@@ -119,7 +119,7 @@ def test_a_binary_that_the_driver_refuses_is_replaced(home):
     assert python(refused + TINY) == COLD
 
 
-@not_on_windows("PoCL")
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is the driver PoCL")
 def test_other_programs_caches_are_neither_read_nor_changed(home):
     python("import pyopencl; [p.get_devices() for p in pyopencl.get_platforms()]" + TINY)
     shutil.rmtree(home / "gcnsynth")
