@@ -197,6 +197,7 @@ def test_saved_audio_is_removed_later_and_a_download_under_way_goes_on(tmp_path,
                 await asyncio.sleep(0)
         assert path.exists() and len(received[0]) < len(data)
         await sending
+        await asyncio.sleep(0.01)  # for the next try, on Windows
 
     with ThreadPoolExecutor() as pool:  # Playwright has a loop in this thread.
         pool.submit(asyncio.run, download()).result()

@@ -5,7 +5,6 @@ import shutil
 import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
 
 from nicegui import ui
@@ -31,13 +30,18 @@ def download_folder(scratch: Path) -> Iterator[Path]:
     """A folder that is removed a while after the block.
 
     A download under way has its file open, and so reads on. Windows will not remove such a file,
-    which then goes with `scratch`.
+    so there it is tried again.
     """
-    folder = tempfile.mkdtemp(dir=scratch)
-    remove = partial(shutil.rmtree, folder, ignore_errors=True)
+    folder = Path(tempfile.mkdtemp(dir=scratch))
     later = asyncio.get_running_loop().call_later
+
+    def remove() -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        if folder.exists():
+            later(_KEPT_S, remove)
+
     try:
-        yield Path(folder)
+        yield folder
     finally:
         later(_KEPT_S, remove)
 
