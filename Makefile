@@ -20,7 +20,7 @@ gui: .venv/installed-gui
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-# The assembly kernel runs only on Linux, so its emulator's tests are left out.
+# The assembly kernel runs only on Linux, and its tests need the assembler, so they are left out.
 test-windows:
 	.ci/wine -m pytest -q -n 2 --dist loadfile -p no:cacheprovider --ignore tests/backends/gcn
 

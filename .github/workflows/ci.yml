@@ -45,7 +45,7 @@ jobs:
       - run: gcnsynth doctor
       - run: gcnsynth render moonlight.mid -o moonlight.flac --duration 10
       - run: python -m pip install ".[test]"
-      - run: python -m pytest -q -n 2 --dist loadfile
+      - run: python -m pytest -q -n 2 --dist loadfile --ignore tests/backends/gcn
 
   # Apple silicon has no OpenCL device for its CPU, and a runner none for its GPU.
   apple-silicon:
@@ -62,4 +62,4 @@ jobs:
           create-args: --channel conda-forge python=3.13 pip pyopencl pocl
       - run: python -m pip install ".[test]"
       - run: gcnsynth doctor
-      - run: python -m pytest -q -n 2 --dist loadfile
+      - run: python -m pytest -q -n 2 --dist loadfile --ignore tests/backends/gcn
