@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from gcnsynth.engine.scheduler import shares_launches, start_together
 from gcnsynth.engine.score import Score
 from gcnsynth.errors import OptionError
 from gcnsynth.system.process import cores
-from gcnsynth.system.threads import in_parts
+from gcnsynth.system.threads import Pool, helpers, in_parts
 from gcnsynth.tables import Audio
 
 _SPARE_S = 60  # for an open tail; pages that stay untouched cost nothing
@@ -54,8 +54,8 @@ def render_many(scores: Sequence[Score], *, mono: bool = False) -> list[Future[A
 
 
 @functools.cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores(), "gcnsynth-render")
+def _threads() -> Pool:
+    return Pool(cores(), "gcnsynth-render")
 
 
 def _gather_and_close(rendering: Rendering) -> Audio:
@@ -74,9 +74,9 @@ def _gather(rendering: Rendering) -> Audio:
     audio = np.empty((rendering.frames + spare, rendering.channels), np.float32)
     if urgent := rendering.stream.urgent:  # The pages are faulted in while the slices are made.
         pages = audio.reshape(-1)[: rendering.frames * rendering.channels : _PAGE_FLOATS]
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(np.copyto, pages, 0)
-            start_together([rendering.stream])
+        faulted = helpers().submit(np.copyto, pages, 0)
+        start_together([rendering.stream])
+        faulted.result()
     filled = 0
     for chunk in rendering:
         end = filled + len(chunk)

@@ -179,3 +179,40 @@ def test_libraries_load_only_when_they_are_used(here):
         print(sorted(HEAVY & set(sys.modules)))
     """)
     assert lines == ["[]"] * 3
+
+
+def test_a_thread_renders_after_the_main_thread_has_ended():
+    """The slices go through waves, as on a graphics card."""
+    assert python("""
+        import threading
+        import gcnsynth
+
+        def late():
+            threading.main_thread().join()
+            notes, options = [(60, 80, 0, 0.5)], {"backend": "cpu", "tail": 0}
+            whole = gcnsynth.render(notes, **options)
+            print(whole.shape, gcnsynth.Clips([notes], seconds=0.5, backend="cpu")[0].audio.shape)
+
+            from gcnsynth.backends.opencl import program, waves
+            from gcnsynth.engine import scheduler
+
+            device = program.find_devices("cpu")[0]
+            on_cpu = waves.Waves(device, program.shape_for(device, portable=False))
+            scheduler.open_waves = lambda *_, **__: on_cpu
+            print(abs(gcnsynth.render(notes, **options) - whole).max() < 1e-4 * whole.max())
+
+        threading.Thread(target=late).start()
+    """) == ["(24000, 2) (8000,)", "True"]
+
+
+def test_a_process_waits_for_the_work_of_its_pools():
+    """A thread that is stopped within a driver's call could crash it."""
+    assert python("""
+        import time
+        from gcnsynth.system.threads import Pool
+
+        pool = Pool(1, "test")
+        print(type(pool.submit(divmod, 1, 0).exception()).__name__)
+        pool.submit(time.sleep, 0.2)
+        pool.submit(print, "done")
+    """) == ["ZeroDivisionError", "done"]

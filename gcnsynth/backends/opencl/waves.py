@@ -12,7 +12,7 @@ import weakref
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +26,7 @@ from gcnsynth.backends.interface import Slice
 from gcnsynth.backends.opencl.memory import Spares, pinned
 from gcnsynth.backends.opencl.program import Shape, build, explained, launcher
 from gcnsynth.layout import BLOCK
+from gcnsynth.system.threads import Pool
 from gcnsynth.tables import Audio, Tables
 
 _SEGMENT = 64
@@ -88,7 +89,7 @@ class Waves:
         self._launchers: list[tuple[cl.CommandQueue, cl.Kernel]] = []
         self._line, self._lock = deque[_Waiting](), threading.Lock()
         self._running = set[int]()  # the threads whose waves still fill the card
-        self._pool = ThreadPoolExecutor(_MOST_WAVES, "gcnsynth-wave")
+        self._pool = Pool(_MOST_WAVES, "gcnsynth-wave")
         leak_in_children(self)
 
     def capacity(self, tables: Tables) -> int:
