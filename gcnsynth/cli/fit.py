@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"default: {fit_music.ROUNDS} for music, {fit_notes.ROUNDS} for notes",
     )
-    add("--backend", choices=BACKENDS, default="auto", help="default: the fastest that works")
+    add("--backend", choices=BACKENDS, default="auto", help="default: the first that works")
     options.add_preset_options(parser, mics="fitted to music; close for notes")
     fit_notes.add_arguments(parser)
 

@@ -34,7 +34,7 @@ def add_sound_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("sound and engine").add_argument
     add("--dry", action="store_true", help="turn the room off")
     add("--gain", type=float, default=0.0, metavar="DB", help="louder or softer")
-    add("--backend", choices=BACKENDS, default="auto", help="default: the fastest that works")
+    add("--backend", choices=BACKENDS, default="auto", help="default: the first that works")
     add("--gcn-target", default=Sound.gcn_target, metavar="GFX", help="for gcn-emulator")
 
 
