@@ -49,8 +49,10 @@ def fit(
 
     before = trial(start, "playing the starting preset")
     in_tune = on_grid(tuned(start, goal))
-    trials = [trial(with_narrow_unisons(in_tune) if rounds and not kept else in_tune, "tuning")]
-    surrogate = Surrogate.of(trials[0].preset, probes(goal, brightening), backend)
+    trials = [trial(in_tune, "tuning")]  # for a piano much like the start, this may stay the best
+    if rounds and not kept:
+        trials.append(trial(with_narrow_unisons(in_tune), "narrowing the unisons"))
+    surrogate = Surrogate.of(trials[-1].preset, probes(goal, brightening), backend)
     optimizer = Optimizer(surrogate.preset, len(surrogate.velocities), kept)
     for number in range(1, rounds + 1):
         residuals = Residuals(goal, surrogate, trials[-1].notes, brightening)
