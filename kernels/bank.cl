@@ -7,6 +7,11 @@
 
 enum { FREE, PUSH_X, PUSH_XY };
 
+// A pass of four waits for its multiply-adds. AVX2 has registers for six slots that ring freely, if
+// most coefficients stay in memory; left to itself, the compiler moves them in and out.
+#define FREE_PASS (!GPU && WIDTH == 8 ? 6 : PASS)
+#define FROM_MEMORY(variable) (*(volatile vec *)&(variable))
+
 // Whether a block may take several passes. If it cannot, the one pass need not read the sums.
 #define IN_PASSES(drive) (PASS * WIDTH < BANK_MODES || (drive) == PUSH_XY)
 
@@ -44,8 +49,14 @@ INLINE vec pressure(const Bank *bank, uint slot)
 INLINE void load_damped(const Bank *bank, uint slot, vec *keep, vec *spring)
 {
     float hush = bank->frame[CHANNEL_HUSH] * bank->stride / (1 << HUSH_SHIFT);
-    vec loss = LOAD(MODE(damping, slot)) * pressure(bank, slot) + hush;
     vec free_keep = LOAD(MODE(keep, slot)), free_spring = LOAD(MODE(spring, slot));
+#if !GPU
+    // Most modes that sound are undamped, and the pass need not wait for the sums below.
+    __global const uint *damper = MODE(damper, slot);
+    *keep = free_keep, *spring = free_spring;
+    if (hush + bank->frame[damper[0]] + bank->frame[damper[WIDTH - DAMPER_MODES]] == 0) return;
+#endif
+    vec loss = LOAD(MODE(damping, slot)) * pressure(bank, slot) + hush;
     *keep = free_keep - loss * (free_keep + (1 - loss) * (free_keep + free_spring));
     *spring = free_spring - loss * free_spring;
 }
@@ -67,13 +78,15 @@ INLINE uint take_slot(uint *slots)
     return slot;
 }
 
-// Runs the lowest `count` of `slots` for one block, and adds their output to the sums.
-INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const int count,
-                      const int drive)
+// Runs the lowest `count` of `slots` for one block. The sums become their output, added to the
+// sums that start at `from`.
+INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, uint from,
+                      const int count, const int drive)
 {
-    uint slot[PASS];
-    vec x[PASS], y[PASS], keep[PASS], spring[PASS], push_x[PASS], push_y[PASS];
-    UNROLL for (int n = 0; n < PASS; n++) if (n < count) {
+    uint slot[FREE_PASS];
+    vec x[FREE_PASS], y[FREE_PASS], keep[FREE_PASS], spring[FREE_PASS];
+    vec push_x[FREE_PASS], push_y[FREE_PASS];
+    UNROLL for (int n = 0; n < FREE_PASS; n++) if (n < count) {
         slot[n] = take_slot(slots);
         x[n] = OWN(work->x, slot[n]);
         y[n] = OWN(work->y, slot[n]);
@@ -90,13 +103,16 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const in
             next[t] = work->input[start + RUN + t];
         }
         UNROLL for (int t = 0; t < RUN; t++) {
-            vec sum = IN_PASSES(drive) ? SUM(work, start + t) : (vec)(-0.0f);
-            UNROLL for (int n = 0; n < PASS; n++) if (n < count)
-                sum += advance(&x[n], &y[n], keep[n], spring[n], push_x[n], push_y[n], u[t], drive);
+            vec sum = IN_PASSES(drive) ? SUM(work, from + start + t) : (vec)(-0.0f);
+            UNROLL for (int n = 0; n < FREE_PASS; n++) if (n < count) {
+                vec kept = count > PASS && n < count - 3 ? FROM_MEMORY(keep[n]) : keep[n];
+                vec sprung = count > PASS ? FROM_MEMORY(spring[n]) : spring[n];
+                sum += advance(&x[n], &y[n], kept, sprung, push_x[n], push_y[n], u[t], drive);
+            }
             SUM(work, start + t) = sum;
         }
     }
-    UNROLL for (int n = 0; n < PASS; n++) if (n < count) {
+    UNROLL for (int n = 0; n < FREE_PASS; n++) if (n < count) {
         OWN(work->x, slot[n]) = x[n];
         OWN(work->y, slot[n]) = y[n];
     }
@@ -107,16 +123,17 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, const in
 INLINE void ring(const Bank *bank, SHARED Work *work, uint slots, const int drive)
 {
     const bool brief = drive == PUSH_XY;
-    if (IN_PASSES(drive))
+    const uint most = drive == FREE ? FREE_PASS : PASS;
+    if (GPU && IN_PASSES(drive))
         ROLLED for (int start = 0; start < bank->steps; start += 8)
             UNROLL for (int t = 0; t < 8; t++) SUM(work, start + t) = 0;
-    while (slots) {
+    for (uint from = GPU ? 0 : ZERO_SUMS; slots; from = 0) {
         uint left = COUNT_BITS(slots);
-        uint even = left <= PASS ? left : left < 2 * PASS ? (left + 1) / 2 : PASS;
+        uint even = left <= most ? left : left <= 2 * most ? (left + 1) / 2 : (most + PASS) / 2;
         switch (brief ? (left < 4 ? 1 : 4) : even) {
 #define PASS_OF(count)                                                                            \
         case count:                                                                               \
-            if (count <= PASS) ring_pass(bank, work, &slots, count, drive);                       \
+            if (count <= most) ring_pass(bank, work, &slots, from, count, drive);                 \
             break;
         PASS_OF(1) PASS_OF(2) PASS_OF(3) PASS_OF(4) PASS_OF(5) PASS_OF(6) PASS_OF(7) PASS_OF(8)
         }

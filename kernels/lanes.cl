@@ -119,7 +119,7 @@ typedef vec __attribute__((aligned(4))) loose_vec;
 #define STORE(p, v) (*(__global loose_vec *)(p) = (v))
 
 typedef struct {
-    vec sums[BLOCK];
+    vec sums[2 * BLOCK];
     float x[BANK_MODES], y[BANK_MODES], input[BLOCK + RUN];
     float weights[TASK_TERMS];
     ushort rows[TASK_TERMS];
@@ -177,6 +177,9 @@ INLINE vec totals(SHARED Work *work, int t)
 // A value that seems to change with i, which is under 2 ** 31. Otherwise a GPU's compiler works out
 // every address that follows from it ahead of the loop, and only NVIDIA has registers for them all.
 #define ANEW(value, i) ((value) + (GPU && !NVIDIA ? (i) >> 31 : 0))
+
+// A CPU's sums from here on stay zero. Reading them is quicker than clearing the others.
+#define ZERO_SUMS BLOCK
 
 // A block of samples is this many vecs.
 #define VECS (BLOCK / WIDTH)

@@ -115,6 +115,7 @@ void run_rounds(__global Header *arena, __global const Event *events, __global f
     }
     if (index < arena->tasks) run_task(arena, &work, job, round, index, events, audio);
 #else
+    for (int t = 0; t < BLOCK; t++) SUM(&work, ZERO_SUMS + t) = 0;
     if (rounds.y - rounds.x > 1) run_alone(arena, &work, job, events, audio);
     else
         for (uint index; (index = next_task(arena)) < arena->tasks;)

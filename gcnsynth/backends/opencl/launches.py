@@ -23,7 +23,7 @@ _SOLO_BLOCKS = 8
 # Blocks in a segment and in a job. A core wants its buses in cache, and most of all while every
 # other core plays a piano too. Many cores, which must all be woken for each round, want few
 # launches, and so does a GPU.
-_CPU, _SHARED_CPU, _LARGE_CPU, _GPU = (64, 4096), (32, 4096), (256, 16384), (128, 16384)
+_CPU, _ONE_CORE, _LARGE_CPU, _GPU = (64, 4096), (32, 4096), (256, 16384), (128, 16384)
 _MANY_CORES = 8
 _BY_STAGE_BYTES = 2 << 16  # behind the events: all task numbers, by stage
 _EVENT_BYTES = layout.JOB_EVENTS * layout.EVENT.itemsize
@@ -59,7 +59,8 @@ class LaunchEngine(Engine):
         self.device = device.name.strip()
         self._cores = 0 if shape.gpu else min(device.max_compute_units, cores())
         large = self._cores >= _MANY_CORES and request.max_blocks >= _LARGE_CPU[1]
-        cpu_sizes = _SHARED_CPU if request.throughput else _LARGE_CPU if large else _CPU
+        alone = request.throughput or self._cores == 1
+        cpu_sizes = _ONE_CORE if alone else _LARGE_CPU if large else _CPU
         segment, blocks = _GPU if shape.gpu else cpu_sizes
         self.max_blocks = min(blocks, request.max_blocks)
         self._arena = lay_out(tables, request.segment or segment)
