@@ -8,6 +8,7 @@ by itself.
 """
 
 import argparse
+import itertools
 import math
 import os
 import sys
@@ -47,9 +48,9 @@ KNOBS = {
     "hardness": (150, True, lambda at: {"settings": {"hammer.hardness": 0.5 + 2 * at}}),
     "pitch": (150, True, lambda at: {"settings": {"tuning.concert_pitch_hz": 415 + 30 * at}}),
     "unisons": (150, True, lambda at: {"settings": {"tuning.unison_width": 0.5 + 3 * at}}),
-    "preset": (150, True, lambda at: {"preset": PRESETS[round(997 * at) % len(PRESETS)]}),
+    "preset": (150, True, lambda _: {"preset": next(PRESETS)}),
 }
-PRESETS = [preset.load(name) for name in preset.names()]
+PRESETS = itertools.cycle([preset.load(name) for name in reversed(preset.names())])
 
 buffers = Ring(1 << 18, 1, np.float64)  # whether each was dropped
 work = Ring(1 << 18, 3, np.float64)  # for each: its time, that with the pause's work, and CPU time
