@@ -38,7 +38,7 @@ def test_each_field_changes_what_it_says_and_only_on_its_key():
     plain, ours = changed(damper=3)
     assert ours.damping[:5] == pytest.approx(plain.damping[:5] / 3)
     plain, ours = changed(partials_db=[-5, 2])
-    assert 20 * np.log10(abs(ours.gain / plain.gain)[:3, 0]) == pytest.approx([-5, 2, 0])
+    assert 20 * np.log10(abs(ours.gain[:3, 0] / plain.gain[:3, 0])) == pytest.approx([-5, 2, 0])
     plain, ours = changed(partials_decay=[1, 2])
     rates = ours.pole[:3].real.sum(1) / plain.pole[:3].real.sum(1)
     assert rates == pytest.approx([1, 2, 1], rel=0.01)
