@@ -18,6 +18,7 @@ from gcnsynth.model.modes import Real
 
 RATE = 16000  # many recordings hold nothing above 8 kHz but noise
 OCTAVES = 125 * 2.0 ** np.arange(6)
+HIGH_PASS = signal.butter(4, 40, "high", fs=RATE, output="sos")
 RANGE_DB = 50  # what lies further under the loudest cells is the recording's noise
 
 _HOP = 80  # 5 ms
@@ -32,7 +33,7 @@ def prepare(samples: ArrayLike, rate: int) -> Real:
     if not np.isfinite(audio).all() or not audio.any():
         raise ValueError("need finite samples that are not all silent")
     audio = signal.resample_poly(audio, RATE, rate, axis=1)
-    return unit(signal.sosfilt(signal.butter(4, 40, "high", fs=RATE, output="sos"), audio))
+    return unit(signal.sosfilt(HIGH_PASS, audio))
 
 
 def unit(audio: Real) -> Real:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth import layout
-from gcnsynth.backends.interface import Slice, State
+from gcnsynth.backends.interface import JOB_BYTES, Slice, State
 from gcnsynth.tables import Records, Tables
 
 _ALIGN = 256
@@ -36,7 +36,7 @@ def lay_out(tables: Tables, segment: int) -> Arena:
     constant, header = _constants(tables), _header(tables, segment)
     sizes = {name: array.nbytes for name, array in constant.items()} | _state_sizes(tables)
     sizes |= {"sync": layout.SYNC.itemsize} | _scratch_sizes(tables, segment)
-    sizes |= {"events": layout.JOB_EVENTS * layout.EVENT.itemsize}
+    sizes |= {"events": JOB_BYTES}
     places, end = _places(sizes, _ALIGN)
     for name, place in places.items():
         header[f"{name}_at"] = place

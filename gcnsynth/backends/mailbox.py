@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gcnsynth import layout
 from gcnsynth.backends.card_sharing import CardSharing
-from gcnsynth.backends.interface import Engine
+from gcnsynth.backends.interface import JOB_BYTES, Engine
 from gcnsynth.errors import BackendError
 from gcnsynth.tables import Audio
 
@@ -21,7 +21,7 @@ WATCHDOG_S = 2.0  # how long a desktop lets one launch run
 _SPIN_S = 300e-6  # longer than a live block takes, and about what a sleep would cost
 _WRAP = 0xFFFFFFFF
 _EVENT_BYTES = layout.EVENT.itemsize
-_AUDIO_AT = layout.JOB_EVENTS * _EVENT_BYTES
+_AUDIO_AT = JOB_BYTES
 _FRAME_BYTES = 8
 _JOB = struct.Struct("<4I")
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import soundfile
+from folders import left_as_it_was
 
 from gcnsynth import preset
 from gcnsynth.analysis import note_table
@@ -45,9 +46,8 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "child.toml").write_text('extends = "old.toml"\ntuning.scala = "my.scl"')
     (tmp_path / "grandchild.toml").write_text('extends = "child.toml"')
     (tmp_path / "my.scl").write_text("semitones\n1\n100.0\n")
-    contents = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    yield
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == contents
+    with left_as_it_was(tmp_path):
+        yield
 
 
 @pytest.mark.parametrize(

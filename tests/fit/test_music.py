@@ -8,6 +8,7 @@ import numpy as np
 import pieces
 import pytest
 import soundfile
+from folders import left_as_it_was
 from scipy import signal
 
 import gcnsynth
@@ -207,9 +208,8 @@ def mistakes(studio, tmp_path, monkeypatch):
     soundfile.write("short.wav", audio[:80000], 16000)
     Path("old.toml").write_text("seed = 3")
     Path("voice.m4a").write_bytes(bytes(100))
-    contents = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    yield
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == contents
+    with left_as_it_was(tmp_path):
+        yield
 
 
 @pytest.mark.parametrize(

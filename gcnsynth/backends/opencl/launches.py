@@ -11,7 +11,7 @@ import pyopencl as cl
 from gcnsynth import layout
 from gcnsynth.backends.arena import lay_out
 from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_child
-from gcnsynth.backends.interface import Engine, Request, State
+from gcnsynth.backends.interface import JOB_BYTES, Engine, Request, State
 from gcnsynth.backends.opencl.memory import DeviceArena, pinned
 from gcnsynth.backends.opencl.program import Shape, build, explained, launcher
 from gcnsynth.backends.spares import SparePool
@@ -26,7 +26,6 @@ _SOLO_BLOCKS = 8
 _CPU, _ONE_CORE, _LARGE_CPU, _GPU = (64, 4096), (32, 4096), (256, 16384), (128, 16384)
 _MANY_CORES = 8
 _BY_STAGE_BYTES = 2 << 16  # behind the events: all task numbers, by stage
-_EVENT_BYTES = layout.JOB_EVENTS * layout.EVENT.itemsize
 _MOST_SPARE_BYTES = 256 << 20  # on a CPU: one of the largest workspaces, or many small ones
 
 
@@ -40,7 +39,7 @@ class _Workspace(DeviceArena):
         audio_bytes = max_blocks * layout.BLOCK * 8
         frames = layout.JOB_SLOTS * max_blocks * layout.BLOCK
         self.results = pinned(self.queue, frames).reshape(layout.JOB_SLOTS, -1, 2)
-        self.events = cl.Buffer(context, flags.READ_ONLY, _EVENT_BYTES + _BY_STAGE_BYTES)
+        self.events = cl.Buffer(context, flags.READ_ONLY, JOB_BYTES + _BY_STAGE_BYTES)
         self.audio = cl.Buffer(context, flags.WRITE_ONLY, audio_bytes)
         self.kernel = launcher(program)
         leak_in_children(self)
@@ -85,7 +84,7 @@ class LaunchEngine(Engine):
         """Returns the size and offset of each stage's launch on a GPU, as in kernels/piano.cl."""
         stages, memory = tables.tasks["stage"], self._memory
         order = np.argsort(stages, kind="stable").astype(np.uint16)
-        cl.enqueue_copy(memory.queue, memory.events, order, dst_offset=_EVENT_BYTES)
+        cl.enqueue_copy(memory.queue, memory.events, order, dst_offset=JOB_BYTES)
         counts = np.bincount(stages).tolist()
         firsts = accumulate(counts, initial=1)
         return [((self._threads, n), (0, at)) for n, at in zip(counts, firsts, strict=False) if n]

@@ -27,7 +27,7 @@ Cells = NDArray[np.float32]  # (frames, bands)
 _LEAD_S = 1.0, 3.0  # played before a passage: the least, and the most, if notes are held so long
 _GAP_FRAMES = 4
 _SKIP = 1e-8  # a fit sees only 50 dB, so modes may sleep sooner than usual
-_HIGH_PASS = signal.butter(4, 40, "high", fs=music.RATE, output="sos").astype(np.float32)
+_HIGH_PASS = music.HIGH_PASS.astype(np.float32)
 _QUIETEST, _NOISE_FRAMES, _OVER_NOISE = 2, 9, 2.5
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import fft, ndimage, signal
 
 from gcnsynth.analysis.music import RATE
+from gcnsynth.analysis.partials import series
 from gcnsynth.fit.music.medley import FRAME_S, Passage
 from gcnsynth.model.modes import Real
 from gcnsynth.model.piano import ALL_KEYS
@@ -79,12 +80,6 @@ def tuned(start: Preset, passages: Sequence[Passage], kept: Collection[str] = ()
     return replace(preset, corrections=tuple(Correction(*each) for each in played))
 
 
-def _partials_hz(first_hz: Real, stiffness: Real) -> Real:
-    """The partials of stiff strings, along a new last axis."""
-    b, numbers = stiffness[..., None], _PARTIALS
-    return np.asarray(first_hz)[..., None] * numbers * np.sqrt((1 + b * numbers**2) / (1 + b))
-
-
 def _spectra(passages: Sequence[Passage], key: int, first_hz: float) -> list[Real]:
     """What is new in the spectrum at each of a key's notes, with its peaks brought to about one."""
     found = []
@@ -111,7 +106,8 @@ def _spectra(passages: Sequence[Passage], key: int, first_hz: float) -> list[Rea
 
 def _comb(lines: Real, first_hz: float, stiffness: float) -> Real:
     """The sum over the partials, for each point of the grid."""
-    hz = _partials_hz(first_hz * 2 ** (_GRID[0] / 1200), stiffness * np.exp(_GRID[1]))
+    cents, stiffer = (axis[..., None] for axis in _GRID)
+    hz = series(first_hz * 2 ** (cents / 1200), stiffness * np.exp(stiffer), _PARTIALS)
     hz = hz[..., hz[len(hz) // 2, len(_GRID[1]) // 2] < _TOP_HZ]
     return np.asarray(lines.take(np.rint(hz * _SIZE / RATE).astype(int), mode="clip").sum(axis=2))
 
