@@ -199,7 +199,9 @@ def test_a_file_in_a_batch_is_the_file_alone(in_waves, command, monkeypatch, wor
 def test_a_wave_that_fails_tells_whoever_waits_and_the_next_one_plays(in_waves, monkeypatch):
     notes, sound = [(60, 80, 0, 0.1)], Sound(backend=in_waves)
     with monkeypatch.context() as patch:
-        patch.setattr(waves.Spares, "take", lambda self, _: waves.cl.Buffer(self._context, 0, 0))
+        patch.setattr(
+            waves.BufferPool, "take", lambda self, _: waves.cl.Buffer(self._context, 0, 0)
+        )
         with pytest.raises(gcnsynth.BackendError, match="OpenCL failed"):
             played(notes, sound)
     assert played(notes, sound).any()

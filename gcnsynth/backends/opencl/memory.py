@@ -55,7 +55,7 @@ class DeviceArena:
         return state
 
 
-class Spares:
+class BufferPool:
     """Buffers to use again, because a GPU's driver holds up all threads while it frees one.
 
     There are never more than were once in use together. Any thread may call this.

@@ -23,7 +23,7 @@ import pyopencl as cl
 from gcnsynth.backends.arena import lay_out_many, piano_bytes
 from gcnsynth.backends.forks import leak_in_children, refuse_forked_child
 from gcnsynth.backends.interface import Slice
-from gcnsynth.backends.opencl.memory import Spares, pinned
+from gcnsynth.backends.opencl.memory import BufferPool, pinned
 from gcnsynth.backends.opencl.program import Shape, build, explained, launcher
 from gcnsynth.layout import BLOCK
 from gcnsynth.system.threads import Pool
@@ -48,7 +48,7 @@ _BLOCK_BYTES = BLOCK * _FRAME_BYTES
 class _Output:
     """A wave's audio. Its buffer is free again when no slice refers to it."""
 
-    def __init__(self, spares: Spares, blocks: int) -> None:
+    def __init__(self, spares: BufferPool, blocks: int) -> None:
         self.buffer = spares.take(blocks * _BLOCK_BYTES)
         weakref.finalize(self, spares.give, self.buffer)
 
@@ -83,7 +83,7 @@ class Waves:
         self._most_bytes = min(share, device.max_mem_alloc_size, _MOST_BYTES)
         self.most_blocks = int(device.global_mem_size * _AUDIO_SHARE) // _BLOCK_BYTES  # unread
         context = self._program.context
-        self._arenas, self._outputs = Spares(context), Spares(context)
+        self._arenas, self._outputs = BufferPool(context), BufferPool(context)
         # A card has few queues of its own, and a read must not stand behind a wave's launches.
         self._reading, self._rooms = cl.CommandQueue(context), list[Audio]()
         self._launchers: list[tuple[cl.CommandQueue, cl.Kernel]] = []
