@@ -113,9 +113,9 @@ class Scheduler(audio_process.EventScheduler):
         return super().compute(frames, moment)
 
 
-def keyboard(link, ring, _request):
+def keyboard(link, rings, _request):
     """Plays each script that it is sent."""
-    writer = RingWriter(ring)
+    writer = RingWriter(*rings)
     keep_responsive()
     link.send(Listening(("a timer",)))
     while script := link.recv():

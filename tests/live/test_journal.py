@@ -2,11 +2,12 @@
 
 import shutil
 import signal
+import time
 
 import mido
 import numpy as np
 import pytest
-from live.music import PEDAL_DOWN, PEDAL_UP, messages_in, off, on
+from live.music import PEDAL_DOWN, PEDAL_UP, breaking_engine, messages_in, off, on
 from live.rig import until
 from systems import not_on_windows
 
@@ -14,19 +15,18 @@ from gcnsynth import midi
 from gcnsynth.live.keyboard import journal
 from gcnsynth.live.keyboard.journal import SILENCE_S, Journal
 
-RATE = 1000
 LONG = SILENCE_S + 5
 
 
 def started(said=None, presets=(), **options):
     kept = Journal(presets, (said if said is not None else []).append, **options)
-    kept.start(RATE)
+    kept.introduce()
     return kept
 
 
-def play(kept, *events, frames=0):
-    rows = [(round(seconds * RATE), *message) for seconds, message in events]
-    kept.write(frames, np.array(rows, np.int64).reshape(-1, 4))
+def play(kept, *events, now_s=0):
+    rows = [(round(seconds * 1e9), *message) for seconds, message in events]
+    kept.write(round(now_s * 1e9), np.array(rows, np.int64).reshape(-1, 4))
 
 
 def kept_messages():
@@ -58,7 +58,7 @@ def test_a_held_key_or_a_short_rest_does_not_split():
 def test_silence_alone_ends_a_take_and_is_not_kept():
     kept = started()
     play(kept, (0, PEDAL_DOWN), (1, on(60)), (2, off(60)))
-    play(kept, frames=round(LONG * RATE))
+    play(kept, now_s=LONG)
     assert kept_messages() == [[PEDAL_DOWN, on(60), off(60), PEDAL_UP]]
     assert mido.MidiFile(journal.takes()[0]).length == pytest.approx(1.25, abs=1e-3)
 
@@ -116,3 +116,20 @@ def test_live_keeps_the_playing_through_a_kill_unless_told_not_to(live, server, 
     command.finish()
     server.process.kill()  # it would wait a minute for the clients that have vanished
     assert kept_messages() == [played]
+
+
+def test_keys_pressed_during_a_stall_are_kept_at_their_times(live, recorder, keyboard, tmp_path):
+    stall = "while os.path.exists('break'): open('stalled', 'w').close(); time.sleep(0.05)"
+    command = live(prelude=breaking_engine(stall))
+    keyboard.send(on(48))
+    recorder.wait_for_sound()
+    (tmp_path / "break").touch()
+    until((tmp_path / "stalled").exists, "the stall")
+    played = [on(60), off(60), on(64), off(64)]
+    keyboard.play([(index * recorder.rate // 5, message) for index, message in enumerate(played)])
+    time.sleep(0.7)
+    (tmp_path / "break").unlink()
+    recorder.take(0.2)
+    command.interrupt()
+    assert kept_messages() == [[on(48), *played, off(48)]]
+    assert np.diff(midi.load(journal.takes()[0]).times[1:5]).min() > 0.1

@@ -20,6 +20,7 @@ from live.music import (
 from live.rig import Keyboard, onsets, until
 
 import gcnsynth
+from gcnsynth.live.keyboard import journal
 
 TAKES = "--record", "take.wav", "--record-midi", "take.mid"
 
@@ -159,6 +160,9 @@ def test_a_program_change_switches_piano_and_keeps_the_pedal(live, recorder, key
     keyboard.send(PEDAL_UP)
     recorder.wait_for_silence()
     assert messages_in(tmp_path / "take.mid") == [PEDAL_DOWN, (0xC0, 1), on(69), off(69), PEDAL_UP]
+    assert [messages_in(take) for take in journal.takes()] == [
+        [(0xC0, 1), PEDAL_DOWN, on(69), off(69), PEDAL_UP]
+    ]
 
 
 def test_keys_change_preset_and_volume_and_record(live, recorder, keyboard, tmp_path):

@@ -28,6 +28,7 @@ SILENCE_S = 20.0  # with no key down for so long, a take ends
 NAME = "%Y-%m-%d_%H-%M-%S"
 
 _LEAD_IN_S = 0.25
+_NS_PER_S = 10**9
 _NO_AUDIO = np.empty((0, 2), np.float32)
 
 
@@ -45,7 +46,8 @@ class Journal:
     """A take begins at a key press, and is a whole file from then on.
 
     `presets` are those of programs 2 and up, and `unkept` is a channel that nobody plays by hand.
-    A failure goes to `say`, and the next key press tries again.
+    A failure goes to `say`, and the next key press tries again. Times are nanoseconds of
+    `time.perf_counter`, and not the sound's frames, which stand still in a stall.
     """
 
     def __init__(
@@ -56,51 +58,49 @@ class Journal:
         self._program: list[Bytes] = []
         self._take: MidiTake | None = None
         self._rows: list[tuple[int, int, int, int]] = []  # for the take, and not yet written
-        self._rate = self._frames = self._origin = self._last_key = 0
+        self._origin = self._last_key = 0
         self._failing = False
 
-    def start(self, rate: int) -> None:
-        """Call this before the first `write`."""
-        self._rate = rate
+    def introduce(self) -> None:
+        """Say where the takes will be, if there are none yet."""
         if not any(folder().glob("*.mid")):
             self._say(f"all that you play is kept in {folder()}; --no-journal turns that off")
 
-    def write(self, frames: int, played: NDArray[np.int64]) -> None:
-        """So many more frames have passed, with these rows of a frame number and three bytes."""
-        self._frames += frames
+    def write(self, now: int, played: NDArray[np.int64]) -> None:
+        """Add what was played up to now, as rows of a time and three bytes."""
         if len(played) and self._take and not self._take.paths[0].exists():
             self.close()  # the user has deleted it, and plays on
-        for frame, status, number, value in played.tolist():
+        for stamp, status, number, value in played.tolist():
             if status & CHANNEL_MASK != self._unkept or status == SYSTEM_RESET:
-                self._follow(frame, (status, number, value))
+                self._follow(stamp, (status, number, value))
         self._flush()
-        self._end_if_silent(self._frames)
+        self._end_if_silent(now)
 
-    def _follow(self, frame: int, message: Bytes) -> None:
+    def _follow(self, stamp: int, message: Bytes) -> None:
         kind = message[0] & KIND_MASK
-        self._end_if_silent(frame)
+        self._end_if_silent(stamp)
         if not self._take and is_press(message[0], message[2]):
-            self._begin(frame)
+            self._begin(stamp)
         if self._take:
-            self._rows.append((frame - self._origin, *message))
+            self._rows.append((stamp - self._origin, *message))
         self._state.follow(*message)
         if kind in (NOTE_ON, NOTE_OFF):
-            self._last_key = frame
+            self._last_key = stamp
         elif kind == PROGRAM_CHANGE:
             self._program = [message] if message[1] else []
 
-    def _end_if_silent(self, frame: int) -> None:
-        if self._take and frame - self._last_key > SILENCE_S * self._rate and not self._state.keys:
+    def _end_if_silent(self, now: int) -> None:
+        if self._take and now - self._last_key > SILENCE_S * _NS_PER_S and not self._state.keys:
             self.close()
 
-    def _begin(self, frame: int) -> None:
+    def _begin(self, stamp: int) -> None:
         try:
             stored.make_folder(folder())
             self._take = MidiTake(folder() / f"{time.strftime(NAME)}.mid", self._presets)
-            self._take.start(self._rate)
+            self._take.start(_NS_PER_S)
         except (OSError, OutputError) as error:
             return self._fail(error)
-        self._origin, self._failing = frame - round(_LEAD_IN_S * self._rate), False
+        self._origin, self._failing = stamp - round(_LEAD_IN_S * _NS_PER_S), False
         controls = [
             each for each in self._state.controls() if each[0] & KIND_MASK == CONTROL_CHANGE
         ]

@@ -85,12 +85,12 @@ class Heard(NamedTuple):
     message: Bytes
 
 
-def run_midi_process(link: Connection, ring: Ring[np.int64], request: MidiRequest) -> None:
-    """Write rows of nanoseconds and three bytes into the ring, until told to stop.
+def run_midi_process(link: Connection, rings: list[Ring[np.int64]], request: MidiRequest) -> None:
+    """Write rows of nanoseconds and three bytes into each ring, until told to stop.
 
     A window sends a changed `MidiRequest`, messages to play at once, and each `Cue`.
     """
-    writer, told, keyboards = RingWriter(ring), None, None
+    writer, told, keyboards = RingWriter(*rings), None, None
     tell: Callable[[object], None] = link.send
     if request.window:
         from gcnsynth.live.practice import Accompanist
@@ -146,23 +146,24 @@ def _pick_system(request: MidiRequest) -> MidiSystem:
 
 
 class RingWriter:
-    """The ring's one writer, for any thread. What does not fit is kept, so nothing is lost."""
+    """The rings' one writer, for any thread. What does not fit is kept, so nothing is lost."""
 
-    def __init__(self, ring: Ring[np.int64]) -> None:
-        self._ring = ring
+    def __init__(self, *rings: Ring[np.int64]) -> None:
         self._lock = threading.Lock()
-        self._backlog: list[tuple[int, int, int, int]] = []
+        self._backlogs: dict[Ring[np.int64], list[tuple[int, ...]]] = {ring: [] for ring in rings}
 
     def post(self, seconds: float, message: Bytes) -> None:
         """Queue a message with its time by `time.perf_counter`."""
-        self._backlog.append((round(seconds * 1e9), *message))
+        for backlog in self._backlogs.values():
+            backlog.append((round(seconds * 1e9), *message))
         self.flush()
 
     def flush(self) -> None:
         """Write as much as there is room for."""
         with self._lock:
-            if rows := self._backlog[: self._ring.capacity - len(self._ring)]:
-                del self._backlog[: self._ring.write(np.array(rows, np.int64))]
+            for ring, backlog in self._backlogs.items():
+                if rows := backlog[: ring.capacity - len(ring)]:
+                    del backlog[: ring.write(np.array(rows, np.int64))]
 
 
 class _Keyboard:

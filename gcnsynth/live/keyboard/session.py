@@ -1,11 +1,13 @@
 """Live playing, as the command's own process sees it: all the work that may be late."""
 
 import socket
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Self, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gcnsynth.engine.options import Changes, Sound, SoundOptions
 from gcnsynth.errors import GcnsynthError
@@ -24,6 +26,7 @@ from gcnsynth.live.keyboard.takes import Take
 from gcnsynth.live.status import FRAME_S, Status, shared_meters
 from gcnsynth.midi.protocol import CONTROL_CHANGE, KIND_MASK, PROGRAM_CHANGE
 from gcnsynth.realtime.child import Child, wait_for_messages
+from gcnsynth.realtime.ring import Ring
 from gcnsynth.realtime.scheduling import lower_priority
 
 
@@ -49,6 +52,7 @@ class Session:
         self.presets, self._options = list(presets), SoundOptions(preset=presets[0]) | options
         self._takes, self._say = list(takes), say
         self._rings = rings = Rings.make()
+        self._for_journal = Ring(rings.stamped.capacity, 4, np.int64)  # a copy of `stamped`
         self._frames = self._takes_from = self._recorded_program = 0
         self._running: Running | None = None
         self._ports: tuple[str, ...] | None = None
@@ -62,9 +66,8 @@ class Session:
             inlet, outlet = map(stack.enter_context, socket.socketpair())
             shared = rings, self.status.meters, self._options, audio, inlet
             self._piano = stack.enter_context(Child("audio", run_audio_process, *shared))
-            self._keyboards = stack.enter_context(
-                Child("MIDI", run_midi_process, rings.stamped, midi)
-            )
+            fed = [rings.stamped, self._for_journal] if journal else [rings.stamped]
+            self._keyboards = stack.enter_context(Child("MIDI", run_midi_process, fed, midi))
             self._builder = stack.enter_context(Child("builder", run_builder, outlet))
             self._choices = Choices(Sound(**self._options), self._builder.send, self._piano.send)
             self._children = stack.pop_all()
@@ -137,7 +140,7 @@ class Session:
         self._choices.begin(self._running.sound)
         self._start_takes()
         if self.journal:
-            self.journal.start(self._running.rate)
+            self.journal.introduce()
         self._say("ready")
         if not self._window:  # which starts further sessions, and they would inherit it
             lower_priority()
@@ -149,13 +152,14 @@ class Session:
             return
         audio, played = self._rings.audio.read(), self._rings.played.read()
         # A take has a program change where the piano changed, not where that was asked for.
-        asked = (played[:, 1] & KIND_MASK == PROGRAM_CHANGE) & (played[:, 3] != SWITCHED)
+        programs = played[:, 1] & KIND_MASK == PROGRAM_CHANGE
+        asked = programs & (played[:, 3] != SWITCHED)
         for take in list(self._takes):
             with self._guarding(take):
                 take.write(audio, played[~asked] - [self._takes_from, 0, 0, 0])
         self._frames += len(audio)
         if self.journal:
-            self.journal.write(len(audio), played[~asked])
+            self._keep(self.journal, played[programs & ~asked])
         for _, status, number, value in played.tolist():
             self.status.keyboard.follow(status, number, value)
             if status & KIND_MASK == PROGRAM_CHANGE:
@@ -163,6 +167,16 @@ class Session:
                     self._recorded_program = number
                 else:
                     self._asked = number
+
+    def _keep(self, journal: Journal, switches: NDArray[np.int64]) -> None:
+        """Keys come straight from the MIDI process, so that no fault of the sound can lose one."""
+        assert self._running
+        rows, now = self._for_journal.read(), time.perf_counter_ns()
+        rows = rows[rows[:, 1] & KIND_MASK != PROGRAM_CHANGE]
+        for frame, *message in switches.tolist():
+            stamp = now - max(0, self._frames - frame) * 10**9 // self._running.rate
+            rows = np.insert(rows, np.count_nonzero(rows[:, 0] < stamp), [stamp, *message], axis=0)
+        journal.write(now, rows)
 
     @property
     def sound(self) -> Sound:
