@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from gcnsynth import midi
@@ -24,6 +24,7 @@ class _Tally:
 
     def __init__(self) -> None:
         self.failed = self.rendered = self.skipped = 0
+        self.planned: int | None = None  # files, finished or not
         self._seconds = self._limited_db = 0.0
 
     def complain(self, line: str) -> None:
@@ -48,6 +49,14 @@ class _Tally:
             f"{self.skipped} already finished, {self.failed} failed"
         )
 
+    def say_stopped(self, *, overwrite: bool) -> None:
+        done = f"with {self.rendered + self.skipped} of {self.planned} files done"
+        then = "the same command resumes"
+        if overwrite:
+            then = "with --overwrite the same command starts afresh"
+        with suppress(OSError):  # the terminal has been closed
+            say(f"stopped {'before rendering' if self.planned is None else done}; {then}")
+
 
 def render_batch(args: argparse.Namespace, spec: FileSpec) -> int:
     """Render every input into the output folder, and return the exit status."""
@@ -60,16 +69,21 @@ def render_batch(args: argparse.Namespace, spec: FileSpec) -> int:
         file=spec, labels=args.labels, vary=args.vary, overwrite=args.overwrite, music=music
     )
     tally = _Tally()
-    inputs = find_inputs([Path(name) for name in args.inputs], tally.complain)
-    if not inputs:
-        return 1
-    with atomic.explained(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    with open_manifest(folder) as manifest:
-        outputs.recover(manifest)
-        jobs, tally.skipped = plan(inputs, batch, manifest, say=say, complain=tally.complain)
-        if jobs:
-            _follow(_outcomes(jobs, batch, args), jobs, manifest, tally)
+    try:
+        inputs = find_inputs([Path(name) for name in args.inputs], tally.complain)
+        if not inputs:
+            return 1
+        with atomic.explained(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        with open_manifest(folder) as manifest:
+            outputs.recover(manifest)
+            jobs, tally.skipped = plan(inputs, batch, manifest, say=say, complain=tally.complain)
+            tally.planned = len(inputs)
+            if jobs:
+                _follow(_outcomes(jobs, batch, args), jobs, manifest, tally)
+    except (KeyboardInterrupt, SystemExit):  # the second is a termination signal
+        tally.say_stopped(overwrite=args.overwrite)
+        raise
     tally.sum_up()
     return 1 if tally.failed else 0
 

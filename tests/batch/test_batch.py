@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import shutil
 import sys
 import unicodedata
@@ -190,12 +191,30 @@ def test_a_batch_is_resumed_after_a_signal(spawn, command, batch, number):
     assert "another batch" in command("tune.mid", "-o", "out/", status=1)[0]
     send(process, number)
     assert process.wait() == 128 + number or number == KILL
-    assert len(process.stderr.readlines()) == 1
+    _, *said = process.stderr.read().splitlines()
+    stopped = b"gcnsynth: stopped with 1 of 2 files done; the same command resumes"
+    assert said == [stopped] * (number != KILL)
     if number != KILL:
         assert names_in(OUT) == ["manifest.jsonl", "short.wav"]
     make({"in/long.mid": BLIP})
     assert batch("in") == (1, 1, 0)
     assert names_in(OUT) == ["long.wav", "manifest.jsonl", "short.wav"]
+
+
+@pytest.mark.parametrize(
+    ("within", "words", "line"),
+    [
+        ("batch.local.wait", [], "stopped with 1 of 2 files done; the same command resumes"),
+        ("batch.local.wait", ["--overwrite"], "0 of 2 files done; with --overwrite the same"),
+        ("batch.plan.follow_moves", [], "stopped before rendering; the same command resumes"),
+    ],
+)
+def test_a_stopped_batch_says_how_far_it_is(batch, command, monkeypatch, within, words, line):
+    make({"in/a.mid": BLIP})
+    batch("in")
+    make({"in/b.mid": BLIP})
+    monkeypatch.setattr(f"gcnsynth.{within}", lambda *_: signal.raise_signal(CTRL_C))
+    assert line in command("in", "-o", "out/", *words, status=130)[-1]
 
 
 @pytest.mark.parametrize("number", [CTRL_C, KILL])
