@@ -92,7 +92,7 @@ def dump(preset: Preset) -> str:
             if section == "tuning" and preset.keyboard_map:
                 lines.append("# the values of a .kbm file, in its order")
                 lines.append(f"kbm = {_toml(preset.keyboard_map.values())}")
-        allowed = ", ".join(rule.choices) or f"{rule.low:g} to {rule.high:g}"
+        allowed = ", ".join(rule.choices) or f"{rule.low} to {rule.high}"
         by = f", by {rule.axis}" if rule.axis else ""
         lines += [f"# {rule.about} ({allowed}{by})", f"{name} = {_toml(attrgetter(key)(preset))}"]
     return "\n".join(lines + corrections.lines(preset.corrections)) + "\n"

@@ -42,8 +42,9 @@ def test_a_chain_of_files_is_found_from_each_file(tmp_path):
 
 @pytest.mark.parametrize(
     "data",
-    [OWN.replace("\n", "\r\n"), OWN.replace("\n", "\r"), "\ufeff" + OWN, OWN.strip() + " \t"],
-    ids=["crlf", "cr", "bom", "no-final-newline"],
+    [OWN.replace("\n", "\r\n"), OWN.replace("\n", "\r"), "\ufeff" + OWN, OWN.strip() + " \t"]
+    + [("\ufeff" + OWN).encode(kind) for kind in ("utf-16-le", "utf-16-be")],
+    ids=["crlf", "cr", "bom", "no-final-newline", "utf-16-le", "utf-16-be"],
 )
 def test_files_as_people_save_them(tmp_path, data):
     (folder := tmp_path / "Pianos d'été").mkdir()
@@ -58,6 +59,10 @@ def test_a_printed_preset_is_whole_and_loads_the_same(name, tmp_path, capfdbinar
     assert document["format"] == 1
     assert all(k.partition(".")[2] in document[k.partition(".")[0]] for k in RULES if "." in k)
     assert preset.load(saved(tmp_path, text)) == preset.load(name)
+
+
+def test_a_printed_preset_gives_whole_limits_in_full():
+    assert "of this make (0 to 9223372036854775807)" in preset.dump(preset.load())
 
 
 def test_the_list_starts_with_the_default(capsys):
