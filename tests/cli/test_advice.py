@@ -88,6 +88,31 @@ def test_each_system_gets_its_own_fix(system, cpu, gpu, portaudio):
         assert [word for word in (*LINUX_ONLY, "Homebrew") if word in said] == []
 
 
+@pytest.mark.parametrize("system", ["Linux"], indirect=True)
+@pytest.mark.parametrize(
+    ("vendor", "kind", "advised"),
+    [
+        ("0x10de", "0x030000", False),
+        ("0x1002", "0x040300", False),
+        ("0x1002", "0x030000", True),
+        ("0x1002", "0x038000", True),
+        ("0x1002", "0x120000", True),
+    ],
+    ids=["NVIDIA", "AMD's sound", "Radeon", "MI100", "accelerator"],
+)
+def test_rocm_is_advised_only_for_an_amd_card(system, monkeypatch, tmp_path, vendor, kind, advised):
+    (device := tmp_path / "pci" / "device").mkdir(parents=True)
+    (device / "vendor").write_text(f"{vendor}\n")
+    (device / "class").write_text(f"{kind}\n")
+    monkeypatch.setattr(hip, "rocm_roots", list)
+    monkeypatch.setattr(hip, "_FILES", ["libabsent.so"])
+    monkeypatch.setattr(hip, "_PCI_DEVICES", device.parent)
+    monkeypatch.setattr(hip, "_DRIVER", tmp_path / "kfd")
+    assert ("install ROCm" in fix("gcn")) == advised != ("shows no AMD card" in fix("gcn"))
+    (tmp_path / "kfd").touch()  # A container may have the driver, and no list of devices.
+    assert "install ROCm" in fix("gcn")
+
+
 @pytest.mark.parametrize("system", ["Arm"], indirect=True)
 def test_condas_pocl_on_arm_comes_with_the_variable_that_it_needs(system):
     assert "OCL_ICD_VENDORS=" in fix("cpu")

@@ -9,6 +9,7 @@ from pathlib import Path
 from gcnsynth.backends.gcn import contract, hip
 from gcnsynth.backends.gcn.codeobject import TARGETS
 from gcnsynth.backends.gcn.runtime import Card
+from gcnsynth.backends.interface import NoDeviceError
 from gcnsynth.errors import BackendError
 
 _OTHERS = "--backend gpu serves every other AMD card through OpenCL"
@@ -42,7 +43,8 @@ def find_cards() -> list[Card]:
     try:
         library = hip.load()
     except BackendError as error:
-        raise BackendError(f"{_NEEDS}, and {error}; {_OTHERS}") from error
+        others = "" if isinstance(error, NoDeviceError) else f"; {_OTHERS}"
+        raise BackendError(f"{_NEEDS}, and {error}{others}") from error
     try:
         count = library.get("hipGetDeviceCount")
     except hip.HipError as error:

@@ -4,11 +4,13 @@ import ctypes
 import functools
 import os
 import sys
+from contextlib import suppress
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any
 
 from gcnsynth.backends.forks import refuse_forked_child
+from gcnsynth.backends.interface import NoDeviceError
 from gcnsynth.errors import BackendError
 
 _INT_OUT, _POINTER_OUT = POINTER(c_int), POINTER(c_void_p)
@@ -50,6 +52,8 @@ PROPERTY_BYTES = 8192  # far more than any version's hipDeviceProp_t
 
 _FILES = "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"
 _FIX = "install ROCm's HIP runtime, 5.7 or later, or set ROCM_PATH to where it is"
+_DRIVER, _PCI_DEVICES = Path("/dev/kfd"), Path("/sys/bus/pci/devices")
+_AMD_GRAPHICS, _CARD_CLASSES = "0x1002", ("0x03", "0x12")  # displays, and accelerators
 
 
 class HipError(BackendError):
@@ -117,4 +121,15 @@ def load() -> Hip:
     try:
         return Hip(open_library(*_FILES))
     except OSError as error:
+        if not _amd_card_shows():
+            raise NoDeviceError("this machine shows no AMD card") from error
         raise BackendError(f"libamdhip64 cannot be loaded ({error}): {_FIX}") from error
+
+
+def _amd_card_shows() -> bool:
+    for device in _PCI_DEVICES.glob("*"):
+        with suppress(OSError):
+            vendor, kind = ((device / name).read_text("ascii") for name in ("vendor", "class"))
+            if vendor.startswith(_AMD_GRAPHICS) and kind.startswith(_CARD_CLASSES):
+                return True
+    return _DRIVER.exists()
