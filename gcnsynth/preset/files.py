@@ -119,6 +119,15 @@ def _find(source: str | os.PathLike[str], folder: Path) -> Path:
     return path
 
 
+def _decoded(data: bytes) -> str:
+    """In Windows PowerShell, `gcnsynth presets NAME > FILE` writes UTF-16."""
+    if data.isascii():  # as the built-in ones are, which so start without the import
+        return data.decode()
+    import webencodings
+
+    return str(webencodings.decode(data, webencodings.UTF8, errors="strict")[0])
+
+
 def _read(path: Path, children: tuple[Path, ...], files: list[Path]) -> Values:
     """A file's values over those of the presets that it extends."""
     if path.resolve() in children:
@@ -129,10 +138,7 @@ def _read(path: Path, children: tuple[Path, ...], files: list[Path]) -> Values:
             data = file.read(MOST_BYTES + 1)
         if len(data) > MOST_BYTES:
             raise PresetError(f"{path}: a preset is at most 1 MiB")
-        # In Windows PowerShell, `gcnsynth presets NAME > FILE` writes UTF-16.
-        document = tomllib.loads(
-            io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
-        )
+        document = tomllib.loads(io.StringIO(_decoded(data), newline=None).read())
     except OSError as error:
         raise PresetError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
