@@ -4,13 +4,14 @@ A verdict is the name of a file, so damage to the text in it does no harm.
 """
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gcnsynth.system.resources import cache_folder
 
-_FAILED = ".failed"
+_FAILED, _BEGUN = ".failed", ".begun"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,28 @@ class Passes:
         path = self._path(tested).with_suffix(_FAILED if failed else "")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
+
+    @contextmanager
+    def marked(self, tested: bytes) -> Iterator[None]:
+        """If the process dies within this, the test stays `unfinished`, where the cache allows."""
+        with suppress(OSError):
+            (path := self._path(tested)).parent.mkdir(parents=True, exist_ok=True)
+            path.with_suffix(_BEGUN).touch()
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                self.finish(tested)
+
+    def unfinished(self, tested: bytes) -> bool:
+        """Whether some process has begun a test of this, and has not come to its end."""
+        with suppress(OSError):
+            return self._path(tested).with_suffix(_BEGUN).exists()
+        return False
+
+    def finish(self, tested: bytes) -> None:
+        """Remove the mark."""
+        self._path(tested).with_suffix(_BEGUN).unlink(missing_ok=True)
 
     def forget(self, tested: bytes) -> None:
         """Remove a pass."""

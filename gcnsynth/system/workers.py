@@ -69,7 +69,13 @@ class Worker:
             process = start(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
             self._channel = _over_pipes(process.stdout, process.stdin)
         self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] = process
         self.close = weakref.finalize(self, _end, process, self._channel, os.getpid())
+
+    @property
+    def exit_status(self) -> int | None:
+        """Once it is lost or closed. A negative one is the number of a signal."""
+        return self._process.returncode
 
     def call(self, function: Callable[..., T], *arguments: object) -> T:
         """Return or raise what the function does there."""

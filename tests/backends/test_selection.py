@@ -66,7 +66,7 @@ def machine(monkeypatch, tmp_path):
         return [d for d in machine.devices if (d.type == cl.device_type.GPU) == (kind == "gpu")]
 
     def restart():
-        for name in "_fault", "_open_waves":
+        for name in "_fault", "_open_waves", "_require_no_crash", "_announce_once":
             function = getattr(selection, name).__wrapped__
             monkeypatch.setattr(selection, name, functools.cache(function))
 

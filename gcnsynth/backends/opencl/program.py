@@ -17,6 +17,7 @@ import numpy as np
 import pyopencl as cl
 
 from gcnsynth import layout
+from gcnsynth.backends import passes
 from gcnsynth.backends.forks import refuse_forked_child
 from gcnsynth.backends.opencl import intel, pocl
 from gcnsynth.errors import BackendError
@@ -129,7 +130,12 @@ def _wave_width(device: cl.Device) -> int:
     key = identity(device, _PROBE)
     if stored := cache.read("wave-widths", key):
         return int(stored)
-    with _lock, explained(device.name.strip()), warnings.catch_warnings(action="ignore"):
+    with (
+        _lock,
+        passes.OPENCL.marked(identity(device)),  # It is the first use of the driver's compiler.
+        explained(device.name.strip()),
+        warnings.catch_warnings(action="ignore"),
+    ):
         kernel = cl.Kernel(cl.Program(_context(device), _PROBE).build(), "probe")
         multiple = cl.kernel_work_group_info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE
         width = cast(int, kernel.get_work_group_info(multiple, device))
@@ -161,8 +167,8 @@ def _build_once(device: cl.Device, shape: Shape) -> cl.Program:
     return build_source(device, source_for(shape))
 
 
-def identity(device: cl.Device, source: str) -> bytes:
-    """All that the compiled code depends on."""
+def identity(device: cl.Device, source: str = "") -> bytes:
+    """All that the compiled code depends on. Without a source, it stands for device and driver."""
     names = device.platform.version, device.name, device.version, device.driver_version
     return repr((names, _OPTIONS, os.environ.get("PYOPENCL_BUILD_OPTIONS"), source)).encode()
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -13,7 +13,7 @@ import pyopencl as cl
 from gcnsynth.backends import passes
 from gcnsynth.backends.forks import refuse_forked_child
 from gcnsynth.backends.interface import Engine, NoDeviceError, Request, Slice
-from gcnsynth.backends.opencl import program
+from gcnsynth.backends.opencl import crashes, program
 from gcnsynth.backends.opencl.launches import LaunchEngine
 from gcnsynth.backends.opencl.program import Shape
 from gcnsynth.errors import BackendError
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _Player = TypeVar("_Player", Engine, "Waves")
 _lock = threading.RLock()
+_announce_once = functools.cache(announce)
+_AGAIN = "`gcnsynth doctor` tries it again"
 
 
 def open_engine(
@@ -63,11 +65,13 @@ def _first_that_works(
     backend: str, start: Callable[[cl.Device, Shape], _Player], *, cards_only: bool, resident: bool
 ) -> _Player:
     kind, causes = "cpu" if backend == "cpu" else "gpu", []
-    for device in program.find_devices(kind):
+    portable = backend == "gpu-portable"
+    for index, device in enumerate(program.find_devices(kind)):
         if cards_only and device.host_unified_memory:
             continue
         try:
-            for shape in _shapes(device, portable=backend == "gpu-portable", resident=resident):
+            _require_no_crash(device, kind, index, portable, resident)
+            for shape in _shapes(device, portable=portable, resident=resident):
                 try:
                     _require_pass(device, shape)
                     player = start(device, shape)
@@ -102,12 +106,29 @@ def _engine(device: cl.Device, shape: Shape, tables: Tables, request: Request) -
     return LaunchEngine(device, shape, tables, request)
 
 
+@functools.cache
+def _require_no_crash(device: cl.Device, *place_and_use: Any) -> None:
+    with _lock:
+        crash = crashes.crash_of(device, functools.partial(_try_shapes, *place_and_use))
+    if crash is not None:
+        _announce_once(refusal := f"{device.name.strip()} is not used ({_AGAIN}): {crash}")
+        raise BackendError(refusal)
+
+
+def _try_shapes(kind: str, index: int, portable: bool, resident: bool) -> None:
+    """In a worker. The verdicts and the compiled code reach its parent through the cache."""
+    device = program.find_devices(kind)[index]
+    for shape in _shapes(device, portable=portable, resident=resident):
+        with suppress(BackendError):
+            return _require_pass(device, shape)
+
+
 def _require_pass(device: cl.Device, shape: Shape) -> None:
     with _lock:
         fault = _fault(device, shape)
     if fault is not None:
         name = device.name.strip()
-        raise BackendError(f"{name} is not used (`gcnsynth doctor` tries it again): {fault}")
+        raise BackendError(f"{name} is not used ({_AGAIN}): {fault}")
 
 
 @functools.cache
@@ -116,12 +137,13 @@ def _fault(device: cl.Device, shape: Shape) -> str | None:
     name, tested = device.name.strip(), program.identity(device, program.source_for(shape))
     if (fault := passes.OPENCL.failure(tested)) is not None:
         # The cause may have gone away, and the first notice may have had no listener.
-        announce(f"{name} has failed an earlier trial (`gcnsynth doctor` tries it again)")
+        announce(f"{name} has failed an earlier trial ({_AGAIN})")
         return fault
     if passes.OPENCL.holds(tested):
         return None
     try:
-        fault = _try(device, shape)
+        with passes.OPENCL.marked(program.identity(device)):
+            fault = _try(device, shape)
     except program.CompileError as error:
         if not shape.gpu:  # PoCL's compiler also fails for want of room or of a linker
             raise
