@@ -18,6 +18,7 @@ from gcnsynth.engine import action
 from gcnsynth.errors import BackendError
 from gcnsynth.layout import BLOCK, KEYS, LOWEST_KEY
 from gcnsynth.midi import protocol
+from gcnsynth.system.threads import settle
 from gcnsynth.tables import Audio, Tables
 
 # Engines drop dead modes in groups of different size, which must not look like a faulty card.
@@ -170,16 +171,7 @@ def _preempt_at_the_barrier(pair: _EnginePair) -> None:
 def _preempt(runtime: HipRuntime) -> None:
     """The call may never return, so it gets a thread that nothing has to wait for."""
     outcome: Future[None] = Future()
-
-    def call() -> None:
-        try:
-            runtime.preempt()
-        except BackendError as error:
-            outcome.set_exception(error)
-        else:
-            outcome.set_result(None)
-
-    threading.Thread(target=call, daemon=True).start()
+    threading.Thread(target=settle, args=(outcome, runtime.preempt), daemon=True).start()
     try:
         outcome.result(runtime.timeout_s)
     except TimeoutError:

@@ -8,6 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from gcnsynth.system.process import keep_freed_memory
+
 _SWITCH_S = 1e-4
 _PRIORITY = 5  # of JACK's clients, at that server's default settings
 _HIGH_PRIORITY_CLASS = 0x80  # of winbase.h; the highest that needs no privilege
@@ -15,8 +17,6 @@ _THIS_PROCESS = ctypes.c_void_p(-1)  # Windows' constant handle
 _SLICE_NS = 100_000  # the least that Linux takes
 _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # few C libraries have a function for it
 _SCHED_ATTR = struct.Struct("=2IQiI3Q")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of malloc.h
-_KEPT_BYTES, _LARGEST_KEPT_BYTES = 64 << 20, 32 << 20
 
 
 def keep_responsive() -> None:
@@ -27,13 +27,6 @@ def keep_responsive() -> None:
     _raise_thread_priorities()
     if sys.platform == "win32":  # or each timed wait, the GIL's too, ends on a tick of 16 ms
         ctypes.windll.winmm.timeBeginPeriod(1)
-
-
-def keep_freed_memory() -> None:
-    """Have glibc use large arrays' memory again. Fresh memory costs a fault for each page."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
-        mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BYTES)
 
 
 def _raise_thread_priorities() -> None:

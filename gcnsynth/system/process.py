@@ -1,4 +1,4 @@
-"""This process's environment, standard error and signals, and its end."""
+"""This process's environment, standard error, signals and memory, and its end."""
 
 import errno
 import os
@@ -14,6 +14,8 @@ from pathlib import Path
 TERMINATION_SIGNALS = [s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 
 _STDOUT, _STDERR = 1, 2
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of malloc.h
+_LARGEST_KEPT_BYTES = 32 << 20
 
 
 @contextmanager
@@ -114,6 +116,15 @@ def exit_with_parent() -> None:
             os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def keep_freed_memory(most_bytes: int = 64 << 20) -> None:
+    """Have glibc use large arrays' memory again. Fresh memory costs a fault for each page."""
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_TRIM_THRESHOLD, most_bytes)
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT_BYTES)
 
 
 def cores() -> int:

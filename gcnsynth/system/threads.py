@@ -43,11 +43,12 @@ class Pool:
 
     def _work(self) -> None:
         while True:
-            _settle(*self._calls.get())
+            settle(*self._calls.get())
             self._calls.task_done()
 
 
-def _settle(future: Future[T], call: Callable[[], T]) -> None:
+def settle(future: Future[T], call: Callable[[], T]) -> None:
+    """Give a future what the call returns or raises, unless it has been cancelled."""
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(call())

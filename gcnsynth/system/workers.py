@@ -25,14 +25,15 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from gcnsynth.errors import BackendError
+from gcnsynth.system.process import keep_freed_memory
+from gcnsynth.system.threads import settle
 
 T = TypeVar("T")
 
 _ONE_THREAD = dict.fromkeys(
     ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-# glibc would return each large array's pages to the system, and fault them in again for the next.
-_KEEP_PAGES = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+_KEPT_BYTES = 128 << 20  # of freed memory
 _SOCKETS = os.name == "posix"  # Windows cannot make a socket a child's standard input
 _AHEAD = 2  # calls for each worker, so that it has the next while its last result waits
 _LARGE = 1 << 16  # bytes, from which an array travels beside its pickle and is not copied
@@ -56,7 +57,7 @@ class Worker:
         start: Any = partial(
             subprocess.Popen,
             [sys.executable, "-P", "-c", program],
-            env=_KEEP_PAGES | os.environ | _ONE_THREAD | path,
+            env=os.environ | _ONE_THREAD | path,
             process_group=0,  # In a group of its own, Ctrl-C does not reach it.
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
@@ -123,10 +124,7 @@ class Line:
 
     def _work(self, worker: Worker) -> None:
         for future, call in iter(self._calls.get, None):
-            try:
-                future.set_result(worker.call(*call))
-            except Exception as error:
-                future.set_exception(error)
+            settle(future, partial(worker.call, *call))
             del future, call  # or a large result would live until the next call
 
 
@@ -146,6 +144,7 @@ def in_turn(
 def serve(module: str, sockets: bool) -> None:
     """A worker's whole life."""
     gc.set_threshold(_GC_AFTER)
+    keep_freed_memory(_KEPT_BYTES)
     if sockets:
         parent = _over_socket(socket.socket(fileno=0))
     else:

@@ -1,6 +1,7 @@
 """Worker processes, over a socket and over the pipes that Windows gets."""
 
 import os
+import platform
 import time
 from contextlib import closing
 
@@ -40,3 +41,12 @@ def test_a_line_goes_round_a_busy_worker_and_a_lost_one_is_an_error(two):
         for future in stuck, line.submit(int):
             with pytest.raises(WorkerLostError):
                 future.result()
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's malloc is told")
+def test_a_worker_uses_the_pages_of_freed_arrays_again():
+    faults = "__import__('resource').getrusage(0).ru_minflt"
+    arrays = "len([bytearray(1 << 20) for _ in range(64)])"
+    with workers(1, "os") as (worker,):
+        first, second = (worker.call(eval, f"{arrays} and {faults}") for _ in range(2))
+    assert second - first < 1000  # of 16,384 pages

@@ -9,7 +9,8 @@ from multiprocessing.connection import Connection
 
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import GcnsynthError
-from gcnsynth.realtime.scheduling import keep_freed_memory, lower_priority
+from gcnsynth.realtime.scheduling import lower_priority
+from gcnsynth.system.process import keep_freed_memory
 from gcnsynth.tables import Tables
 
 
