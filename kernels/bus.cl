@@ -2,6 +2,14 @@
 
 #define AT(type, field) ((__global type *)((__global char *)arena + arena->field##_at))
 
+// A CPU looks at every row's flags in every segment, so it keeps them small.
+#if GPU
+typedef uint Flag;
+#else
+typedef uchar Flag;
+typedef uint8 __attribute__((aligned(1))) Flags;
+#endif
+
 // One task's view of one segment. Block i of it is block `first_block + i` of the performance.
 typedef struct {
     __global Header *arena;
@@ -9,7 +17,7 @@ typedef struct {
     __global TaskState *state;
     __global const Term *terms;
     __global float *bus;
-    __global uint *flags;
+    __global Flag *flags;
     __global float *frames;
     uint row_floats, row_flags;
     uint first_block, blocks;
@@ -20,7 +28,7 @@ INLINE __global float *samples(const Segment *s, uint row, uint i)
     return s->bus + (row * s->row_floats + i * BLOCK);
 }
 
-INLINE __global uint *flag(const Segment *s, uint row, uint i)
+INLINE __global Flag *flag(const Segment *s, uint row, uint i)
 {
     return s->flags + (row * s->row_flags + i);
 }
@@ -40,19 +48,24 @@ INLINE void write_block(const Segment *s, uint row, uint i, const vec *block)
 // Marks blocks [from, to) of a row silent.
 INLINE void silence(const Segment *s, uint row, uint from, uint to)
 {
-    __global uint *flags = flag(s, row, 0);
-    ROLLED for (size_t i = from + LANE; i < to; i += THREADS) flags[i] = 0;
+    __global Flag *flags = flag(s, row, 0);
+    size_t i = from + LANE;
+#if !GPU
+    UNROLL_LOADS for (; i + sizeof(Flags) <= to; i += sizeof(Flags))
+        *(__global Flags *)(flags + i) = 0;
+#endif
+    _Pragma("unroll 1") for (; i < to; i += THREADS) flags[i] = 0;
     group_barrier();
 }
 
-INLINE bool any_set(__global const uint *flags, uint count)
+INLINE bool any_set(__global const Flag *flags, uint count)
 {
     size_t i = 0;
     uint set = 0;
 #if !GPU
-    typedef uint8 __attribute__((aligned(4))) loose_flags;
     uint8 some = 0;
-    for (; i + 8 <= count; i += 8) some |= *(__global const loose_flags *)(flags + i);
+    UNROLL_LOADS for (; i + sizeof(Flags) <= count; i += sizeof(Flags))
+        some |= *(__global const Flags *)(flags + i);
     uint4 four = some.lo | some.hi;
     set = four.x | four.y | four.z | four.w;
 #endif
@@ -66,7 +79,7 @@ APART uint list_terms(const Segment *s, SHARED Work *work, uint from, uint to)
     group_barrier();
     ROLLED for (uint n = LANE; n < s->task.terms; n += THREADS) {
         Term term = s->terms[n];
-        __global const uint *flags = flag(s, term.row, 0);
+        __global const Flag *flags = flag(s, term.row, 0);
         work->rows[n] = any_set(flags + from, to - from) ? term.row : USHRT_MAX;
         work->weights[n] = term.weight;
     }

@@ -142,18 +142,18 @@ INLINE float total(SHARED Work *work, vec v)
 #define total_in_turn(work, v, turn) total(work, v)
 
 #if WIDTH == 8
-// AVX2 is slow to shuffle and quick to blend, so each step leaves half of its floats in place.
+// AVX2 is slow to add neighbours, and to move floats between the halves of a vec.
 INLINE vec totals(SHARED Work *work, int t)
 {
     vec two[4], four[2];
     UNROLL for (int i = 0; i < 4; i++) {
         vec a = work->sums[t + 2 * i], b = work->sums[t + 2 * i + 1];
-        two[i] = (vec)(a.s0, b.s1, a.s2, b.s3, a.s4, b.s5, a.s6, b.s7)
-               + (vec)(a.s1, b.s0, a.s3, b.s2, a.s5, b.s4, a.s7, b.s6);
+        two[i] = (vec)(a.s0, b.s0, a.s1, b.s1, a.s4, b.s4, a.s5, b.s5)
+               + (vec)(a.s2, b.s2, a.s3, b.s3, a.s6, b.s6, a.s7, b.s7);
     }
     UNROLL for (int i = 0; i < 2; i++) {
         vec a = two[2 * i], b = two[2 * i + 1];
-        four[i] = (vec)(a.s01, b.s23, a.s45, b.s67) + (vec)(a.s23, b.s01, a.s67, b.s45);
+        four[i] = (vec)(a.s01, b.s01, a.s45, b.s45) + (vec)(a.s23, b.s23, a.s67, b.s67);
     }
     return (vec)(four[0].lo, four[1].hi) + (vec)(four[0].hi, four[1].lo);
 }

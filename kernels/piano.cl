@@ -22,6 +22,31 @@
 #include "delay.cl"
 #include "room.cl"
 
+// A task's view of a job's segment `number`, which starts `done` blocks into the job.
+INLINE Segment segment_of(__global Header *arena, uint index, Job job, uint number, uint done)
+{
+    __global const Task *task = AT(Task, tasks) + index;
+    const uint segment = arena->segment, place = number % BUS_DEPTH * segment;
+    Segment s = {
+        arena, *task, AT(TaskState, task_states) + index, AT(Term, terms) + task->first_term,
+        AT(float, bus) + place * BLOCK, AT(Flag, flags) + place,
+        AT(float, frames) + number % FRAME_DEPTH * segment * CHANNELS,
+        arena->row_floats, arena->row_flags,
+        job.first_block + done, min(segment, job.blocks - done),
+    };
+    return s;
+}
+
+INLINE void run_segment(const Segment *s, SHARED Work *work, __global const Event *events,
+                        uint count, __global float *audio)
+{
+    if (s->task.kind == KIND_CONTROL) run_control(s, events, count);
+    else if (s->task.kind == KIND_MIX) run_mix(s, work);
+    else if (s->task.kind == KIND_DELAY) run_delay(s, work);
+    else if (s->task.kind == KIND_OUTPUT) run_output(s, work, audio);
+    else run_bank(s, work);
+}
+
 // Runs one task for one round. Within the resident kernel's loops it would take twice as long to
 // compile.
 #if RESIDENT
@@ -32,22 +57,10 @@ INLINE
 void run_task(__global Header *arena, SHARED Work *work, Job job, uint round, uint index,
               __global const Event *events, __global float *audio)
 {
-    __global const Task *task = AT(Task, tasks) + index;
-    const uint segment = arena->segment, number = round - task->stage, done = number * segment;
-    if (round < task->stage || done >= job.blocks) return;
-    uint place = number % BUS_DEPTH * segment;
-    Segment s = {
-        arena, *task, AT(TaskState, task_states) + index, AT(Term, terms) + task->first_term,
-        AT(float, bus) + place * BLOCK, AT(uint, flags) + place,
-        AT(float, frames) + number % FRAME_DEPTH * segment * CHANNELS,
-        arena->row_floats, arena->row_flags,
-        job.first_block + done, min(segment, job.blocks - done),
-    };
-    if (s.task.kind == KIND_CONTROL) run_control(&s, events, job.events);
-    else if (s.task.kind == KIND_MIX) run_mix(&s, work);
-    else if (s.task.kind == KIND_DELAY) run_delay(&s, work);
-    else if (s.task.kind == KIND_OUTPUT) run_output(&s, work, audio + 2 * done * BLOCK);
-    else run_bank(&s, work);
+    const uint stage = AT(Task, tasks)[index].stage, done = (round - stage) * arena->segment;
+    if (round < stage || done >= job.blocks) return;
+    Segment s = segment_of(arena, index, job, round - stage, done);
+    run_segment(&s, work, events, job.events, audio + 2 * done * BLOCK);
 }
 
 #if RESIDENT
@@ -55,38 +68,19 @@ void run_task(__global Header *arena, SHARED Work *work, Job job, uint round, ui
 #else
 #define HEADER_BYTES 256  // from one piano's header to the next
 
-// A CPU's few workers take tasks as they come free. The last to find none left sets the count back
-// for the next launch.
-INLINE uint next_task(__global Header *arena)
-{
-    __global uint *count = AT(Sync, sync)->arrivals;
-    uint index = atomic_inc(count);
-    if (index == arena->tasks + get_num_groups(1) - 1) *count = 0;
-    return index;
-}
-
-// Task n in order of stage. The host lists them behind the events.
-INLINE uint by_stage(__global const Event *events, uint n)
+// Behind the events the host lists the tasks by stage, and then the rows of a relay.
+INLINE uint listed(__global const Event *events, uint n)
 {
     return ((__global const ushort *)(events + JOB_EVENTS))[n];
 }
 
-// A lone worker takes each segment through all stages before the next, as a job of its own. So it
-// uses a quarter of the bus, which then stays in its cache.
-INLINE void run_alone(__global Header *arena, SHARED Work *work, Job job,
-                      __global const Event *events, __global float *audio)
-{
-    for (uint done = 0; done < job.blocks; done += arena->segment) {
-        Job part = {job.first_block + done, MIN(arena->segment, job.blocks - done), job.events};
-        for (uint n = 0; n < arena->tasks; n++) {
-            uint index = by_stage(events, n), round = AT(Task, tasks)[index].stage;
-            run_task(arena, work, part, round, index, events, audio + 2 * done * BLOCK);
-        }
-    }
-}
+#if !GPU
+#include "cores.cl"
+#endif
 
 // Each work-group is one worker: dimension 0 counts pianos, and dimension 1 a piano's workers.
-// A GPU has a worker for each task. A launch is one round, or all for a CPU's lone worker.
+// A GPU has a worker for each task. A launch is one round. For a CPU's lone worker it is all
+// rounds, and `rounds` is the range of the listed tasks that it runs.
 //
 // Without `events`, each piano's arena holds its job and its events, and the job's slot is the
 // block of `audio` at which its sound starts.
@@ -110,13 +104,13 @@ void run_rounds(__global Header *arena, __global const Event *events, __global f
     // A job of one segment has work for only one stage in each round, so only its workers are
     // launched. The launch's offset then counts, from 1, into the tasks by stage.
     if (get_global_offset(1)) {
-        index = by_stage(events, get_global_offset(1) - 1 + index);
+        index = listed(events, get_global_offset(1) - 1 + index);
         round = AT(Task, tasks)[index].stage;
     }
     if (index < arena->tasks) run_task(arena, &work, job, round, index, events, audio);
 #else
     for (int t = 0; t < BLOCK; t++) SUM(&work, ZERO_SUMS + t) = 0;
-    if (rounds.y - rounds.x > 1) run_alone(arena, &work, job, events, audio);
+    if (get_num_groups(1) == 1) run_alone(arena, &work, job, rounds, events, audio);
     else
         for (uint index; (index = next_task(arena)) < arena->tasks;)
             run_task(arena, &work, job, rounds.x, index, events, audio);

@@ -4,6 +4,7 @@ import functools
 import time
 import weakref
 from contextlib import closing
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -115,6 +116,30 @@ def test_any_number_of_cores_gives_the_same_samples(workers, monkeypatch):
     monkeypatch.setattr(launches, "_LARGE_CPU", (8, 100))
     monkeypatch.setattr(LaunchEngine, "_workers", lambda *_: workers)
     assert np.array_equal(play("cpu", tables, events, BLOCKS), usual)
+
+
+@pytest.mark.parametrize("make", [scene, whole_piano_scene])
+def test_two_cores_in_a_relay_give_the_same_samples_among_shorter_jobs(make, monkeypatch):
+    tables, events, _ = make()
+    monkeypatch.setattr(launches, "cores", lambda: 1)
+    usual = play("cpu", tables, events, BLOCKS)
+    monkeypatch.setattr(launches, "cores", lambda: 2)
+    monkeypatch.setattr(launches, "_RELAY_BLOCKS", 40)
+    chunks, first = [], 0
+    with closing(open_engine("cpu", tables)) as engine:
+        if engine._cores < 2:
+            pytest.skip("the machine has one core")
+        for blocks in cycle([70, 40, 3, 129, 20, 64, 65]):
+            blocks = min(blocks, BLOCKS - first)
+            due = (events["block"] >= first) & (events["block"] < first + blocks)
+            engine.submit(first, blocks, events[due].tobytes())
+            assert (engine._unrelayed is None) == (blocks >= 40)
+            if first:  # so two jobs are in flight
+                chunks.append(engine.collect().copy())
+            if (first := first + blocks) == BLOCKS:
+                break
+        chunks.append(engine.collect().copy())
+    assert np.array_equal(np.concatenate(chunks), usual)
 
 
 def test_a_cpu_frees_its_oldest_spare_workspaces_and_uses_the_newest_again(monkeypatch):

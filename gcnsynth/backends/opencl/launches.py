@@ -3,6 +3,7 @@
 import math
 import struct
 from collections import defaultdict, deque
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -14,19 +15,24 @@ from gcnsynth.backends.forks import forked, leak_in_children, refuse_forked_chil
 from gcnsynth.backends.interface import JOB_BYTES, Engine, Request, State
 from gcnsynth.backends.opencl.memory import DeviceArena, pinned
 from gcnsynth.backends.opencl.program import Shape, build, explained, launcher
+from gcnsynth.backends.opencl.relay import relay_for
 from gcnsynth.backends.spares import SparePool
 from gcnsynth.system.process import cores
 from gcnsynth.tables import Audio, Tables
 
 # On a CPU, one core finishes a job this short before a second one has woken for each round.
 _SOLO_BLOCKS = 8
-# Blocks in a segment and in a job. A core wants its buses in cache, and most of all while every
-# other core plays a piano too. Many cores, which must all be woken for each round, want few
-# launches, and so does a GPU.
-_CPU, _ONE_CORE, _LARGE_CPU, _GPU = (64, 4096), (32, 4096), (256, 16384), (128, 16384)
+# Two cores take a job this long in a relay, since it is likely to be one of a stream.
+_RELAY_BLOCKS = 256
+# Blocks in a segment and in a job. A core wants its buses in cache, and most of all if it runs its
+# tasks alone. Many cores, which must all be woken for each round, want few launches, and so does
+# a GPU.
+_ONE_CORE, _TWO_CORES, _CPU, _LARGE_CPU = (32, 4096), (32, 2048), (64, 4096), (256, 16384)
+_GPU = 128, 16384
 _MANY_CORES = 8
-_BY_STAGE_BYTES = 2 << 16  # behind the events: all task numbers, by stage
+_LIST_BYTES = 2 << 16  # behind the events: all task numbers by stage, and the rows of a relay
 _MOST_SPARE_BYTES = 256 << 20  # on a CPU: one of the largest workspaces, or many small ones
+_range = struct.Struct("<2I").pack
 
 
 class _Workspace(DeviceArena):
@@ -39,9 +45,10 @@ class _Workspace(DeviceArena):
         audio_bytes = max_blocks * layout.BLOCK * 8
         frames = layout.JOB_SLOTS * max_blocks * layout.BLOCK
         self.results = pinned(self.queue, frames).reshape(layout.JOB_SLOTS, -1, 2)
-        self.events = cl.Buffer(context, flags.READ_ONLY, JOB_BYTES + _BY_STAGE_BYTES)
+        self.events = cl.Buffer(context, flags.READ_ONLY, JOB_BYTES + _LIST_BYTES)
         self.audio = cl.Buffer(context, flags.WRITE_ONLY, audio_bytes)
         self.kernel = launcher(program)
+        self.ahead = cl.CommandQueue(context)  # for the first half of a relay
         leak_in_children(self)
 
 
@@ -59,33 +66,37 @@ class LaunchEngine(Engine):
         self._cores = 0 if shape.gpu else min(device.max_compute_units, cores())
         large = self._cores >= _MANY_CORES and request.max_blocks >= _LARGE_CPU[1]
         alone = request.throughput or self._cores == 1
-        cpu_sizes = _ONE_CORE if alone else _LARGE_CPU if large else _CPU
+        several = _TWO_CORES if self._cores == 2 else _LARGE_CPU if large else _CPU
+        cpu_sizes = _ONE_CORE if alone else several
         segment, blocks = _GPU if shape.gpu else cpu_sizes
         self.max_blocks = min(blocks, request.max_blocks)
         self._arena = lay_out(tables, request.segment or segment)
+        self._relay, self._relay_bytes = relay_for(tables), 0
+        if self._cores == 2 and self.max_blocks >= _RELAY_BLOCKS:
+            self._relay_bytes = self._relay.size(self.max_blocks, self._arena.segment)
+        self._unrelayed: cl.Event | None = None  # the end of the last job, unless it was relayed
         self._threads = shape.width if shape.gpu else 1
         self._sharing_cores = _throughput_engines[device] if request.throughput else set()
         self._jobs = 0
         self._in_flight: deque[tuple[Audio, list[cl.Event]]] = deque()
         leak_in_children(self)
         # Variations of one preset differ a little in size, and are to share workspaces.
-        grain = 1 << self._arena.size.bit_length() - 4
-        size = -(-self._arena.size // grain) * grain
+        size = self._arena.size + layout.JOB_SLOTS * self._relay_bytes
+        size += -size % (1 << size.bit_length() - 4)
         kept = request.throughput or request.reuse
         self._spares = _spares[device, shape] if kept else SparePool()
         with explained(self.device):
             spare = self._spares.take((size, self.max_blocks))
             self._memory = spare or _Workspace(build(device, shape), size, self.max_blocks)
             self._memory.load(self._arena)
-            self._stages = self._list_by_stage(tables)
+            self._stages = self._list_tasks(tables)
         self._sharing_cores.add(id(self))
 
-    def _list_by_stage(self, tables: Tables) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    def _list_tasks(self, tables: Tables) -> list[tuple[tuple[int, int], tuple[int, int]]]:
         """Returns the size and offset of each stage's launch on a GPU, as in kernels/piano.cl."""
-        stages, memory = tables.tasks["stage"], self._memory
-        order = np.argsort(stages, kind="stable").astype(np.uint16)
-        cl.enqueue_copy(memory.queue, memory.events, order, dst_offset=JOB_BYTES)
-        counts = np.bincount(stages).tolist()
+        listed = np.concatenate([self._relay.order, self._relay.rows, [0]]).astype(np.uint16)
+        cl.enqueue_copy(self._memory.queue, self._memory.events, listed, dst_offset=JOB_BYTES)
+        counts = np.bincount(tables.tasks["stage"]).tolist()
         firsts = accumulate(counts, initial=1)
         return [((self._threads, n), (0, at)) for n, at in zip(counts, firsts, strict=False) if n]
 
@@ -99,32 +110,45 @@ class LaunchEngine(Engine):
 
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
         refuse_forked_child()
-        queue, kernel, threads = self._memory.queue, self._memory.kernel, self._threads
-        result = self._memory.results[self._jobs % layout.JOB_SLOTS, : blocks * layout.BLOCK]
+        memory, threads, tasks = self._memory, self._threads, self._arena.tasks
+        queue, kernel, slot = memory.queue, memory.kernel, self._jobs % layout.JOB_SLOTS
+        result = memory.results[slot, : blocks * layout.BLOCK]
         self._jobs += 1
-        rounds = self._arena.rounds(blocks)
-        groups = self._workers(blocks)
-        step = rounds if self._cores and groups == 1 else 1
-        count = len(events) // layout.EVENT.itemsize
+        groups, count = self._workers(blocks), len(events) // layout.EVENT.itemsize
+        relayed = groups == 2 and blocks >= _RELAY_BLOCKS and self._relay_bytes
+        place = self._arena.size + slot * self._relay_bytes if relayed else 0
+        job = struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, place)
+        set_range = partial(kernel.set_args, memory.buffer, memory.events, memory.audio, job)
         # pyopencl waits for a copy when its event is dropped, so the events are kept.
         copies = []
         with explained(self.device):
+            first_queue = memory.ahead if relayed else queue
+            if relayed and self._unrelayed:
+                cl.enqueue_barrier(first_queue, [self._unrelayed])
             if events:
                 copies.append(
-                    cl.enqueue_copy(queue, self._memory.events, events, is_blocking=False)
+                    cl.enqueue_copy(first_queue, memory.events, events, is_blocking=False)
                 )
-            job = struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, 0)
-            arguments = self._memory.buffer, self._memory.events, self._memory.audio, job
-            if not self._cores and blocks <= self._arena.segment:
-                kernel.set_args(*arguments, struct.pack("<2I", 0, rounds))
+            if relayed:
+                set_range(_range(0, self._relay.cut))
+                keys = cl.enqueue_nd_range_kernel(first_queue, kernel, (1, 1), (1, 1))
+                first_queue.flush()
+                set_range(_range(self._relay.cut, tasks))
+                cl.enqueue_nd_range_kernel(queue, kernel, (1, 1), (1, 1), wait_for=[keys])
+            elif self._cores and groups == 1:
+                set_range(_range(0, tasks))
+                cl.enqueue_nd_range_kernel(queue, kernel, (1, 1), (1, 1))
+            elif not self._cores and blocks <= self._arena.segment:
+                set_range(_range(0, self._arena.stages))
                 for size, offset in self._stages:
                     cl.enqueue_nd_range_kernel(queue, kernel, size, (threads, 1), offset)
             else:
-                for first in range(0, rounds, step):
-                    kernel.set_args(*arguments, struct.pack("<2I", first, first + step))
+                for first in range(self._arena.rounds(blocks)):
+                    set_range(_range(first, first + 1))
                     cl.enqueue_nd_range_kernel(queue, kernel, (threads, groups), (threads, 1))
-            copies.append(cl.enqueue_copy(queue, result, self._memory.audio, is_blocking=False))
+            copies.append(cl.enqueue_copy(queue, result, memory.audio, is_blocking=False))
             queue.flush()
+        self._unrelayed = None if relayed else copies[-1]
         self._in_flight.append((result, copies))
 
     def collect(self) -> Audio:
