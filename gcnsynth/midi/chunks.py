@@ -12,7 +12,7 @@ CUT_SHORT = "a track is cut short"
 END_OF_TRACK = b"\xff\x2f\x00"
 
 _HEADER = struct.Struct(">4sIHHH")
-_HEADER_TAG = b"MThd"
+HEADER_TAG = b"MThd"
 _TRACK_TAG = b"MTrk"
 _ANY_TAG = re.compile(rb"[ -~]{4}")
 _PREFIX = 8  # a chunk's tag and length
@@ -52,10 +52,10 @@ def read_layout(data: bytes, damage: Damage) -> Layout:
     """Find the header and the tracks in `data`."""
     if not data:
         raise MidiError("the file is empty")
-    if not data.startswith(_HEADER_TAG) and (refusal := archive(data)):
+    if not data.startswith(HEADER_TAG) and (refusal := archive(data)):
         raise MidiError(refusal)
     start, end = _unwrap(data)
-    header = data.find(_HEADER_TAG, start, start + _HEADER_SEARCH)
+    header = data.find(HEADER_TAG, start, start + _HEADER_SEARCH)
     if header < 0 and (refusal := other_format(data)):
         raise MidiError(refusal)
     if len(data) > MAX_BYTES:
@@ -126,7 +126,7 @@ def _find_tracks(data: bytes, position: int, end: int, damage: Damage) -> list[t
             stop = _track_end(data, position, end, damage)
             tracks.append((position + _PREFIX, stop))
             position = stop
-        elif tracks and data.startswith(_HEADER_TAG, position):
+        elif tracks and data.startswith(HEADER_TAG, position):
             damage.add("skipped a second MIDI file joined to the first", position)
             return tracks
         else:

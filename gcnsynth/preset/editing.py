@@ -1,14 +1,13 @@
 """A preset that is being changed by hand: dials, undo, and the saved sound to compare with."""
 
 import math
-import tomllib
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from gcnsynth.errors import PresetError
 from gcnsynth.preset.fields import Rule
-from gcnsynth.preset.files import DEFAULT, load, names
+from gcnsynth.preset.files import DEFAULT, load, names, parse
 from gcnsynth.preset.microphones import FIELDS, SETUPS
 from gcnsynth.preset.schema import RULES, Preset
 
@@ -101,14 +100,7 @@ def changed(preset: Preset, settings: dict[str, object]) -> Preset:
 
 def from_bytes(data: bytes, name: str) -> Preset:
     """A preset file's contents. No other file is read, whatever they name."""
-    try:
-        settings = tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise PresetError(f"{name}: this is not UTF-8 text; save it as UTF-8") from error
-    except (ValueError, RecursionError) as error:
-        raise PresetError(f"{name}: not valid TOML: {error}") from error
-    if not settings:
-        raise PresetError(f"{name}: there is no setting in this file")
+    settings = parse(data, name)
     parent, tuning = settings.pop("extends", DEFAULT), settings.get("tuning")
     files = [settings.get(f"tuning.{key}", []) for key in ("scala", "kbm")]
     files += [tuning.get(key, []) for key in ("scala", "kbm")] if isinstance(tuning, dict) else []

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from gcnsynth.errors import PresetError
+from gcnsynth.midi.chunks import HEADER_TAG
 from gcnsynth.midi.text import plain_text
 from gcnsynth.preset import corrections, microphones
 from gcnsynth.preset.fields import Curve, nearest
@@ -119,6 +120,23 @@ def _find(source: str | os.PathLike[str], folder: Path) -> Path:
     return path
 
 
+def parse(data: bytes, name: str) -> dict[str, Any]:
+    """The TOML in a preset file's contents, not yet checked."""
+    if data.startswith(HEADER_TAG):
+        raise PresetError(f"{name}: this is a MIDI file, not a preset")
+    if len(data) > MOST_BYTES:
+        raise PresetError(f"{name}: a preset is at most 1 MiB")
+    try:
+        document = tomllib.loads(io.StringIO(_decoded(data), newline=None).read())
+    except UnicodeDecodeError as error:
+        raise PresetError(f"{name}: this is not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise PresetError(f"{name}: not valid TOML: {error}") from error
+    if not document:  # as a failed `gcnsynth presets NAME > FILE` leaves it
+        raise PresetError(f"{name}: there is no setting in this file")
+    return document
+
+
 def _decoded(data: bytes) -> str:
     """In Windows PowerShell, `gcnsynth presets NAME > FILE` writes UTF-16."""
     if data.isascii():  # as the built-in ones are, which so start without the import
@@ -136,17 +154,9 @@ def _read(path: Path, children: tuple[Path, ...], files: list[Path]) -> Values:
     try:
         with path.open("rb") as file:
             data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise PresetError(f"{path}: a preset is at most 1 MiB")
-        document = tomllib.loads(io.StringIO(_decoded(data), newline=None).read())
     except OSError as error:
         raise PresetError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise PresetError(f"{path}: this is not UTF-8 text; save it as UTF-8") from error
-    except (ValueError, RecursionError) as error:
-        raise PresetError(f"{path}: not valid TOML: {error}") from error
-    if not document:  # as a failed `gcnsynth presets NAME > FILE` leaves it
-        raise PresetError(f"{path}: there is no setting in this file")
+    document = parse(data, str(path))
     parent = document.pop("extends", None if path == PRESETS / f"{DEFAULT}.toml" else DEFAULT)
     values = _checked(document, str(path), path.parent, files)
     if parent is None:

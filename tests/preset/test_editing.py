@@ -6,6 +6,7 @@ from gcnsynth import PresetError, preset
 from gcnsynth.preset.editing import Editor, Sheet, changed, dial, from_bytes, value_of
 from gcnsynth.preset.microphones import FIELDS
 from gcnsynth.preset.schema import RULES
+from gcnsynth.system.resources import DEMO
 
 GRAND, FELT = preset.load(), preset.load("felt")
 
@@ -72,3 +73,15 @@ def test_contents_cannot_make_it_read_another_file(text, here):
     (here / "b.toml").write_text("seed = 1")
     with pytest.raises(PresetError, match="needs other files"):
         from_bytes(text.encode(), "a.toml")
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_the_window_opens_what_the_command_line_does(tmp_path, encoding, newline):
+    text = preset.dump(preset.load("felt"))
+    (path := tmp_path / "mine.toml").write_text(text, encoding, newline=newline)
+    assert from_bytes(path.read_bytes(), path.name) == preset.load(path) == preset.load("felt")
+
+
+def test_a_midi_file_in_the_place_of_a_preset_is_named():
+    with pytest.raises(PresetError, match=r"^song\.mid: this is a MIDI file, not a preset"):
+        from_bytes(DEMO.read_bytes(), "song.mid")
