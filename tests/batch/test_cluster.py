@@ -105,7 +105,8 @@ def test_a_batch_that_waits_for_workers_ends_cleanly(spawn, victim):
         finally:
             scheduler.kill()
     if victim == "command":
-        assert (process.returncode, said) == (130, "")
+        assert process.returncode == 130
+        assert said == "gcnsynth: stopped with 0 of 1 files done; the same command resumes\n"
     else:
         assert process.returncode == 1 and "has gone" in said and len(said.splitlines()) == 1
     assert manifest(OUT)["tune.wav"]["status"] == "pending"
