@@ -3,8 +3,7 @@
 It runs the real session with its processes, but needs no sound card and no MIDI system: a timer
 stands in for each. As on JACK, a buffer is dropped if its callback ends after the next is due.
 A change counts as heard when the middle of its fade leaves the card, one period after its callback.
-A drag that drops any is followed by the same music without one, since a busy machine drops buffers
-by itself.
+Each drag is followed by the same music without one, since a busy machine drops buffers by itself.
 """
 
 import argparse
@@ -23,12 +22,13 @@ import numpy as np
 from live_common import ONDINE, RATE, add_options, script_of
 
 from gcnsynth import preset
+from gcnsynth.engine.options import Sound
 from gcnsynth.layout import BLOCK
 from gcnsynth.live import audio, output
 from gcnsynth.live.keyboard import audio_process, session, worker
 from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, RingWriter
+from gcnsynth.realtime import scheduling
 from gcnsynth.realtime.ring import Ring
-from gcnsynth.realtime.scheduling import keep_responsive
 
 MOVES_PER_S, SINGLE_MOVES_PER_S = 60, 5
 GLIDE_S = 0.01
@@ -116,7 +116,7 @@ class Scheduler(audio_process.EventScheduler):
 def keyboard(link, rings, _request):
     """Plays each script that it is sent."""
     writer = RingWriter(*rings)
-    keep_responsive()
+    scheduling.keep_responsive()
     link.send(Listening(("a timer",)))
     while script := link.recv():
         start = time.perf_counter()
@@ -131,6 +131,28 @@ def without_hardware():
     audio_process.LiveSynth = Timed
     audio.portaudio = lambda: SimpleNamespace(OutputStream=Card)
     output.candidates = lambda _: [audio.AudioDevice(0, "a timer", "", 2, RATE, True)]
+
+
+def hasten_clocks(factor):
+    """With time passing faster, all that the machine does takes that much longer."""
+    for name in "perf_counter", "thread_time":
+        setattr(time, name, lambda clock=getattr(time, name): factor * clock())  # noqa: B008
+    sleep, wait, wait_for_messages = time.sleep, threading.Condition.wait, session.wait_for_messages
+    threading._time = time.perf_counter
+    time.sleep = lambda s: sleep(s / factor)
+    threading.Condition.wait = lambda self, s=None: wait(self, s and s / factor)
+    session.wait_for_messages = lambda children, s: wait_for_messages(children, s / factor)
+
+
+def build_ms():
+    """How fast this machine is."""
+    scheduling.keep_freed_memory()
+    times = []
+    for width in range(1, 6):
+        sound, start = Sound().changed({"tuning.unison_width": width / 2}), time.perf_counter()
+        sound.passing_tables()
+        times.append(1000 * (time.perf_counter() - start))
+    return np.median(times)
 
 
 class Player:
@@ -186,11 +208,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, default=ONDINE)
     parser.add_argument("--knobs", nargs="+", choices=KNOBS, default=list(KNOBS))
+    parser.add_argument("--no-priority", action="store_true", help="as most users get none")
+    parser.add_argument("--slower", type=float, default=1, help="as if by this factor")
     add_options(parser, 10)
     args = parser.parse_args()
     if sys.platform != "linux":
         sys.exit("this benchmark needs Linux")
     without_hardware()
+    if args.no_priority:
+        scheduling._PRIORITY = 0  # which is refused
+    hasten_clocks(args.slower)
     script, short = (script_of(args.file, each) for each in (args.duration, args.duration / 4))
     requests = audio.AudioRequest(buffer=args.period), MidiRequest()
     print(f"{args.period} frames at {RATE} Hz; load average {os.getloadavg()[0]:.2f}")
@@ -199,6 +226,7 @@ def main():
         while not live.ready:
             live.step()
         player.wait(time.perf_counter() + 1)
+        print(f"one build takes {build_ms():.0f} ms; {len(live._builders) - 1} workers")
         print("times are in ms: median / 99th percentile / most")
         for name in args.knobs:
             target, needs_tables, change = KNOBS[name]
@@ -208,13 +236,12 @@ def main():
             dropped, (own, whole, cpu), delays = player.play(
                 script, change, needs_tables, MOVES_PER_S
             )
-            control = f", and {player.play(script)[0]} without one" if dropped else ""
             print(
                 f"{name}: heard after {spread(single)}, in a drag {spread(delays)} "
                 f"(target {target}), its last move {delays[-1]:.0f}\n"
-                f"    dropped {dropped} in a drag{control}; "
+                f"    dropped {dropped} in a drag, and {player.play(script)[0]} without one; "
                 f"audio process {megabytes(live._piano):.0f} MB, "
-                f"builder {megabytes(live._builder):.0f} MB\n"
+                f"builders {sum(map(megabytes, live._builders)):.0f} MB\n"
                 f"    a buffer took {spread(own)}; with the work after it {spread(whole)}, "
                 f"and in its thread's CPU time {spread(cpu)}",
                 flush=True,

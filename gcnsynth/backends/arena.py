@@ -43,6 +43,10 @@ def lay_out(tables: Tables, segment: int) -> Arena:
 
     image = np.zeros(places["frames"], np.uint8)
     _put(image, 0, header)
+    tiles = _bytes(constant.pop("tiles"))
+    image[places["tiles"] :][: len(tiles)] = (
+        tiles  # without the GIL, which an audio thread may need
+    )
     for name, array in constant.items():
         _put(image, places[name], array)
     live = slice(places["task_states"], places["sync"])

@@ -82,8 +82,11 @@ class Action(Listener):
         block_s, skip = self._block_s, self._skip
         self.set_speeds(touch["speed"].tolist())
         self._stiffness = array("d", touch["stiffness"].tolist())
-        floors = (skip * touch["energy"]).T.astype(float, order="C")
-        self._floor = [array("d", row.tobytes()) for row in floors]
+        floors, each = (
+            array("d", (skip * touch["energy"]).astype(float).tobytes()),
+            len(self._speed),
+        )
+        self._floor = [floors[first : first + each] for first in range(0, len(floors), each)]
         self._fall: list[float] = (block_s / touch["fall_s"]).tolist()
         self._lift: list[float] = touch["lift"].tolist()
         self._thud = array("d", np.sqrt(touch["damper_noise"]).tolist())
@@ -175,7 +178,7 @@ class Action(Listener):
             self._emit(CHANNEL_KEY + key, 1.0, 1.0, 0.0)
             return
         self._struck[key], self._struck_speed[key] = self.block, speed
-        block, floor, stiffness = self._wrapped, self._floor[velocity][key], self._stiffness[key]
+        block, floor, stiffness = self._wrapped, self._floor[key][velocity], self._stiffness[key]
         self._events += _pack_three(
             block, CHANNEL_KEY + key, 1.0, 1.0, 0.0,
             block, CHANNELS + key, frame % BLOCK, speed * self._slower, stiffness * self._softer,

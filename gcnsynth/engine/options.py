@@ -1,6 +1,6 @@
 """The options that decide what is heard, and on which device it is computed."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -168,18 +168,19 @@ class Sound:
         """Whether the two have the same tables, at one rate."""
         return (self.instrument, self.dry) == (other.instrument, other.dry)
 
-    def tables_after(self, last: "Sound", tables: Tables) -> Tables:
-        """The tables, given those of the sound before. A knob's many places go into no cache."""
+    def needs_build_after(self, last: "Sound") -> bool:
+        """Whether more than the room's level has changed."""
         piano, room = self.instrument, last.instrument.room
         level_apart = replace(piano, room=replace(piano.room, level_db=room.level_db))
-        if (level_apart, self.dry) == (last.instrument, last.dry):
-            from gcnsynth.model.piano import with_room_level
+        return (level_apart, self.dry) != (last.instrument, last.dry)
 
-            tables = with_room_level(tables, piano)
-        elif isinstance(self.preset, Preset):
-            tables = build_tables(piano, tables.rate)
-        else:
-            tables = tables_for(piano, tables.rate)
+    def tables_after(self, last: "Sound", tables: Tables) -> Tables:
+        """The tables, given those of the sound before."""
+        if self.needs_build_after(last):
+            return self.passing_tables()
+        from gcnsynth.model.piano import with_room_level
+
+        tables = with_room_level(tables, self.instrument)
         return without_room(tables) if self.dry else tables
 
     def retuned(self, cents: tuple[float, ...]) -> "Sound":
@@ -191,6 +192,12 @@ class Sound:
 
     def tables(self) -> Tables:
         """The tables that are played. Varied ones are used once, so they bypass the cache."""
-        make = build_tables if self.variation else tables_for
+        return self._tables(build_tables if self.variation else tables_for)
+
+    def passing_tables(self) -> Tables:
+        """The same for a change of sound. A knob's many places go into no cache."""
+        return self._tables(build_tables if isinstance(self.preset, Preset) else tables_for)
+
+    def _tables(self, make: Callable[[Preset, int], Tables]) -> Tables:
         tables = make(self.played, self.rate * self.oversampling)
         return without_room(tables) if self.dry else tables

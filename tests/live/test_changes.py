@@ -9,7 +9,9 @@ import socket
 import threading
 import time
 from collections import defaultdict
+from functools import partial
 from operator import methodcaller
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
@@ -27,10 +29,11 @@ from gcnsynth.live.keyboard.choices import Choices
 from gcnsynth.live.keyboard.live_synth import LiveSynth
 
 PERIOD = 128
+with_and_without_workers = pytest.mark.parametrize("workers", [0, 2])
 
 
 class Live:
-    def __init__(self, stack, backend):
+    def __init__(self, stack, backend, workers=0):
         self.synth = synth = stack.enter_context(LiveSynth(backend=backend, buffer=PERIOD))
         inlet, outlet = map(stack.enter_context, socket.socketpair())
         self.link, theirs = map(stack.enter_context, multiprocessing.Pipe())
@@ -38,9 +41,18 @@ class Live:
         self.choices = Choices(
             Sound(backend=backend), self.link.send, lambda knobs: setattr(synth, "knobs", knobs)
         )
+        pairs = [[*map(stack.enter_context, socket.socketpair())] for _ in range(workers)]
         for work, given, stop in [
+            *(
+                (builder._keep_building, (far,), partial(near.shutdown, socket.SHUT_WR))
+                for near, far in pairs
+            ),
             (synth.keep_changing, (inlet, self._told.put), lambda: outlet.shutdown(socket.SHUT_WR)),
-            (run_builder, (theirs, outlet), lambda: self.link.send(None)),
+            (
+                run_builder,
+                (theirs, outlet, [near for near, _ in pairs]),
+                lambda: self.link.send(None),
+            ),
         ]:
             thread = threading.Thread(target=work, args=given, daemon=True)
             thread.start()
@@ -92,7 +104,29 @@ def live(stack, backend):
     return Live(stack, backend).begin()
 
 
-def test_of_a_drag_only_a_few_places_are_built_and_the_last_one_plays(live):
+@pytest.fixture
+def builds(monkeypatch):
+    """A build for another pitch than 440 Hz waits to be let go. That for 421 Hz then fails."""
+    gates, build = defaultdict(threading.Event), Sound.passing_tables
+    begun = queue.SimpleQueue()
+
+    def held_up(sound):
+        if (pitch := sound.instrument.tuning.concert_pitch_hz) != 440:
+            begun.put(pitch)
+            assert gates[pitch].wait(TIMEOUT_S)
+        if pitch == 421:
+            raise PresetError("no string reaches it")
+        return build(sound)
+
+    monkeypatch.setattr(Sound, "passing_tables", held_up)
+    return SimpleNamespace(
+        next=lambda: begun.get(timeout=TIMEOUT_S), let_go=lambda hz: gates[hz].set()
+    )
+
+
+@with_and_without_workers
+def test_of_a_drag_only_a_few_places_are_built_and_the_last_one_plays(stack, backend, workers):
+    live = Live(stack, backend, workers).begin()
     for step in range(101):
         live.set({"tuning.concert_pitch_hz": 440 - step / 4})
     live.settle()
@@ -100,35 +134,54 @@ def test_of_a_drag_only_a_few_places_are_built_and_the_last_one_plays(live):
     assert live.sounds_like(settings={"tuning.concert_pitch_hz": 415})
 
 
+def test_a_move_does_not_wait_for_the_build_before_and_that_does_not_undo_it(stack, builds):
+    live = Live(stack, "cpu", workers=2).begin()
+    for pitch in 400, 430:
+        live.set({"tuning.concert_pitch_hz": pitch})
+        assert builds.next() == pitch
+    builds.let_go(430)
+    live.settle()
+    live.set({"tuning.concert_pitch_hz": 410})
+    assert builds.next() == 410
+    live.set({"tuning.concert_pitch_hz": 470})
+    builds.let_go(400)
+    assert builds.next() == 470  # so the first worker has answered
+    time.sleep(0.05)
+    assert not live.synth._offer
+    builds.let_go(470)
+    live.settle()
+    builds.let_go(410)
+    assert [each.sound.instrument.tuning.concert_pitch_hz for each in live.played] == [430, 470]
+
+
+def test_the_rooms_level_does_not_wait_for_a_worker(stack, monkeypatch):
+    monkeypatch.setattr(builder._Builder, "keep_asking", lambda *_: None)
+    live = Live(stack, "cpu", workers=2).begin()
+    live.set({"room.level_db": -3})
+    live.settle()
+    assert live.sounds_like(settings={"room.level_db": -3})
+
+
 @pytest.mark.parametrize("failing", [False, True])
 def test_a_tuning_that_moves_during_a_build_is_heard_only_until_its_own_build_ends(
-    stack, monkeypatch, failing
+    stack, monkeypatch, builds, failing
 ):
-    building, go_on, build = queue.SimpleQueue(), threading.Semaphore(0), Sound.tables_after
-
-    def held_up(sound, *given):
-        if (pitch := sound.instrument.tuning.concert_pitch_hz) != 440:
-            building.put(pitch)
-            assert go_on.acquire(timeout=TIMEOUT_S)
-        if failing and pitch == 420:
-            raise PresetError("no string reaches it")
-        return build(sound, *given)
-
-    monkeypatch.setattr(Sound, "tables_after", held_up)
-    monkeypatch.setattr(builder, "_Latest", Mock(return_value=(latest := builder._Latest())))
-    live = Live(stack, "cpu").begin()
+    monkeypatch.setattr(
+        builder, "_Latest", Mock(side_effect=[Mock(), latest := builder._Latest(Choice(0, None))])
+    )
+    live, second = Live(stack, "cpu").begin(), 421 if failing else 420
     live.set({"tuning.concert_pitch_hz": 430})
-    assert building.get(timeout=TIMEOUT_S) == 430
-    live.set({"tuning.concert_pitch_hz": 420})
-    until(latest.peek, "the second choice")
-    go_on.release()
-    assert building.get(timeout=TIMEOUT_S) == 420
+    assert builds.next() == 430
+    live.set({"tuning.concert_pitch_hz": second})
+    until(lambda: latest.newest.serial == 2, "the second choice")
+    builds.let_go(430)
+    assert builds.next() == second
     until(lambda: live.synth._offer, "the tables")
     live.play(20)
     live.synth.send_bytes(0x90, 69, 70)
-    assert hz(live.play(150)) == pytest.approx(420, abs=1)
+    assert hz(live.play(150)) == pytest.approx(second, abs=1)
     assert live._told.get(timeout=TIMEOUT_S).serial < live.choices.wanted.serial
-    go_on.release()
+    builds.let_go(second)
     live.settle()
     assert len(live.failures) == failing
     built = Sound(settings={"tuning.concert_pitch_hz": 430 if failing else 420}).tables()
@@ -241,7 +294,9 @@ def note(synth):
     return synth.process(4800)
 
 
-def test_what_cannot_be_built_is_reported_and_the_last_good_sound_stays(live):
+@with_and_without_workers
+def test_what_cannot_be_built_is_reported_and_the_last_good_sound_stays(stack, backend, workers):
+    live = Live(stack, backend, workers).begin()
     live.set(seed=3)
     live.settle()
     live.set({"tuning.scala": [4800.0], "hammer.velocity_curve": 2}, gain=-6)

@@ -18,7 +18,7 @@ from gcnsynth.live.keyboard.audio_process import (
     Running,
     run_audio_process,
 )
-from gcnsynth.live.keyboard.builder import Choice, Failure, run_builder
+from gcnsynth.live.keyboard.builder import Choice, Failure, run_builder, run_worker, worker_count
 from gcnsynth.live.keyboard.choices import Choices
 from gcnsynth.live.keyboard.journal import Journal
 from gcnsynth.live.keyboard.midi_process import Heard, Listening, MidiRequest, run_midi_process
@@ -68,8 +68,15 @@ class Session:
             self._piano = stack.enter_context(Child("audio", run_audio_process, *shared))
             fed = [rings.stamped, self._for_journal] if journal else [rings.stamped]
             self._keyboards = stack.enter_context(Child("MIDI", run_midi_process, fed, midi))
-            self._builder = stack.enter_context(Child("builder", run_builder, outlet))
-            self._choices = Choices(Sound(**self._options), self._builder.send, self._piano.send)
+            pairs = [
+                [*map(stack.enter_context, socket.socketpair())] for _ in range(worker_count())
+            ]
+            builder = stack.enter_context(
+                Child("builder", run_builder, outlet, [p[0] for p in pairs])
+            )
+            workers = [stack.enter_context(Child("builder", run_worker, p[1])) for p in pairs]
+            self._builders = builder, *workers
+            self._choices = Choices(Sound(**self._options), builder.send, self._piano.send)
             self._children = stack.pop_all()
 
     @property
@@ -84,7 +91,9 @@ class Session:
     def step(self, wait_s: float = FRAME_S) -> None:
         """Wait a moment, record, and bring `status` up to date. Raises whatever has gone wrong."""
         # The audio process is heard first, so that its absence is the error that is reported.
-        children = [self._piano, self._keyboards, self._builder] if self._running else [self._piano]
+        children = (
+            [self._piano, self._keyboards, *self._builders] if self._running else [self._piano]
+        )
         wait_for_messages(children, wait_s)
         for child in children:
             for message in child.receive():
