@@ -29,6 +29,7 @@ from gcnsynth.live.keyboard import audio_process, session, worker
 from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, RingWriter
 from gcnsynth.realtime import scheduling
 from gcnsynth.realtime.ring import Ring
+from gcnsynth.system.process import keep_freed_memory
 
 MOVES_PER_S, SINGLE_MOVES_PER_S = 60, 5
 GLIDE_S = 0.01
@@ -48,6 +49,7 @@ KNOBS = {
     "hardness": (150, True, lambda at: {"settings": {"hammer.hardness": 0.5 + 2 * at}}),
     "pitch": (150, True, lambda at: {"settings": {"tuning.concert_pitch_hz": 415 + 30 * at}}),
     "unisons": (150, True, lambda at: {"settings": {"tuning.unison_width": 0.5 + 3 * at}}),
+    "board": (150, True, lambda at: {"settings": {"board.lowest_mode_hz": 50 + 40 * at}}),
     "preset": (150, True, lambda _: {"preset": next(PRESETS)}),
 }
 PRESETS = itertools.cycle([preset.load(name) for name in reversed(preset.names())])
@@ -146,7 +148,7 @@ def hasten_clocks(factor):
 
 def build_ms():
     """How fast this machine is."""
-    scheduling.keep_freed_memory()
+    keep_freed_memory()
     times = []
     for width in range(1, 6):
         sound, start = Sound().changed({"tuning.unison_width": width / 2}), time.perf_counter()

@@ -3,6 +3,8 @@
 import mido
 import numpy as np
 
+from gcnsynth.engine.handover import Successor
+
 PEDAL_DOWN, PEDAL_UP, HUSH = (0xB0, 64, 127), (0xB0, 64, 0), (0xB0, 120, 0)
 
 
@@ -82,3 +84,7 @@ ENGINE_FAULTS = {
     "nan": ("audio[:] = 0.5; audio[-1] = float('nan')", "output is not finite"),
     "stall": ("time.sleep(1e6)", "the engine has stopped answering"),
 }
+
+
+def offer(synth, choice, tables, carry):
+    synth.offer(choice, Successor(tables, carry, synth._pipeline.open_another(tables)))

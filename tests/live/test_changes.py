@@ -10,12 +10,12 @@ import threading
 import time
 from collections import defaultdict
 from functools import partial
-from operator import methodcaller
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from live.music import offer
 from live.rig import TIMEOUT_S, until
 from playing import RATE, db, error_db, hz, treble_db
 
@@ -211,7 +211,7 @@ def test_working_ahead_takes_the_carrying_out_of_buffers_and_sounds_the_same(
             synth.process(-synth._now % (3 * PERIOD))
             carry, chunks = Carry(synth.sound.tables(), tables), []
             carry.mend = mend = Mock(wraps=carry.mend)
-            synth.offer(Choice(1, sound), tables, carry, methodcaller("close"))
+            offer(synth, Choice(1, sound), tables, carry)
             synth.work_ahead()
             for number in range(24):
                 synth.take_changes()
@@ -230,7 +230,7 @@ def test_no_buffer_does_a_step_of_a_handover_and_no_pause_does_two():
     sound, log = Sound(settings={"tuning.concert_pitch_hz": 430}), Mock()
     with LiveSynth(backend="cpu", buffer=PERIOD) as synth:
         carry = Carry(synth.sound.tables(), sound.tables())
-        synth.offer(Choice(1, sound), sound.tables(), carry, methodcaller("close"))
+        offer(synth, Choice(1, sound), sound.tables(), carry)
         watched = [(carry, name) for name in ("begin", "finish", "mend")]
         for owner, name in (synth._pipeline.engine, "capture"), *watched:
             log.attach_mock(Mock(wraps=getattr(owner, name)), name)

@@ -147,7 +147,8 @@ def test_unplugging_one_keyboard_leaves_the_other_alone(live, server, keyboard, 
 
 def test_a_program_change_switches_piano_and_keeps_the_pedal(live, recorder, keyboard, tmp_path):
     (tmp_path / "low.toml").write_text("[tuning]\nconcert_pitch_hz = 415.3\n")
-    command = live("--program", "low.toml", "--record-midi", "take.mid")
+    workers = "import gcnsynth.live.keyboard.builder as b; b.cores = lambda: 3"
+    command = live("--program", "low.toml", "--record-midi", "take.mid", prelude=workers)
     keyboard.send(PEDAL_DOWN, (0xC0, 9))
     command.expect("there is no program 10; the last is 2")
     keyboard.send((0xC0, 1))

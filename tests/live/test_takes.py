@@ -1,11 +1,10 @@
 """A MIDI take renders as it was played."""
 
 from dataclasses import replace
-from operator import methodcaller
 
 import numpy as np
 import pytest
-from live.music import PEDAL_DOWN, PEDAL_UP, off, on
+from live.music import PEDAL_DOWN, PEDAL_UP, off, offer, on
 from playing import RATE, error_db
 
 import gcnsynth
@@ -33,9 +32,7 @@ def record(path, periods, presets=(), backend="cpu", **options):
         if isinstance(period, int):
             sound = Sound(preset=["concert-grand", *presets][period], **options)
             carry = Carry(tables, tables := sound.tables())
-            synth.offer(
-                Choice(index + 1, sound, period, index + 1), tables, carry, methodcaller("close")
-            )
+            offer(synth, Choice(index + 1, sound, period, index + 1), tables, carry)
             synth.work_ahead()
         elif period:
             rings.stamped.write(np.array([[index * 10**8, *message] for message in period]))

@@ -18,6 +18,7 @@ from gcnsynth.live.output import Output
 from gcnsynth.live.status import Meters
 from gcnsynth.midi.protocol import PROGRAM_CHANGE, is_press
 from gcnsynth.realtime.ring import Ring
+from gcnsynth.realtime.scheduling import take_audio_core
 from gcnsynth.tables import Audio
 
 SWITCHED = 1  # the last byte of a played program change that has taken effect
@@ -111,6 +112,7 @@ def run_audio_process(
         scheduler.card_latency_s = output.latency_s
         worker = Worker(scheduler.compute, output.rate, meters, synth.work_ahead)
         output.start(worker.fill)
+        take_audio_core()
         link.send(Running(output.device.name, synth.sound, synth.backend, synth.device))
         threading.Thread(target=synth.keep_changing, args=(inlet, link.send), daemon=True).start()
         for command in output.commands(link):

@@ -16,7 +16,7 @@ from multiprocessing.connection import Connection
 
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import GcnsynthError
-from gcnsynth.realtime.scheduling import lower_priority
+from gcnsynth.realtime.scheduling import avoid_audio_core, lower_priority
 from gcnsynth.system.process import cores, keep_freed_memory
 from gcnsynth.tables import Tables
 
@@ -143,8 +143,8 @@ class _Builder:
                         continue
                 newer = self.newest
                 choice, new = _caught_up(last, tables, None if newer is choice else newer)
-                lacking = new.for_scores() if new.tiles is sent.tiles else new
-                _send((choice, lacking, Carry(sent, new)), file)
+                _send((choice, new.for_scores() if new.tiles is sent.tiles else new), file)
+                _send(Carry(sent, new), file)  # which is made while the engine opens
                 outlet.recv(1)
                 sent = new
 
@@ -167,7 +167,8 @@ def _keep_building(builder: socket.socket) -> None:
 
 def _settle_in() -> None:
     keep_freed_memory()
-    lower_priority()  # the audio thread may have no real-time priority, and no other core
+    lower_priority()  # the audio thread may have no real-time priority
+    avoid_audio_core()
     gc.freeze()  # or a full collection would now and then take as long as a build
 
 

@@ -3,6 +3,7 @@
 import pickle
 import queue
 import socket
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,10 +13,8 @@ from gcnsynth.engine.options import Sound
 from gcnsynth.engine.synth import Synth
 from gcnsynth.layout import BLOCK
 from gcnsynth.live.keyboard.builder import Choice
-from gcnsynth.tables import Tables
 
 if TYPE_CHECKING:
-    from gcnsynth.engine.carry import Carry
     from gcnsynth.engine.handover import Successor
 
 
@@ -47,13 +46,9 @@ class LiveSynth(Synth):
         """The one that it began with."""
         return self._sound
 
-    def offer(
-        self, choice: Choice, tables: Tables, carry: "Carry", retire: Callable[[Engine], None]
-    ) -> None:
-        """Open the next piano. Offer no other until this one has given `retire` the last engine."""
-        from gcnsynth.engine.handover import Successor
-
-        self._offer = choice, Successor(tables, carry, self._pipeline.open_another(tables), retire)
+    def offer(self, choice: Choice, successor: "Successor") -> None:
+        """Offer no other until this one has retired the last engine."""
+        self._offer = choice, successor
 
     def take_changes(self) -> tuple[int, int] | None:
         """Returns the number of a program change that begins here, after its offset."""
@@ -82,22 +77,31 @@ class LiveSynth(Synth):
 
     def keep_changing(self, inlet: socket.socket, tell: Callable[[Choice], None]) -> None:
         """For a thread of its own: play each piano that the builder sends, and `tell` when."""
+        from gcnsynth.engine.handover import Successor
+
         retired = queue.SimpleQueue[Engine]()
+
+        def retire(choice: Choice) -> None:
+            retired.get().close()
+            tell(choice)
+
         self._warm_up()
+        closing = None  # waits for the handover, while the next tables are read
         with inlet.makefile("rb") as file:
             while file.peek(1):
-                choice, tables, carry = pickle.load(file)
-                inlet.sendall(b"\0")
+                choice, tables = pickle.load(file)
+                if closing:
+                    closing.join()
                 if not len(tables.tiles):
                     tables = tables.with_modes_of(self._pipeline.tables)
-                self.offer(choice, tables, carry, retired.put)
-                retired.get().close()
-                tell(choice)
+                engine = self._pipeline.open_another(tables)
+                closing = threading.Thread(target=retire, args=(choice,), daemon=True)
+                closing.start()
+                self.offer(choice, Successor(tables, pickle.load(file), engine, retired.put))
+                inlet.sendall(b"\0")
 
     def _warm_up(self) -> None:
-        """Import, allocate and page in now what the first change would have to wait for."""
-        import gcnsynth.engine.handover  # noqa: F401
-
+        """Allocate and page in now what the first change would have to wait for."""
         spare = self._pipeline.open_another(self._pipeline.tables)
         spare.submit(0, 1, b"")
         spare.collect()
