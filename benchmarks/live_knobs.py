@@ -13,6 +13,7 @@ import os
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,7 +26,7 @@ from gcnsynth import preset
 from gcnsynth.engine.options import Sound
 from gcnsynth.layout import BLOCK
 from gcnsynth.live import audio, output
-from gcnsynth.live.keyboard import audio_process, session, worker
+from gcnsynth.live.keyboard import audio_process, builder, session, worker
 from gcnsynth.live.keyboard.midi_process import Listening, MidiRequest, RingWriter
 from gcnsynth.realtime import scheduling
 from gcnsynth.realtime.ring import Ring
@@ -102,7 +103,7 @@ class Timed(audio_process.LiveSynth):
         if offer and self._offer is not offer:
             blocks = pipeline.changing_until - pipeline.engine._fade / 2 - pipeline.next_block
             late_s = (self.frames + blocks * BLOCK) / RATE
-            heard.write(np.array([[True, offer[0].sound.move, self.leaves + late_s]]))
+            heard.write(np.array([[True, offer[0].move, self.leaves + late_s]]))
 
 
 class Scheduler(audio_process.EventScheduler):
@@ -127,10 +128,17 @@ def keyboard(link, rings, _request):
             writer.post(start + frame / RATE, tuple(message))
 
 
+def numbered_ticket(make, choice):
+    ticket = make(choice)
+    vars(ticket)["move"] = choice.sound.move
+    return ticket
+
+
 def without_hardware():
     """The children are forked, and so get these too."""
     audio_process.EventScheduler, session.run_midi_process = Scheduler, keyboard
     audio_process.LiveSynth = Timed
+    builder._ticket = partial(numbered_ticket, builder._ticket)
     audio.portaudio = lambda: SimpleNamespace(OutputStream=Card)
     output.candidates = lambda _: [audio.AudioDevice(0, "a timer", "", 2, RATE, True)]
 

@@ -85,6 +85,10 @@ class Tables:
         """Without the large arrays that only a kernel reads, to send to another process."""
         return replace(self, **{name: getattr(self, name).ravel()[:0] for name in _LARGE})
 
+    def for_playing(self) -> "Tables":
+        """Without those that only a change of piano reads."""
+        return replace(self, labels=self.labels[:0], make=self.make.ravel()[:0])
+
     def with_modes_of(self, other: "Tables") -> "Tables":
         """With those arrays from tables that have the same."""
         return replace(self, **{name: getattr(other, name) for name in _LARGE})

@@ -1,5 +1,6 @@
 """Lays out an instrument's device memory: tables, then state, then scratch."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -17,14 +18,19 @@ _ALIGN = 256
 
 @dataclass(frozen=True)
 class Arena:
-    """`image` goes to the start of `size` bytes. The rest needs no clearing."""
+    """`pieces` go to their places in `size` bytes. The rest needs no clearing."""
 
-    image: NDArray[np.uint8]
+    pieces: list[tuple[int, NDArray[np.uint8]]]
     size: int
     state: slice
     tasks: int
     stages: int
     segment: int
+
+    @property
+    def image(self) -> NDArray[np.uint8]:
+        """All pieces in one, which goes to the start."""
+        return np.concatenate([piece for _, piece in self.pieces])
 
     def rounds(self, blocks: int) -> int:
         """How many rounds a job takes."""
@@ -41,16 +47,15 @@ def lay_out(tables: Tables, segment: int) -> Arena:
     for name, place in places.items():
         header[f"{name}_at"] = place
 
-    image = np.zeros(places["frames"], np.uint8)
-    _put(image, 0, header)
-    tiles = _bytes(constant.pop("tiles"))
-    image[places["tiles"] :][: len(tiles)] = (
-        tiles  # without the GIL, which an audio thread may need
-    )
+    # The large parts are not copied here, since fresh memory for them can hold up an audio thread.
+    large = [(places[name], _bytes(constant.pop(name))) for name in ("noise", "tiles")]
+    head, cleared = np.zeros(large[0][0], np.uint8), places["frames"] - places["task_states"]
+    _put(head, 0, header)
     for name, array in constant.items():
-        _put(image, places[name], array)
+        _put(head, places[name], array)
+    pieces = [(0, head), *large, (places["task_states"], _zeros(cleared.bit_length())[:cleared])]
     live = slice(places["task_states"], places["sync"])
-    return Arena(image, end, live, len(tables.tasks), int(header["stages"][0]), segment)
+    return Arena(pieces, end, live, len(tables.tasks), int(header["stages"][0]), segment)
 
 
 @dataclass(frozen=True)
@@ -128,7 +133,7 @@ def _row_sizes(segment: int) -> tuple[int, int]:
 
 
 def _constants(tables: Tables) -> dict[str, NDArray[Any]]:
-    names = "tasks", "terms", "tiles", "resamplers", "noise", "room"
+    names = "tasks", "terms", "resamplers", "room", "noise", "tiles"
     return {name: getattr(tables, name) for name in names}
 
 
@@ -162,6 +167,11 @@ def _places(sizes: dict[str, int], start: int) -> tuple[dict[str, int], int]:
     padded = (-(-size // _ALIGN) * _ALIGN for size in sizes.values())
     *places, end = accumulate(padded, initial=start)
     return dict(zip(sizes, places, strict=True)), end
+
+
+@functools.cache
+def _zeros(bits: int) -> NDArray[np.uint8]:
+    return np.zeros(1 << bits, np.uint8)
 
 
 def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

@@ -86,5 +86,5 @@ ENGINE_FAULTS = {
 }
 
 
-def offer(synth, choice, tables, carry):
-    synth.offer(choice, Successor(tables, carry, synth._pipeline.open_another(tables)))
+def offer(synth, ticket, tables, carry):
+    synth.offer(ticket, Successor(tables, carry, synth._pipeline.open_another(tables)))

@@ -24,7 +24,7 @@ from gcnsynth.engine.carry import Carry
 from gcnsynth.engine.options import Sound
 from gcnsynth.errors import PresetError
 from gcnsynth.live.keyboard import builder
-from gcnsynth.live.keyboard.builder import Choice, run_builder
+from gcnsynth.live.keyboard.builder import Ticket, run_builder
 from gcnsynth.live.keyboard.choices import Choices
 from gcnsynth.live.keyboard.live_synth import LiveSynth
 
@@ -151,7 +151,7 @@ def test_a_move_does_not_wait_for_the_build_before_and_that_does_not_undo_it(sta
     builds.let_go(470)
     live.settle()
     builds.let_go(410)
-    assert [each.sound.instrument.tuning.concert_pitch_hz for each in live.played] == [430, 470]
+    assert [each.serial for each in live.played] == [2, 4]
 
 
 def test_the_rooms_level_does_not_wait_for_a_worker(stack, monkeypatch):
@@ -167,7 +167,7 @@ def test_a_tuning_that_moves_during_a_build_is_heard_only_until_its_own_build_en
     stack, monkeypatch, builds, failing
 ):
     monkeypatch.setattr(
-        builder, "_Latest", Mock(side_effect=[Mock(), latest := builder._Latest(Choice(0, None))])
+        builder, "_Latest", Mock(side_effect=[Mock(), latest := builder._Latest(Ticket(0))])
     )
     live, second = Live(stack, "cpu").begin(), 421 if failing else 420
     live.set({"tuning.concert_pitch_hz": 430})
@@ -211,7 +211,7 @@ def test_working_ahead_takes_the_carrying_out_of_buffers_and_sounds_the_same(
             synth.process(-synth._now % (3 * PERIOD))
             carry, chunks = Carry(synth.sound.tables(), tables), []
             carry.mend = mend = Mock(wraps=carry.mend)
-            offer(synth, Choice(1, sound), tables, carry)
+            offer(synth, Ticket(1), tables, carry)
             synth.work_ahead()
             for number in range(24):
                 synth.take_changes()
@@ -230,7 +230,7 @@ def test_no_buffer_does_a_step_of_a_handover_and_no_pause_does_two():
     sound, log = Sound(settings={"tuning.concert_pitch_hz": 430}), Mock()
     with LiveSynth(backend="cpu", buffer=PERIOD) as synth:
         carry = Carry(synth.sound.tables(), sound.tables())
-        offer(synth, Choice(1, sound), sound.tables(), carry)
+        offer(synth, Ticket(1), sound.tables(), carry)
         watched = [(carry, name) for name in ("begin", "finish", "mend")]
         for owner, name in (synth._pipeline.engine, "capture"), *watched:
             log.attach_mock(Mock(wraps=getattr(owner, name)), name)

@@ -16,7 +16,7 @@ from gcnsynth.files.encoding import Encoding
 from gcnsynth.files.export import FileSpec
 from gcnsynth.files.labels import labels_of
 from gcnsynth.live.keyboard.audio_process import EventScheduler, Rings
-from gcnsynth.live.keyboard.builder import Choice
+from gcnsynth.live.keyboard.builder import Ticket
 from gcnsynth.live.keyboard.live_synth import LiveSynth
 from gcnsynth.live.keyboard.takes import open_takes
 from gcnsynth.live.status import Meters
@@ -32,7 +32,7 @@ def record(path, periods, presets=(), backend="cpu", **options):
         if isinstance(period, int):
             sound = Sound(preset=["concert-grand", *presets][period], **options)
             carry = Carry(tables, tables := sound.tables())
-            offer(synth, Choice(index + 1, sound, period, index + 1), tables, carry)
+            offer(synth, Ticket(index + 1, period, index + 1), tables, carry)
             synth.work_ahead()
         elif period:
             rings.stamped.write(np.array([[index * 10**8, *message] for message in period]))

@@ -41,7 +41,12 @@ class DeviceArena:
     def load(self, arena: Arena) -> None:
         """Put an instrument in."""
         self._state = arena.state
-        cl.enqueue_copy(self.queue, self.buffer, arena.image)
+        cl.wait_for_events(
+            [
+                cl.enqueue_copy(self.queue, self.buffer, piece, dst_offset=at, is_blocking=False)
+                for at, piece in arena.pieces
+            ]
+        )
 
     def write_state(self, state: State) -> None:
         """Wait for the queue, and replace the state."""

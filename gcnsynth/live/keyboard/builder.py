@@ -26,13 +26,19 @@ _FRESH_S = 0.01  # a build that has waited for its turn waits this much more for
 
 
 @dataclass(frozen=True)
-class Choice:
-    """A sound that was asked for, and the last program change that led to it."""
+class Ticket:
+    """The number of a choice, and the last program change that led to it."""
 
     serial: int  # counts up
-    sound: Sound
     program: int = 0  # from 0
     program_serial: int = 0  # the serial of that change
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Ticket):
+    """A sound that was asked for. The audio process gets only the ticket, which is quick to read."""
+
+    sound: Sound
 
 
 @dataclass(frozen=True)
@@ -143,7 +149,8 @@ class _Builder:
                         continue
                 newer = self.newest
                 choice, new = _caught_up(last, tables, None if newer is choice else newer)
-                _send((choice, new.for_scores() if new.tiles is sent.tiles else new), file)
+                needed = new.for_scores() if new.tiles is sent.tiles else new.for_playing()
+                _send((_ticket(choice), needed), file)
                 _send(Carry(sent, new), file)  # which is made while the engine opens
                 outlet.recv(1)
                 sent = new
@@ -163,6 +170,10 @@ def _keep_building(builder: socket.socket) -> None:
             with suppress(GcnsynthError):
                 tables = pickle.load(file).passing_tables()
             _send(tables, file)
+
+
+def _ticket(choice: Choice) -> Ticket:
+    return Ticket(choice.serial, choice.program, choice.program_serial)
 
 
 def _settle_in() -> None:

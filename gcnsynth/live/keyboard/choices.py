@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gcnsynth.engine.options import Sound
-from gcnsynth.live.keyboard.builder import Choice, Failure
+from gcnsynth.live.keyboard.builder import Choice, Failure, Ticket
 from gcnsynth.live.keyboard.live_synth import Knobs
 
 Send = Callable[[object], None]
@@ -14,7 +14,7 @@ class Choices:
     """Nothing is sent before `begin`, since tables depend on the sound card's rate."""
 
     def __init__(self, sound: Sound, to_builder: Send, to_piano: Send) -> None:
-        self.wanted = self.playing = Choice(0, sound)
+        self.wanted, self.playing = Choice(0, sound=sound), Ticket(0)
         self._to_builder, self._to_piano = to_builder, to_piano
         self._serial, self._rate = 0, 0
         self._speeds: list[float] | None = None
@@ -27,8 +27,8 @@ class Choices:
     def begin(self, sound: Sound) -> None:
         """The piano has started with this sound."""
         asked, self._rate = self.wanted, sound.rate
-        self.wanted = self.playing = Choice(0, sound)
-        self._to_builder(self.playing)
+        self.wanted = Choice(0, sound=sound)
+        self._to_builder(self.wanted)
         if self._serial:
             self.choose(asked.sound, asked.program if asked.program_serial else None)
 
@@ -43,7 +43,10 @@ class Choices:
             sound = replace(sound, preset=sound.instrument, settings=None, rate=self._rate)
         self.wanted = replace(last, sound=sound)
         if program is not None:
-            self.wanted, self._speeds = Choice(self._serial, sound, program, self._serial), None
+            self.wanted, self._speeds = (
+                Choice(self._serial, program, self._serial, sound=sound),
+                None,
+            )
         elif not sound.same_piano(last.sound):
             self.wanted = replace(self.wanted, serial=self._serial)
         if self._rate:

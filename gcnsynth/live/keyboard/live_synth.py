@@ -12,7 +12,7 @@ from gcnsynth.backends.interface import Engine
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.synth import Synth
 from gcnsynth.layout import BLOCK
-from gcnsynth.live.keyboard.builder import Choice
+from gcnsynth.live.keyboard.builder import Ticket
 
 if TYPE_CHECKING:
     from gcnsynth.engine.handover import Successor
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Knobs:
     """What needs no tables, and so goes ahead of them."""
 
-    serial: int  # that of the last `Choice`
+    serial: int  # that of the last choice
     gain: float
     speeds: list[float] | None  # of the hammers, if they have changed
 
@@ -36,7 +36,7 @@ class LiveSynth(Synth):
 
     knobs: Knobs | None = None
     _turned: Knobs | None = None
-    _offer: "tuple[Choice, Successor] | None" = None
+    _offer: "tuple[Ticket, Successor] | None" = None
     _switched: tuple[int, int] | None = None
     _program_serial = 0
     _reuse = True
@@ -46,9 +46,9 @@ class LiveSynth(Synth):
         """The one that it began with."""
         return self._sound
 
-    def offer(self, choice: Choice, successor: "Successor") -> None:
+    def offer(self, ticket: Ticket, successor: "Successor") -> None:
         """Offer no other until this one has retired the last engine."""
-        self._offer = choice, successor
+        self._offer = ticket, successor
 
     def take_changes(self) -> tuple[int, int] | None:
         """Returns the number of a program change that begins here, after its offset."""
@@ -65,39 +65,39 @@ class LiveSynth(Synth):
         """Spare the next buffer its share of a handover."""
         pipeline = self._pipeline
         if self._offer:
-            (choice, successor), self._offer = self._offer, None
+            (ticket, successor), self._offer = self._offer, None
             pipeline.hand_over(successor, instant=False)
-            if self.knobs and self.knobs.serial > choice.serial:
+            if self.knobs and self.knobs.serial > ticket.serial:
                 self._turned = None  # the tables' touch is older
-            if choice.program_serial != self._program_serial:
-                self._program_serial = choice.program_serial
+            if ticket.program_serial != self._program_serial:
+                self._program_serial = ticket.program_serial
                 frame = (pipeline.next_block * BLOCK - self._now) // self._oversampling
-                self._switched = frame, choice.program
+                self._switched = frame, ticket.program
         pipeline.work_ahead()
 
-    def keep_changing(self, inlet: socket.socket, tell: Callable[[Choice], None]) -> None:
+    def keep_changing(self, inlet: socket.socket, tell: Callable[[Ticket], None]) -> None:
         """For a thread of its own: play each piano that the builder sends, and `tell` when."""
         from gcnsynth.engine.handover import Successor
 
         retired = queue.SimpleQueue[Engine]()
 
-        def retire(choice: Choice) -> None:
+        def retire(ticket: Ticket) -> None:
             retired.get().close()
-            tell(choice)
+            tell(ticket)
 
         self._warm_up()
         closing = None  # waits for the handover, while the next tables are read
         with inlet.makefile("rb") as file:
             while file.peek(1):
-                choice, tables = pickle.load(file)
+                ticket, tables = pickle.load(file)
                 if closing:
                     closing.join()
                 if not len(tables.tiles):
                     tables = tables.with_modes_of(self._pipeline.tables)
                 engine = self._pipeline.open_another(tables)
-                closing = threading.Thread(target=retire, args=(choice,), daemon=True)
+                closing = threading.Thread(target=retire, args=(ticket,), daemon=True)
                 closing.start()
-                self.offer(choice, Successor(tables, pickle.load(file), engine, retired.put))
+                self.offer(ticket, Successor(tables, pickle.load(file), engine, retired.put))
                 inlet.sendall(b"\0")
 
     def _warm_up(self) -> None:

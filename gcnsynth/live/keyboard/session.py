@@ -18,7 +18,7 @@ from gcnsynth.live.keyboard.audio_process import (
     Running,
     run_audio_process,
 )
-from gcnsynth.live.keyboard.builder import Choice, Failure, run_builder, run_worker, worker_count
+from gcnsynth.live.keyboard.builder import Failure, Ticket, run_builder, run_worker, worker_count
 from gcnsynth.live.keyboard.choices import Choices
 from gcnsynth.live.keyboard.journal import Journal
 from gcnsynth.live.keyboard.midi_process import Heard, Listening, MidiRequest, run_midi_process
@@ -118,7 +118,7 @@ class Session:
             self._say(f"listening to {self._sources}" if message.ports else self._sources)
             if not self._ready:
                 self._begin()
-        elif isinstance(message, Choice):
+        elif isinstance(message, Ticket):
             last, self._choices.playing = self._choices.playing, message
             if message.program_serial != last.program_serial:
                 self._say(self._program_name)
