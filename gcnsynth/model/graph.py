@@ -31,6 +31,7 @@ class Graph:
         self._tasks: list[dict[str, float]] = [{"kind": layout.KIND_CONTROL, "stage": 0}]
         self._terms: list[tuple[int, float]] = []
         self._banks: list[Modes] = []
+        self._counts: list[int] = []
         self._rates: list[float] = []
         self._first_tiles = [0]
 
@@ -41,15 +42,16 @@ class Graph:
 
     def bank(self, kind: int, stage: int, terms: Terms, modes: Modes, **fields: float) -> int:
         """Modes driven by the sum of `terms`."""
-        has_hammer = kind == layout.KIND_HAMMER
-        assert len(modes) <= (layout.HAMMER_MODES if has_hammer else layout.BANK_MODES)
+        has_hammer, count = kind == layout.KIND_HAMMER, len(modes)
+        assert count <= (layout.HAMMER_MODES if has_hammer else layout.BANK_MODES)
         first = self._first_tiles[-1]
         task = self._task(kind, stage, terms, rows=3 if has_hammer else 1)
-        task |= {"first_tile": first, "modes": len(modes), "floor": layout.CHANNEL_BODY_FLOOR}
+        task |= {"first_tile": first, "modes": count, "floor": layout.CHANNEL_BODY_FLOOR}
         self._tasks.append(task | fields)
         self._banks.append(modes)
+        self._counts.append(count)
         self._rates.append(self.rate)
-        stored = layout.HAMMER_MODES if has_hammer else len(modes)
+        stored = layout.HAMMER_MODES if has_hammer else count
         self._first_tiles.append(first + math.ceil(stored / TILE))
         return int(task["row"])
 
@@ -113,12 +115,12 @@ class Graph:
         return labels
 
     def _places(self) -> Whole:
-        counts = np.array(list(map(len, self._banks)))
+        counts = np.array(self._counts)
         gaps = TILE * np.array(self._first_tiles[:-1]) + counts - np.cumsum(counts)
         return np.asarray(np.arange(counts.sum()) + np.repeat(gaps, counts))
 
     def _tiles(self) -> Records:
-        counts, first_tiles = np.array(list(map(len, self._banks))), np.array(self._first_tiles)
+        counts, first_tiles = np.array(self._counts), np.array(self._first_tiles)
         modes, ends, places = Modes.join(*self._banks), np.cumsum(counts), self._places()
         # Padding shares its bank's last damper, as its run of modes must.
         padding = {**_PADDING, "damper": np.repeat(modes.damper[ends - 1], np.diff(first_tiles))}

@@ -70,7 +70,8 @@ class Modes:
     def by_owner(self, owners: int) -> list[Self]:
         """The modes of each key. They must be in order of owner."""
         ends = np.searchsorted(self.owner, np.arange(owners + 1)).tolist()
-        return [self[ends[n] : ends[n + 1]] for n in range(owners)]
+        own = list(map(slice, ends, ends[1:]))
+        return list(map(type(self), *(map(array.__getitem__, own) for array in _columns(self))))
 
 
 _columns = attrgetter(*(each.name for each in fields(Modes)))

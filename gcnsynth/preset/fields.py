@@ -1,5 +1,6 @@
 """The kinds of value that a setting can take, and their checks."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -25,11 +26,15 @@ class Curve:
 
     def __call__(self, at: ArrayLike) -> NDArray[np.float64]:
         """The value at each place."""
-        x, y = np.transpose(self.points)
-        if self.axis == "hertz":
-            x, at = np.log(x), np.log(at)
-        value = np.interp(np.asarray(at, float), x, np.log(y) if self.log else y)
+        at = np.log(at) if self.axis == "hertz" else np.asarray(at, float)
+        value = np.interp(at, *_scaled_points(self))
         return np.asarray(np.exp(value) if self.log else value)
+
+
+@functools.lru_cache(maxsize=128)  # more than a preset has
+def _scaled_points(curve: Curve) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    x, y = np.transpose(curve.points)
+    return np.log(x) if curve.axis == "hertz" else x, np.log(y) if curve.log else y
 
 
 @dataclass(frozen=True)
