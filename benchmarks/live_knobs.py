@@ -13,7 +13,6 @@ import os
 import sys
 import threading
 import time
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -128,17 +127,28 @@ def keyboard(link, rings, _request):
             writer.post(start + frame / RATE, tuple(message))
 
 
-def numbered_ticket(make, choice):
-    ticket = make(choice)
-    vars(ticket)["move"] = choice.sound.move
-    return ticket
+def number_tickets():
+    """Each tells the audio process which move its tables are for."""
+    caught_up, send, move = builder._caught_up, builder._send, None
+
+    def noting(built, tables, newer):
+        nonlocal move
+        moved = caught_up(built, tables, newer)
+        move = vars((built if moved is tables else newer).sound).get("move")
+        return moved
+
+    def numbering(message, file):
+        if isinstance(message, tuple):
+            vars(message[0])["move"] = move
+        send(message, file)
+
+    builder._caught_up, builder._send = noting, numbering
 
 
 def without_hardware():
     """The children are forked, and so get these too."""
     audio_process.EventScheduler, session.run_midi_process = Scheduler, keyboard
     audio_process.LiveSynth = Timed
-    builder._ticket = partial(numbered_ticket, builder._ticket)
     audio.portaudio = lambda: SimpleNamespace(OutputStream=Card)
     output.candidates = lambda _: [audio.AudioDevice(0, "a timer", "", 2, RATE, True)]
 
@@ -225,6 +235,7 @@ def main():
     if sys.platform != "linux":
         sys.exit("this benchmark needs Linux")
     without_hardware()
+    number_tickets()
     if args.no_priority:
         scheduling._PRIORITY = 0  # which is refused
     hasten_clocks(args.slower)

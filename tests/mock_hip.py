@@ -64,9 +64,8 @@ class MockHip:
         """Detune the piano that was opened last."""
         arena = self.machine.view(self.arena)
         header = np.frombuffer(arena, layout.HEADER, 1)[0]
-        arena[header["tiles_at"] : header["task_states_at"]].view(layout.MODE_TILE)["spring"] *= (
-            1.01
-        )
+        tiles = arena[header["tiles_at"] : header["task_states_at"]].view(layout.MODE_TILE)
+        tiles["spring"] *= 1.01
 
     def locate(self, address):
         start = max(each for each in self.device if each <= address)

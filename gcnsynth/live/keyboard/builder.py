@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from io import BufferedIOBase
 from multiprocessing.connection import Connection
 
@@ -36,7 +36,7 @@ class Ticket:
 
 @dataclass(frozen=True, kw_only=True)
 class Choice(Ticket):
-    """A sound that was asked for. The audio process gets only the ticket, which is quick to read."""
+    """A sound that was asked for. The audio process gets only its ticket."""
 
     sound: Sound
 
@@ -148,9 +148,9 @@ class _Builder:
                     if sent is tables:  # or else a stand-in would play on
                         continue
                 newer = self.newest
-                choice, new = _caught_up(last, tables, None if newer is choice else newer)
+                new = _caught_up(last, tables, None if newer is choice else newer)
                 needed = new.for_scores() if new.tiles is sent.tiles else new.for_playing()
-                _send((_ticket(choice), needed), file)
+                _send((Ticket(last.serial, last.program, last.program_serial), needed), file)
                 _send(Carry(sent, new), file)  # which is made while the engine opens
                 outlet.recv(1)
                 sent = new
@@ -172,10 +172,6 @@ def _keep_building(builder: socket.socket) -> None:
             _send(tables, file)
 
 
-def _ticket(choice: Choice) -> Ticket:
-    return Ticket(choice.serial, choice.program, choice.program_serial)
-
-
 def _settle_in() -> None:
     keep_freed_memory()
     lower_priority()  # the audio thread may have no real-time priority
@@ -189,14 +185,10 @@ def _send(message: object, file: BufferedIOBase) -> None:
     file.flush()
 
 
-def _caught_up(built: Choice, tables: Tables, newer: Choice | None) -> tuple[Choice, Tables]:
+def _caught_up(built: Choice, tables: Tables, newer: Choice | None) -> Tables:
     """If the tuning has moved on during the build, follow it at once. Its own build comes next."""
     from gcnsynth.model.retuning import retuned
 
-    if not newer or (newer.program_serial, newer.sound.dry) != (
-        built.program_serial,
-        built.sound.dry,
-    ):
-        return built, tables
-    moved = retuned(tables, built.sound.instrument, newer.sound.instrument)
-    return (replace(built, sound=newer.sound), moved) if moved else (built, tables)
+    if newer and (newer.program_serial, newer.sound.dry) == (built.program_serial, built.sound.dry):
+        return retuned(tables, built.sound.instrument, newer.sound.instrument) or tables
+    return tables

@@ -43,10 +43,8 @@ class Choices:
             sound = replace(sound, preset=sound.instrument, settings=None, rate=self._rate)
         self.wanted = replace(last, sound=sound)
         if program is not None:
-            self.wanted, self._speeds = (
-                Choice(self._serial, program, self._serial, sound=sound),
-                None,
-            )
+            self.wanted = Choice(self._serial, program, self._serial, sound=sound)
+            self._speeds = None
         elif not sound.same_piano(last.sound):
             self.wanted = replace(self.wanted, serial=self._serial)
         if self._rate:
