@@ -52,16 +52,6 @@ MAKE = record(
     heard=(F32, (KEYS, MOST_PARTIALS + 1)),  # each partial's gain from the bridge to the output
 )
 _LARGE = "tiles", "noise", "labels", "make"
-_PLACE_BITS = 18  # more than any instrument's modes need
-
-
-def sorting(keys: NDArray[np.integer]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """A whole number of up to 45 bits for each mode, sorted, and where each came from.
-
-    NumPy sorts several times faster than it finds an order.
-    """
-    both = np.sort(keys.astype(np.int64) << _PLACE_BITS | np.arange(len(keys)))
-    return both >> _PLACE_BITS, both & (1 << _PLACE_BITS) - 1
 
 
 @dataclass(frozen=True, eq=False)

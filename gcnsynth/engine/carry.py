@@ -185,7 +185,8 @@ class _StateMap:
             else:
                 task = tasks[index]
                 taps = tables.terms[task["first_term"] + task["terms"] :][: task["taps"]]
-                heard = [weight for row, weight in sides if row == task["row"]]
+                own = int(task["row"])
+                heard = [weight for row, weight in sides if row == own]
                 self.delays[name] = _Delay(
                     index, int(task["history"]), int(task["length"]), taps, heard
                 )

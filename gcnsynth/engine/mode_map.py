@@ -8,14 +8,13 @@ from numpy.typing import NDArray
 
 from gcnsynth import layout
 from gcnsynth.layout import AWAKE_MODES, TILE
-from gcnsynth.tables import KEY_SHIFT, PART_SHIFT, PARTIAL_SHIFT, Part, Records, Tables, sorting
+from gcnsynth.tables import KEY_SHIFT, PART_SHIFT, PARTIAL_SHIFT, Part, Records, Tables
 
 _BITS = np.arange(layout.BANK_MODES // AWAKE_MODES, dtype=np.uint32)
 _AGE_S = 0.3  # of a usual note that is ringing
 
 Floats = NDArray[np.float32]
 Places = NDArray[np.intp]
-_Sorted = tuple[Places, Places]  # names, and where each came from
 
 
 def is_another_piano(old: Tables, new: Tables) -> bool:
@@ -33,9 +32,10 @@ class ModeMap:
 
     def __init__(self, old: Tables, new: Tables) -> None:
         another = is_another_piano(old, new)
-        (was, known), (now, sought) = _names(old, another), _names(new, another)
-        self._source = _find(known, sought)
-        self._sums = _find(known, known) if another else None  # where each old mode is added up
+        was, now = _names(old, another), _names(new, another)
+        known = _Index(was)
+        self._source = known.find(now)
+        self._sums = known.find(was) if another else None  # where each old mode is added up
         if another:
             scale = _at_their_level(old, new, now)
         else:
@@ -71,22 +71,35 @@ class ModeMap:
         return np.asarray(np.vecdot(awake.take(self._runs, mode="clip"), self._bits), np.uint32)
 
 
-def _find(known: _Sorted, sought: _Sorted) -> Places:
-    """Where each sought name first stands among the known ones, or any place if nowhere."""
-    found = np.empty_like(sought[1])
-    found[sought[1]] = known[1].take(known[0].searchsorted(sought[0]), mode="clip")
-    return found
+class _Index:
+    """A table with a row for each part and key finds names sooner than sorting them would."""
+
+    def __init__(self, names: NDArray[np.uint32]) -> None:
+        keys, within = self._split(names)
+        lengths = np.zeros(max(Part) + 1 << PART_SHIFT - KEY_SHIFT, np.intp)
+        np.maximum.at(lengths, keys, within + 1)
+        self._starts = np.cumsum(lengths) - lengths
+        self._places = np.full(lengths.sum(), len(names) - 1)
+        np.minimum.at(self._places, self._starts.take(keys) + within, np.arange(len(names)))
+
+    def find(self, names: NDArray[np.uint32]) -> Places:
+        """Where each name first stands among the known ones, or any place if nowhere."""
+        keys, within = self._split(names)
+        return self._places.take(self._starts.take(keys) + within, mode="clip")
+
+    @staticmethod
+    def _split(names: NDArray[np.uint32]) -> tuple[Places, Places]:
+        whole = names.astype(np.intp)
+        return whole >> KEY_SHIFT, whole & (1 << KEY_SHIFT) - 1
 
 
-# In a drag, each piano is the new one and then the old one. Hence the caches.
-@functools.lru_cache(maxsize=2)
-def _names(tables: Tables, by_partial: bool) -> tuple[NDArray[np.uint32], _Sorted]:
-    """Each mode's identity, or one for all modes of a string's partial, and the same sorted."""
+def _names(tables: Tables, by_partial: bool) -> NDArray[np.uint32]:
+    """Each mode's identity, or one for all modes of a string's partial."""
     names = tables.labels["identity"].ravel()
     if by_partial:
         strings = names >> PART_SHIFT == Part.STRING
         names = np.where(strings, names >> PARTIAL_SHIFT << PARTIAL_SHIFT, names)
-    return names, sorting(names)
+    return np.asarray(names)
 
 
 def _at_their_level(old: Tables, new: Tables, identities: NDArray[Any]) -> Floats:
@@ -110,6 +123,7 @@ def _at_their_level(old: Tables, new: Tables, identities: NDArray[Any]) -> Float
     return scale
 
 
+# In a drag, each piano is the new one and then the old one.
 @functools.lru_cache(maxsize=2)
 def _to_y(tables: Tables) -> Floats:
     """The real and imaginary parts of each mode's z - keep."""

@@ -10,7 +10,7 @@ from gcnsynth.model.modes import Complex, Modes, Real, Whole, identities
 from gcnsynth.model.rng import key_normals
 from gcnsynth.model.strings import Strings
 from gcnsynth.preset import Preset
-from gcnsynth.tables import LOWEST_MODEL_RATE, Part, sorting
+from gcnsynth.tables import LOWEST_MODEL_RATE, Part
 
 _MOST_PARTIALS = 68  # that the hammer feels; the rest of its bank goes to low partials in full
 _STRING_MODES = layout.HAMMER_MODES - 1  # the last is the felt's creep
@@ -19,6 +19,7 @@ _SILENT = 1e-9  # a gain that no one hears
 _STABILITY_MARGIN = 3.0
 _HEARD_S = 0.2  # of a note that may be staccato
 _MEZZO_FORTE_M_S = 2.5
+_PLACE_BITS = 18  # more than any instrument's modes need
 
 
 @dataclass(frozen=True)
@@ -133,4 +134,6 @@ def longest_first(hammers: Felt, modes: Modes) -> Modes:
     over = level - floor[modes.owner]
     ending = np.where(over > 0, over / modes.pole.real, -over)
     fraction = (ending / (1 + np.abs(ending)) + 1) / 2
-    return modes[sorting(((modes.owner + fraction) * 2.0**36).astype(np.int64))[1]]
+    # NumPy sorts several times faster than it finds an order.
+    ranks = ((modes.owner + fraction) * 2.0**36).astype(np.int64)
+    return modes[np.sort(ranks << _PLACE_BITS | np.arange(len(ranks))) & (1 << _PLACE_BITS) - 1]
