@@ -2,6 +2,7 @@
 
     python benchmarks/clips.py FOLDER                   # one core, beside pyfluidsynth
     python benchmarks/clips.py FOLDER --batches 100000  # batches(64), and their memory
+    python benchmarks/clips.py FOLDER --likeness        # drafts against exact clips
 
 On one core all contenders take each crop in turn, and CPU time is counted. FluidSynth, which needs
 pyfluidsynth and Debian's fluid-soundfont-gm, starts at the oldest note that still sounds in a crop.
@@ -55,10 +56,12 @@ class Fluid:
 def one_core(folder: str, count: int, soundfont: str) -> None:
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     fixed, varied = (gcnsynth.Clips(folder, vary=vary, backend="cpu") for vary in (False, True))
+    exact = gcnsynth.Clips(folder, vary=False, exact=True, backend="cpu")
     low, high = Fluid(soundfont, RATE), Fluid(soundfont, 48000)
     contenders = {
         "one piano": lambda index, _: fixed[index],
         "a new piano for each": lambda index, _: varied[index],
+        "one piano, exact": lambda index, _: exact[index],
         "pyfluidsynth, kept open, at 16 kHz": lambda _, clip: low.play(clip),
         "pyfluidsynth, kept open, at 48 kHz and resampled": lambda _, clip: high.play(clip),
         "pyfluidsynth, opened for each": lambda _, clip: Fluid(soundfont, RATE).play_once(clip),
@@ -72,6 +75,19 @@ def one_core(folder: str, count: int, soundfont: str) -> None:
             spent[name] += (time.process_time() - begun) * bool(index)
     for name, seconds in spent.items():
         print(f"{count * SECONDS / seconds:6.1f}  {name}")
+
+
+def likeness(folder: str, count: int) -> None:
+    """Each octave's level in drafts against exact clips, on varied pianos."""
+    edges = np.searchsorted(np.fft.rfftfreq(SECONDS * RATE, 1 / RATE), 100 * 2 ** np.arange(7))
+    window, levels = np.hanning(SECONDS * RATE), []
+    for exact in False, True:
+        clips = gcnsynth.Clips(folder, length=count, exact=exact)
+        power = np.abs(np.fft.rfft([clip.audio * window for clip in clips])) ** 2
+        levels.append(10 * np.log10(np.add.reduceat(power, edges, axis=1)[:, :-1] + 1e-12))
+    apart = np.subtract(*levels)
+    print("dB in the octaves from 100 Hz up")
+    print("mean", apart.mean(axis=0).round(1), "deviation", apart.std(axis=0).round(1))
 
 
 def batches(folder: str, count: int, backend: str, workers: int | None) -> None:
@@ -95,14 +111,17 @@ def batches(folder: str, count: int, backend: str, workers: int | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--clips", type=int, default=40, help="on one core")
+    parser.add_argument("--clips", type=int, default=40, help="on one core, or for the likeness")
     parser.add_argument("--soundfont", default="/usr/share/sounds/sf2/FluidR3_GM.sf2")
+    parser.add_argument("--likeness", action="store_true")
     parser.add_argument("--batches", type=int, metavar="CLIPS")
     parser.add_argument("--backend", default="auto", help="of the batches")
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
     if args.batches:
         batches(args.folder, args.batches, args.backend, args.workers)
+    elif args.likeness:
+        likeness(args.folder, args.clips)
     else:
         one_core(args.folder, args.clips, args.soundfont)
 

@@ -10,6 +10,8 @@ from gcnsynth.layout import F32, KEYS, TILE, U32, record
 
 # What depends on the rate is designed for this one, so all rates sound alike.
 LOWEST_MODEL_RATE = 44100
+# A draft may run as low as this. It lacks the modes that do not fit, and its hammers are coarser.
+LOWEST_DRAFT_RATE = 16000
 
 Records = NDArray[np.void]
 Audio = NDArray[np.float32]  # (frames, 2)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import operator
 import os
 import warnings
 from collections.abc import Generator, Iterable, Mapping, Sequence
@@ -30,17 +31,18 @@ _IMPORTED_IN = os.getpid()
 class Clips:
     """Labelled clips from random places in some music, each on a piano of its own.
 
-    `files` is a folder, or a list of folders and of anything that `midi.load` reads. They are read
+    `files` is a folder or anything that `midi.load` reads, or a list of such. They are read
     now, and one that is damaged gets a `GcnsynthWarning` and is passed over. `vary` is a strength
     from 0 to 1. `frame_rate` is that of `Clip.roll`. `length` is the number of clips: by default as
-    many as the music holds. The other options are those of `render`.
+    many as the music holds. Clips are drafts, which sound like a render and take a fifth of the
+    time; with `exact` they have its very samples. The other options are those of `render`.
 
     A seed and an index always give the same `Clip`, in any thread or process, forked ones too.
     """
 
     def __init__(
         self,
-        files: str | os.PathLike[str] | Iterable[midi.Source],
+        files: midi.Source | Iterable[midi.Source],
         seconds: float = 5,
         rate: int = 16000,
         mono: bool = True,
@@ -49,6 +51,7 @@ class Clips:
         *,
         frame_rate: float = 100,
         length: int | None = None,
+        exact: bool = False,
         preset: PresetSource = DEFAULT,
         settings: Mapping[str, object] | None = None,
         mics: str | None = None,
@@ -60,7 +63,7 @@ class Clips:
         check_keywords("Clips", unknown, list(inspect.signature(Clips).parameters)[:-1])
         sound = Sound(
             preset=preset, settings=settings, mics=mics, rate=rate, dry=dry, gain=gain,
-            backend=backend,
+            backend=backend, draft=not exact,
         )  # fmt: skip
         samples = max(round(_positive("seconds", seconds, MOST_TAIL_S) * sound.rate), 1)
         frame_rate = _positive("frame_rate", frame_rate, sound.rate)
@@ -69,7 +72,6 @@ class Clips:
         sound.tables()  # A wrong preset is refused before the files are read.
 
         problems: list[str] = []
-        files = [files] if isinstance(files, str | os.PathLike) else files
         self._pieces = read_pieces(files, sound, problems.append)
         if not self._pieces:
             raise MidiError(f"there is no music for clips: {(problems or ['no files'])[0]}")
@@ -120,7 +122,7 @@ class Clips:
 
     def _checked(self, index: int) -> int:
         try:
-            return range(self._length)[index]
+            return range(self._length)[operator.index(index)]
         except IndexError:
             raise IndexError(f"there is no clip {index} among {self._length}") from None
 

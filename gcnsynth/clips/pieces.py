@@ -1,10 +1,12 @@
 """The music of a data set, read once, and the labels of any part of it."""
 
+import io
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,11 +74,11 @@ def draw_roll(roll: NDArray[np.uint8], notes: Rows, frame_rate: float) -> None:
 
 
 def read_pieces(
-    files: Iterable[midi.Source], sound: Sound, complain: Callable[[str], None]
+    files: midi.Source | Iterable[midi.Source], sound: Sound, complain: Callable[[str], None]
 ) -> list[LabelledPiece]:
     """A folder stands for the MIDI files in and under it. What is left out gets one complaint."""
     sources: list[midi.Source] = []
-    for each in files:
+    for each in _listed(files):
         if isinstance(each, str | os.PathLike) and Path(each).is_dir():
             if not (found := sorted(walk(Path(each), complain))):
                 complain(f"{each}: there are no MIDI files in it")
@@ -90,6 +92,13 @@ def read_pieces(
     for line in dict.fromkeys(each for each in results if isinstance(each, str)):
         complain(line)
     return [each for each in results if isinstance(each, LabelledPiece)]
+
+
+def _listed(files: Any) -> Iterable[midi.Source]:
+    """Some sources can be iterated over themselves. A list is always one of sources."""
+    notes = isinstance(files, np.ndarray) and files.ndim == 2
+    one = notes or isinstance(files, str | bytes | io.IOBase) or hasattr(files, "ticks_per_beat")
+    return files if isinstance(files, Iterable) and not one else [files]
 
 
 def _read(sound: Sound, source: midi.Source) -> LabelledPiece | str:

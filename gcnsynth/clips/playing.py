@@ -9,12 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnsynth.clips.pieces import LabelledPiece, draw_roll
+from gcnsynth.engine.action import SKIP
 from gcnsynth.engine.options import Sound
 from gcnsynth.engine.render import render_many
 from gcnsynth.engine.score import Score
 from gcnsynth.engine.span import Span
 from gcnsynth.layout import KEYS
 from gcnsynth.tables import Audio, Tables
+
+# A draft's piano starts ahead of the oldest note that is held at the clip's start, or has only just
+# been let go, and so early that the room has taken some decibels from all before.
+_JUST_S, _ROOM_DB = 0.1, 20.0
+_DRAFT_SKIP = 30 * SKIP
 
 LabelArrays = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
 
@@ -75,7 +81,11 @@ def score_of(recipe: Recipe, crop: Crop, tables: Tables) -> Score:
     performance, rate = crop.piece.performance, recipe.sound.rate
     start, seconds = crop.start / rate, recipe.samples / rate
     span = Span(start, seconds, tail=max(start + seconds - performance.duration, 0))
-    return Score(performance, recipe.sound, span, tables=tables)
+    if not recipe.sound.draft:
+        return Score(performance, recipe.sound, span, tables=tables)
+    oldest = crop.piece.notes_in(start - _JUST_S, start)[:, 2].min(initial=0) - _JUST_S
+    early = max(_JUST_S - oldest, _ROOM_DB / float(tables.touch["room_decay"]))
+    return Score(performance, recipe.sound, span, tables=tables, skip=_DRAFT_SKIP, pre_roll_s=early)
 
 
 def labels_of(recipe: Recipe, crops: Sequence[Crop]) -> LabelArrays:

@@ -13,7 +13,7 @@ from gcnsynth.errors import OptionError
 from gcnsynth.preset import Preset, PresetSource
 from gcnsynth.preset.fields import nearest
 from gcnsynth.preset.files import load_with_files
-from gcnsynth.tables import LOWEST_MODEL_RATE, Tables
+from gcnsynth.tables import LOWEST_DRAFT_RATE, LOWEST_MODEL_RATE, Tables
 
 LOWEST_RATE, HIGHEST_RATE = 8000, 192000
 MOST_GAIN_DB = 60.0
@@ -85,6 +85,7 @@ class Sound:
     backend: str = "auto"
     gcn_target: str = "gfx900"
     variation: tuple[int, float] | None = None  # the seed and strength of `vary`, in a render
+    draft: bool = False  # for clips: the model runs at the rate itself, if that is not too low
 
     def __post_init__(self) -> None:
         if self.rate not in range(LOWEST_RATE, HIGHEST_RATE + 1):
@@ -99,7 +100,7 @@ class Sound:
     @property
     def oversampling(self) -> int:
         """The model runs at this multiple of the rate."""
-        return -(-LOWEST_MODEL_RATE // self.rate)
+        return -(-(LOWEST_DRAFT_RATE if self.draft else LOWEST_MODEL_RATE) // self.rate)
 
     @property
     def delay(self) -> int:

@@ -31,7 +31,7 @@ def build_tables(preset: Preset, rate: int) -> Tables:
 
 @functools.lru_cache(maxsize=8)
 def tables_for(preset: Preset, rate: int) -> Tables:
-    """The tables at a rate of 44.1 kHz or more. A cache that cannot be used is passed over."""
+    """The tables at the model's rate. A cache that cannot be used is passed over."""
     if preset.keyboard_map and (silent := preset.keyboard_map.silent_keys()):
         announce(f"the keyboard map leaves {len(silent)} keys unmapped, and so silent")
     key = repr((preset, rate)).encode() + _source_digest()

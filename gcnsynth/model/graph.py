@@ -9,12 +9,13 @@ from gcnsynth import layout
 from gcnsynth.layout import BLOCK, TILE
 from gcnsynth.model import resampling
 from gcnsynth.model.modes import Modes, Whole, discretise
-from gcnsynth.tables import MODE_LABEL, Records
+from gcnsynth.tables import LOWEST_MODEL_RATE, MODE_LABEL, Records
 
 Terms = Sequence[tuple[int, float]]  # bus rows, and their weights
 Taps = Sequence[tuple[float, float]]  # delays in seconds, and their weights
 
 _TERMS_PER_PART = 5  # keeps a mix from being a GPU's longest task
+_TOP = 0.47  # of the rate
 _PADDING = {"keep": -0.5, "spring": 1.0}  # stable and silent
 
 
@@ -40,6 +41,10 @@ class Graph:
         """How many bus rows there are."""
         return len(self._row_stages)
 
+    def fitting(self, modes: Modes) -> Modes:
+        """Those that are safely under half of the rate, which are all but in a draft."""
+        return modes if self.rate >= LOWEST_MODEL_RATE else modes[modes.hz < _TOP * self.rate]
+
     def bank(self, kind: int, stage: int, terms: Terms, modes: Modes, **fields: float) -> int:
         """Modes driven by the sum of `terms`."""
         has_hammer, count = kind == layout.KIND_HAMMER, len(modes)
@@ -48,6 +53,8 @@ class Graph:
         task = self._task(kind, stage, terms, rows=3 if has_hammer else 1)
         task |= {"first_tile": first, "modes": count, "floor": layout.CHANNEL_BODY_FLOOR}
         self._tasks.append(task | fields)
+        if kind == layout.KIND_RESONANT and self.rate < LOWEST_MODEL_RATE:
+            modes = resampling.stepped(modes, LOWEST_MODEL_RATE, self.rate)
         self._banks.append(modes)
         self._counts.append(count)
         self._rates.append(self.rate)

@@ -91,12 +91,13 @@ def creep(hammers: Felt, strings: Strings) -> Modes:
 def task_fields(hammers: Felt, strings: Strings, felt_modes: Modes, rate: int) -> dict[str, Real]:
     """Each hammer's constants in its task record."""
     # An explicit step is stable while stiffness times the yield at half the rate is under one.
-    z, yielding = np.exp(felt_modes.pole / LOWEST_MODEL_RATE), felt_modes.gain * felt_modes.read
+    lowest = min(rate, LOWEST_MODEL_RATE)
+    z, yielding = np.exp(felt_modes.pole / lowest), felt_modes.gain * felt_modes.read
     starts = np.searchsorted(felt_modes.owner, np.arange(len(strings.keys)))
     each = yielding * z / (1 + z) * np.sin(np.angle(z) / 2)
-    nyquist_yield = np.abs(np.add.reduceat(each, starts)) * (1 + strings.give) / LOWEST_MODEL_RATE
-    nyquist_yield += 1000 / (4 * hammers.mass_kg * LOWEST_MODEL_RATE**2)
-    nyquist_yield += 1000 * hammers.creep_s_kg / (2 * LOWEST_MODEL_RATE)
+    nyquist_yield = np.abs(np.add.reduceat(each, starts)) * (1 + strings.give) / lowest
+    nyquist_yield += 1000 / (4 * hammers.mass_kg * lowest**2)
+    nyquist_yield += 1000 * hammers.creep_s_kg / (2 * lowest)
     # The partials that the hammer does not feel are too fast to swing, and yield like a spring.
     unfelt = strings.compliance + np.add.reduceat(yielding / felt_modes.pole, starts).real
     return {

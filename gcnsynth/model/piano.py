@@ -32,6 +32,9 @@ from gcnsynth.tables import Records, Tables
 
 ALL_KEYS = range(layout.LOWEST_KEY, layout.LOWEST_KEY + layout.KEYS)
 
+# The part of a draft's rate under which hammers feel partials. With more they would need so much
+# slack as to be dull, and with less they would overdrive the others.
+_FELT_BELOW = 0.3
 _PHANTOM_SHARE = 0.004  # of a square's power, that reaches one longitudinal mode
 # The keys, counted from the lowest, at whose places on the bridge the shared sounds are heard.
 _ACTION_PLACE, _BODY_PLACES = 43, (37, 55, 66)
@@ -91,7 +94,7 @@ def _set_up(unplayed: _Alike) -> Pickup:
 def build(
     preset: Preset, rate: int, keys: Iterable[int] = ALL_KEYS, *, lower_rates: bool = True
 ) -> Tables:
-    """The tables at a rate of 44.1 kHz or more. Keys that are left out have no strings."""
+    """The tables at a rate, which under 44.1 kHz are a draft. Keys left out have no strings."""
     graph, (microphones, strings) = Graph(rate, lower_rates), strung(preset, keys)
     sounds, forces = _keys(graph, preset, strings)
     size = sympathy.GROUP_KEYS
@@ -108,7 +111,7 @@ def build(
     if preset.board.resonance:
         shaking = [(source.row, sympathy.SHAKE) for source in noisy]
         bridge = graph.mix(Stage.BRIDGE, [*((share.row, 1.0) for share in shares), *shaking])
-        answers = sympathy.sympathetic(preset, strings)
+        answers = graph.fitting(sympathy.sympathetic(preset, strings, rate))
         for own, share in zip(groups.values(), shares, strict=True):
             modes = answers[slice(*np.searchsorted(answers.owner, [own[0], own[-1] + 1]))]
             others = [(bridge, 1.0), (share.row, -1.0)]
@@ -137,7 +140,7 @@ def with_room_level(tables: Tables, preset: Preset) -> Tables:
 def bare_hammers(preset: Preset, rate: int, strings: Strings, scale: float) -> Tables:
     """Tables whose output is the hammers' force in newtons, times `scale`, for measuring it."""
     graph, felt = Graph(rate), hammer.felt(preset, strings.keys)
-    lead = hammer.split(strings, SQUARED_BELOW_HZ)[0]
+    lead = _split(graph, strings)[0]
     rows = _hammers(graph, felt, strings, lead, np.zeros(len(strings.keys)))
     force = [(graph.mix(Stage.FOLLOWERS, [(row + 1, scale) for row in rows]), 1.0)]
     graph.output(Stage.SHARES, force, force)
@@ -152,13 +155,17 @@ def _tables(graph: Graph, preset: Preset, strings: Strings, hall: Records) -> Ta
     return Tables(graph.rate, graph.rows, graph.history, *arrays)
 
 
+def _split(graph: Graph, strings: Strings) -> tuple[Modes, Modes]:
+    return hammer.split(strings, min(SQUARED_BELOW_HZ, _FELT_BELOW * graph.rate))
+
+
 def _hammers(
     graph: Graph, felt: hammer.Felt, strings: Strings, lead: Modes, phantom_gain: Real
 ) -> list[int]:
     """Add each key's hammer, with the modes that it feels. Returns their first rows."""
     columns = hammer.task_fields(felt, strings, lead, graph.rate)
     columns["phantom"] = phantom_gain * _PHANTOM_SHARE
-    lead = Modes.join(hammer.longest_first(felt, lead), hammer.creep(felt, strings))
+    lead = Modes.join(hammer.longest_first(felt, graph.fitting(lead)), hammer.creep(felt, strings))
     banks = lead[np.argsort(lead.owner, kind="stable")].by_owner(len(strings.keys))
     rows = []
     for owner, index in enumerate((strings.keys - layout.LOWEST_KEY).tolist()):
@@ -171,7 +178,7 @@ def _hammers(
 def _keys(graph: Graph, preset: Preset, strings: Strings) -> tuple[list[Terms], list[int]]:
     """Add every key's banks. Returns the terms of each one's sound, and the row of its force."""
     count, felt = len(strings.keys), hammer.felt(preset, strings.keys)
-    lead, rest = hammer.split(strings, SQUARED_BELOW_HZ)
+    lead, rest = _split(graph, strings)
     loud = hammer.amplitudes(felt, lead, float(hammer.speed_m_s(preset, 120)))
     lengthwise, gain = longitudinal(
         preset, strings, np.bincount(lead.owner, loud**2 / 2).astype(float)
@@ -181,7 +188,8 @@ def _keys(graph: Graph, preset: Preset, strings: Strings) -> tuple[list[Terms], 
     knock = noises.knock(preset, strings.keys)
     # The knock has no damper, but takes the key's channel, as its neighbours in a bank do.
     knock.damper[:] = strings.damper[knock.owner]
-    followers = hammer.longest_first(felt, Modes.join(rest, knock)).by_owner(count)
+    followers = hammer.longest_first(felt, graph.fitting(Modes.join(rest, knock))).by_owner(count)
+    lengthwise = graph.fitting(lengthwise)
     sounds: list[Terms] = []
     for owner, (row, phantoms) in enumerate(zip(hammers, lengthwise.by_owner(count), strict=True)):
         floor = layout.CHANNEL_FLOOR + strings.keys.item(owner) - layout.LOWEST_KEY
@@ -223,7 +231,7 @@ def _microphone(graph: Graph, microphones: Pickup, number: int, heard: Sequence[
         if terms:
             late = [(microphones.delays_s[number, first], 1.0)]
             zones.append(graph.delay(Stage.DELAYS, terms, late))
-    drive, modes = [(zone, 1.0) for zone in zones], microphones.modes(number)
+    drive, modes = [(zone, 1.0) for zone in zones], graph.fitting(microphones.modes(number))
     rings = [graph.bank(layout.KIND_RESONANT, Stage.BOARD, drive, each) for each in _banks(modes)]
     sound = [*((zone, microphones.direct[number]) for zone in zones), *((r, 1.0) for r in rings)]
     return graph.delay(Stage.ECHOES, sound, room.echoes(microphones, number))

@@ -35,10 +35,14 @@ def stride_for(modes: Modes, rate: int) -> int:
 
 def compensated(modes: Modes, stride: int, rate: int) -> Modes:
     """Band-passes whose peaks, at the lower rate and through the filters, are the same."""
-    angle = modes.pole.imag / rate
-    through = np.cos(angle / 2) / np.cos(angle * stride / 2)
-    through *= np.interp(angle, *_response(stride))
-    return replace(modes, gain=modes.gain / through)
+    through = np.interp(modes.pole.imag / rate, *_response(stride))
+    return stepped(modes, rate, rate / stride, through)
+
+
+def stepped(modes: Modes, rate: float, lower: float, through: Real | float = 1.0) -> Modes:
+    """Band-passes whose peaks at the `lower` rate, times `through`, are those at `rate`."""
+    rise = np.cos(modes.pole.imag / rate / 2) / np.cos(modes.pole.imag / lower / 2)
+    return replace(modes, gain=modes.gain / (rise * through))
 
 
 @functools.cache

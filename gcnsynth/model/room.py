@@ -54,6 +54,7 @@ def room(preset: Preset, rate: int, level_db: float) -> Records:
     line = np.arange(lines)
     longest = np.clip(_LONGEST_PER_DECAY * settings.decay_s, *_LONGEST_S)
     longest /= max(1, longest * settings.air_db_s / _MOST_AIR_DB)
+    longest = max(longest, (layout.BLOCK + layout.ROOM_TAPS) / rate / _SHORTEST)  # in a draft
     seconds = longest * (1 - (1 - _SHORTEST) * (line + generator.uniform(0, 0.8, lines)) / lines)
     delay = np.rint(generator.permutation(seconds) * rate)
     seconds = delay / rate

@@ -11,7 +11,7 @@ from gcnsynth.model.soundboard import full_scale
 from gcnsynth.model.strings import MOST_MODES, Strings
 from gcnsynth.model.tuning import first_partials_hz
 from gcnsynth.preset import Preset
-from gcnsynth.tables import Part
+from gcnsynth.tables import LOWEST_MODEL_RATE, Part
 
 # Keys this close share few low partials, so they can share a bank that none of them drives.
 GROUP_KEYS = 8
@@ -20,6 +20,7 @@ SHAKE = 2.4
 
 _KEPT_SHARE = 0.95
 _MOST_MODES = 48
+_DRAFT_TOP = 0.8  # of the usual one
 _KNEE_HZ = 700.0  # piano music's spectrum falls above this
 # The strings answer without taking energy from the source, so their full answer would be too much.
 # That goes most for the long strings with their many modes, and for those that are never damped.
@@ -29,11 +30,11 @@ _DUPLEX_LOWEST_HZ = 1200.0
 _DUPLEX_CENTS = 60.0  # the most by which a dead end misses the partial that it is cut for
 
 
-def sympathetic(preset: Preset, strings: Strings) -> Modes:
+def sympathetic(preset: Preset, strings: Strings, rate: int) -> Modes:
     """Key by key, the modes that hold most of the energy that it would take up from piano music."""
     # A high partial takes up little, and would keep its whole bank from a lower rate.
     first_hz = strings.hz[strings.number == 1][strings.owner]
-    top = np.where(2 * first_hz < resampling.top_hz(8), resampling.top_hz(8), resampling.top_hz(4))
+    top = np.where(2 * first_hz < resampling.top_hz(8), _top_hz(8, rate), _top_hz(4, rate))
     low = np.flatnonzero((strings.number == 1) | (strings.pole.imag.max(axis=1) < 2 * np.pi * top))
     pole, owner = strings.pole[low], strings.owner[low]
     strength = np.interp(strings.keys[owner, None], *_STRENGTH)
@@ -56,6 +57,14 @@ def sympathetic(preset: Preset, strings: Strings) -> Modes:
     modes.gain[:] *= _signs(np.bincount(partials, modes.gain.real, len(low)), groups)[partials]
     modes.size[:] = modes.gain.real * full_scale(preset)
     return modes
+
+
+def _top_hz(stride: int, rate: int) -> float:
+    """The highest partial for a stride. A draft gives up a few, if that halves its steps."""
+    usual = resampling.top_hz(stride)
+    tops = [resampling.top_hz(each, rate) for each in resampling.STRIDES[1:]]
+    near = [top for top in tops if _DRAFT_TOP * usual < top < usual and rate < LOWEST_MODEL_RATE]
+    return max(near, default=usual)
 
 
 def _signs(gains: ArrayLike, groups: Whole) -> Real:

@@ -8,11 +8,13 @@ import tracemalloc
 from itertools import islice, repeat
 from pathlib import Path
 
+import mido
 import numpy as np
 import pieces
 import psutil
 import pytest
 from pieces import note, pedal, piece
+from playing import error_db
 from systems import not_on_windows
 
 import gcnsynth
@@ -56,12 +58,14 @@ def test_by_default_there_are_as_many_clips_of_five_seconds_as_the_music_holds(m
     assert clip.roll.shape == (500, 88) and same(clips[-2], clip)
     with pytest.raises(IndexError, match="no clip 2 among 2"):
         clips[2]
+    with pytest.raises(TypeError, match="slice"):
+        clips[:1]
 
 
 @pytest.mark.parametrize(("rate", "mono"), [(RATE, True), (44100, False)])
-def test_a_clip_is_the_render_of_its_place_and_shapes_are_fixed(music, backend, rate, mono):
+def test_an_exact_clip_is_the_render_of_its_place_and_shapes_are_fixed(music, backend, rate, mono):
     options = {"rate": rate, "mono": mono, "vary": False, "backend": backend}
-    clips = Clips(music, 1.7, frame_rate=31.25, length=8, **options)
+    clips = Clips(music, 1.7, frame_rate=31.25, length=8, exact=True, **options)
     assert {Path(clips.place(index)[0]).name for index in range(8)} == {"scale.mid", "tune.mid"}
     samples, first = round(1.7 * rate), clips[0]
     assert first.audio.shape == ((samples,) if mono else (samples, 2)) and len(first.roll) == 54
@@ -71,6 +75,51 @@ def test_a_clip_is_the_render_of_its_place_and_shapes_are_fixed(music, backend, 
         tail = 0.2 if "tune" in name else 0  # which is over too soon, and rings on
         right = gcnsynth.render(name, start=start, duration=1.7, tail=tail, **options)
         assert np.array_equal(clip.audio, right)
+
+
+def octaves_db(audio, rate):
+    power, hz = np.abs(np.fft.rfft(audio)) ** 2, np.fft.rfftfreq(len(audio), 1 / rate)
+    edges = hz.searchsorted([100, 200, 400, 800, 1600, 3200, min(6400, 0.42 * rate)])
+    return 10 * np.log10(np.add.reduceat(power, edges)[:-1])
+
+
+@pytest.mark.parametrize("rate", [8000, RATE, 22050, 32000])
+def test_a_draft_has_the_spectrum_of_an_exact_clip(backend, rate):
+    keys = np.random.default_rng(0).permutation(np.arange(28, 104))
+    notes = [(key, 40 + n, n / 20, n / 20 + 0.3) for n, key in enumerate(keys)]
+    draft, exact = (
+        Clips([notes], 4, rate, vary=False, exact=exact, backend=backend)[0] for exact in (0, 1)
+    )
+    np.testing.assert_allclose(draft.notes, exact.notes, atol=1 / rate)
+    assert not np.array_equal(draft.audio, exact.audio)
+    assert np.abs(octaves_db(draft.audio, rate) - octaves_db(exact.audio, rate)).max() < 2
+
+
+def test_a_draft_has_no_false_tones_from_partials_that_do_not_fit():
+    """The top C's second partial would fold to about 7.3 kHz."""
+    audio = Clips([[(108, 127, 0, 0.5)]], 0.5, vary=False, settings={"noises.amount": 0})[0].audio
+    power = np.abs(np.fft.rfft(audio * np.blackman(len(audio)))) ** 2
+    hz = np.fft.rfftfreq(len(audio), 1 / RATE)
+    assert abs(hz[power.argmax()] - 4186) < 150 and power[hz > 6500].max() < 1e-6 * power.max()
+
+
+def test_a_draft_plays_every_labelled_note_however_long_ago_it_began():
+    """Under loud playing, too. Its place in the piece's whole draft is the same to -30 dB."""
+    notes = [(48, 30, 0, 12), *((81, 110, n / 2, n / 2 + 0.1) for n in range(24))]
+    clips, whole = Clips([notes], 1, vary=False, length=6), Clips([notes], 12, vary=False)[0].audio
+    assert max(clips.place(index)[1] for index in range(6)) > 8
+    for index, clip in enumerate(clips):
+        right = whole[round(clips.place(index)[1] * RATE) :][:RATE]
+        assert error_db(clip.audio, right) < -30 and clip.roll[0, 48 - 21] == 30
+        lowest, wanted = (np.fft.rfft(a * np.blackman(RATE))[125:136] for a in (clip.audio, right))
+        assert np.abs(lowest - wanted).max() < 0.1 * np.abs(wanted).max()
+
+
+def test_one_source_needs_no_list(here):
+    notes, file = np.array([(60, 80, 0, 0.3)]), mido.MidiFile("tune.mid")
+    for source in notes, file, gcnsynth.midi.load(notes), pieces.TUNE, Path("tune.mid"):
+        assert same(Clips(source, 0.2, vary=False)[0], Clips([source], 0.2, vary=False)[0])
+    assert len(Clips(np.array(["tune.mid"] * 3), 60)) == 3
 
 
 def test_the_labels_are_those_of_the_whole_piece(music):

@@ -37,6 +37,7 @@ search = settings(
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 RATES = st.sampled_from([44100, 48000, 96000, 192000]) | st.integers(44100, 192000)
+DRAFT_RATES = st.sampled_from([16000, 22050]) | st.integers(16000, 44099)
 KEYS = st.sampled_from([21, 108]) | st.integers(21, 108)
 PEDALS = protocol.SUSTAIN, protocol.SOSTENUTO, protocol.SOFT
 FLOOD_S, REST_S = 0.25, 0.5
@@ -105,7 +106,8 @@ def check_playing(tables, keys, seed):
     end, hush = round(FLOOD_S * rate), round((FLOOD_S + REST_S) * rate)
     messages += [(end, protocol.CONTROL_CHANGE, n, 0) for n in (protocol.ALL_NOTES_OFF, *PEDALS)]
     messages += [(hush, protocol.CONTROL_CHANGE, protocol.ALL_SOUND_OFF, 0)]
-    audio = unlimited(tables, messages, FLOOD_S + REST_S + 0.3)
+    hush_s = 0.3 * max(44100 / rate, 1)  # it takes its share from each sample
+    audio = unlimited(tables, messages, FLOOD_S + REST_S + hush_s)
     assert np.isfinite(audio).all()
 
     # The second half of the flood is like the first, so only a runaway would be far louder.
@@ -121,6 +123,17 @@ def test_any_preset_under_any_playing(piano, rate, keys, seed):
     tables = build(piano, rate, keys)
     check_tables(tables)
     check_playing(tables, keys, seed)
+
+
+@search
+@given(
+    PRESETS, DRAFT_RATES, st.lists(KEYS, min_size=1, max_size=3, unique=True), st.integers(0, 999)
+)
+def test_any_draft_under_any_playing(piano, rate, keys, seed):
+    tables = build(piano, rate, keys)
+    check_tables(tables)
+    check_playing(tables, keys, seed)
+    check_blow(piano, rate, keys[0], seed, rebound=1.23)  # as below: contacts last few samples
 
 
 def check_blow(piano, rate, key, seed=0, rebound=1.1):
