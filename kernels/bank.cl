@@ -80,7 +80,7 @@ INLINE uint take_slot(uint *slots)
 
 // Runs the lowest `count` of `slots` for one block. The sums become their output, added to the
 // sums that start at `from`.
-INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, uint from,
+INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, Index from,
                       const int count, const int drive)
 {
     uint slot[FREE_PASS];
@@ -97,7 +97,7 @@ INLINE void ring_pass(const Bank *bank, SHARED Work *work, uint *slots, uint fro
     // further, the loop would no longer fit a GPU's instruction cache.
     float u[RUN], next[RUN];
     UNROLL for (int t = 0; t < RUN; t++) next[t] = work->input[t];
-    _Pragma("unroll 1") for (int start = 0; start < bank->steps; start += RUN) {
+    _Pragma("unroll 1") for (Index start = 0, steps = bank->steps; start < steps; start += RUN) {
         UNROLL for (int t = 0; t < RUN; t++) {
             u[t] = GPU ? next[t] : work->input[start + t];
             next[t] = work->input[start + RUN + t];

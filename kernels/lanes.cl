@@ -26,6 +26,7 @@
 #define LANE ((uint)get_local_id(0) % WIDTH)
 #define SHARED __local
 typedef float vec;
+typedef int Index;
 #define LOAD(p) ((p)[LANE])
 #define STORE(p, v) ((p)[LANE] = (v))
 
@@ -114,6 +115,7 @@ INLINE vec totals(SHARED Work *work, int t)
 #define LANE 0u
 #define SHARED __private
 typedef PASTE(float, WIDTH) vec;
+typedef size_t Index;  // as wide as an address, or the inner loop would widen it at each step
 typedef vec __attribute__((aligned(4))) loose_vec;
 #define LOAD(p) (*(__global const loose_vec *)(p))
 #define STORE(p, v) (*(__global loose_vec *)(p) = (v))

@@ -95,12 +95,7 @@ APART void upsample(__global const Resampler *resampler, HISTORY float *window,
     __global const float *filter = resampler->up + (BLOCK - WIDTH + stride);
     HISTORY const float *output = outputs + (per_vec - 1);
     EACH_VEC(v) block[v] = 0;
-#if WIDTH == 32
-    _Pragma("unroll 12")  // which leaves no turns over, with any stride but 1
-#else
-    UNROLL_LOADS
-#endif
-    for (uint back = 0; back < steps + per_vec; back++, filter += stride, output--) {
+    UNROLL_LOADS for (uint back = 0; back < steps + per_vec; back++, filter += stride, output--) {
         vec weights = LOAD(filter);
         EACH_VEC(v) block[v] += weights * output[v * per_vec];
     }
