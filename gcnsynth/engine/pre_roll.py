@@ -14,16 +14,18 @@ from gcnsynth.layout import BLOCK, CHANNEL_KEY, CHANNEL_SUSTAIN, KEYS
 from gcnsynth.tables import Records
 
 # Bounds on what is dropped, beside the music. A span is heard for itself, and a cut in a whole.
-SPAN_DB, CUT_DB = -80.0, -75.0
+SPAN_DB, CUT_DB = -82.0, -75.0
 
 _SYMPATHY_DB = 35.0  # what a note loses, at least, on its way into other strings
 _NOISE_DB = 50.0  # what the room must have taken from the noise of a pedal or damper
 _NEAR_S = -0.5, 4.0  # the strikes around a moment that set the music's level
 _OVERESTIMATE_DB = 25.0  # of the bound, at most; where nothing is struck, the bound sets the level
 # The dampers' history is worked out in so many cells, each of at least and at most so many blocks.
-_CELLS, _CELL_BLOCKS = 110, (32, 128)
+_CELLS, _CELL_BLOCKS = 60, (64, 128)
 _NEPERS = np.log(10) / 10  # of energy, in a dB
 _FELT_LAG = 0.75  # of a damper's travel, which its pressure takes to count in full
+
+_Single = NDArray[np.float32]
 
 
 class Strikes(NamedTuple):
@@ -67,23 +69,23 @@ def first_needed(
     return min(int(past.blocks[dropped]), latest) if dropped < len(left) else latest
 
 
-def _losses(touch: Records, damped_s: NDArray[np.float64], cell_s: float) -> NDArray[np.float64]:
+def _losses(touch: Records, damped_s: _Single, cell_s: float) -> _Single:
     """The least dB that sound in each key's strings loses from each line of the grid to the last.
 
     At any time it may pass into another key's strings, and from either into the room.
     """
-    lost = np.zeros((len(damped_s) + 1, KEYS))
+    lost = np.zeros((len(damped_s) + 1, KEYS), np.float32)
     np.cumsum(touch["free_decay"] * cell_s + touch["damper_decay"] * damped_s, 0, out=lost[1:])
 
-    def leaving(for_db: NDArray[np.float64]) -> NDArray[np.float64]:
+    def leaving(for_db: _Single) -> _Single:
         """The least loss, given what follows on leaving the string at each line."""
         return np.asarray(np.minimum.accumulate((lost + for_db[:, None])[::-1])[::-1] - lost)
 
-    in_room = touch["room_decay"] * cell_s * np.arange(len(lost))[::-1]
+    in_room = touch["room_decay"] * cell_s * np.arange(len(lost), dtype=np.float32)[::-1]
     return leaving(np.minimum(in_room, _SYMPATHY_DB + leaving(in_room).min(axis=1)))
 
 
-def _damped_blocks(events: Records, origin: int, cells: int, size: int) -> NDArray[np.float64]:
+def _damped_blocks(events: Records, origin: int, cells: int, size: int) -> _Single:
     """For each cell and key, the blocks of full pressure that its damper gives at least."""
     blocks, channels = events["block"].astype(np.int64) - origin, events["channel"]
     end, lines = cells * size, size * np.arange(cells + 1)
@@ -106,4 +108,4 @@ def _damped_blocks(events: Records, origin: int, cells: int, size: int) -> NDArr
         for cell in (since // size, -(-until // size))
     )
     is_open = (opens - closes).reshape(-1, KEYS)[:-1].cumsum(axis=0)
-    return np.where(is_open, 0.0, pressed[:, None])
+    return np.asarray((is_open == 0) * pressed.astype(np.float32)[:, None])

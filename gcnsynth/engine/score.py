@@ -24,8 +24,9 @@ _SLICES = 12
 _SHORTEST_S, _LONGEST_S = 15.0, 60.0
 _WITH_PRE_ROLL = 1.25  # of the usual length
 _TAPER = 0.25  # the first slice is so much longer, and the last shorter, since it starts last
+_LEEWAY = 0.3  # of its length, by which the last slice may be longer
 _SHIFT = 0.1  # of a slice's length, to the second place at which a cut is tried
-_CHEAP_S = 3.3  # a pre-roll that ends the search
+_CHEAP_S = 6.0  # a pre-roll that ends the search
 _LIKELY_TAIL_S, _PEDALLED_TAIL_S = 4.5, 20.0  # the second if the dampers end up lifted
 _LIFTED = 0.75
 _LOOK_BACK_S = 6.0  # where the search for a pre-roll starts; it doubles for as long as it must
@@ -213,7 +214,7 @@ class Score:
         usual = min(usual * (1 + _TAPER * (2 * max(left, 0) / whole - 1)), _LONGEST_S * self._per_s)
         # A long pre-roll shortens its slice, but a held pedal makes at most three times the work.
         length = max(min(usual, usual * _WITH_PRE_ROLL - (heard - first)), (heard - first) / 2)
-        if (count := round(left / length)) > 1:
+        if (count := math.ceil(left / length - _LEEWAY)) > 1:
             self._cut, self._first = self._good_cut(heard + left // count, length, cut - first)
         else:
             self._cut, self._first = heard + (left if left > 0 else math.ceil(usual)), None
