@@ -81,8 +81,9 @@ def avoid_audio_core() -> None:
 
 
 def _audio_core() -> set[int]:
-    allowed = os.sched_getaffinity(0) if sys.platform == "linux" else set()
-    return {max(allowed)} if 1 < len(allowed) <= _FEW_CORES else set()
+    if sys.platform == "linux" and 1 < len(allowed := os.sched_getaffinity(0)) <= _FEW_CORES:
+        return {max(allowed)}
+    return set()
 
 
 def lower_priority(steps: int = 5) -> None:

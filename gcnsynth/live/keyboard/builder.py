@@ -20,7 +20,7 @@ from gcnsynth.realtime.scheduling import avoid_audio_core, lower_priority
 from gcnsynth.system.process import cores, keep_freed_memory
 from gcnsynth.tables import Tables
 
-_MOST_WORKERS = 3  # which keep up with that pace on a slow machine
+_MOST_WORKERS = 3  # enough for every other move of a drag, with builds of up to 90 ms
 _APART_S = 0.025  # between the starts of builds: about as long as the audio process needs for each
 _FRESH_S = 0.01  # a build that has waited for its turn waits this much more for a drag's next move
 
@@ -111,7 +111,7 @@ class _Builder:
         self._turn, self._due = threading.Lock(), 0.0
 
     def keep_asking(self, worker: socket.socket) -> None:
-        """A thread for each worker. What that cannot build is tried again here, for the reason."""
+        """A thread for each worker. A build that fails there is tried here, to learn why."""
         with worker.makefile("rwb") as file:
             _send(self._first.sound.pinned("cpu"), file)  # the first knob should find it warm
             pickle.load(file)
