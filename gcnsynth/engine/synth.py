@@ -180,12 +180,17 @@ class Synth:
             # The newest block is started but not waited for, unless this buffer needs it.
             self._pipeline.submit(end_block)
         audio = self._ready if frames <= len(self._ready) else self._gather(frames, end_block)
-        self._ready = audio[frames:].copy()
+        # A copy lets go of a long buffer, but would be a tenth of a short one's time.
+        self._ready = audio[frames:] if frames <= BLOCK else audio[frames:].copy()
         return audio[:frames]
 
     def _gather(self, frames: int, end_block: int) -> Audio:
         """What is ready, and then whole jobs until there are at least so many frames."""
         pipeline, filled = self._pipeline, len(self._ready)
+        if not filled and pipeline.in_flight:  # In short buffers, the job under way is enough.
+            self._ready = pipeline.collect().copy()
+            if (filled := len(self._ready)) >= frames:
+                return self._ready
         audio = np.empty((frames + self.latency, 2), np.float32)
         if filled:
             audio[:filled] = self._ready
