@@ -34,8 +34,8 @@ class Clips:
     `files` is a folder or anything that `midi.load` reads, or a list of such. They are read
     now, and one that is damaged gets a `GcnsynthWarning` and is passed over. `vary` is a strength
     from 0 to 1. `frame_rate` is that of `Clip.roll`. `length` is the number of clips: by default as
-    many as the music holds. Clips are drafts, which sound like a render and take a fifth of the
-    time; with `exact` they have its very samples. The other options are those of `render`.
+    many as the music holds. Clips are drafts, which sound like a render and are quicker; with
+    `exact` they have its very samples. The other options are those of `render`.
 
     A seed and an index always give the same `Clip`, in any thread or process, forked ones too.
     """

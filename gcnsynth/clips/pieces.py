@@ -17,6 +17,7 @@ from gcnsynth.engine.options import Sound
 from gcnsynth.errors import MidiError
 from gcnsynth.files.sounded import sounded
 from gcnsynth.layout import LOWEST_KEY
+from gcnsynth.midi.objects import is_one_source
 from gcnsynth.midi.protocol import PEDAL_NAMES
 from gcnsynth.system.process import cores
 from gcnsynth.system.workers import in_turn, workers
@@ -95,10 +96,9 @@ def read_pieces(
 
 
 def _listed(files: Any) -> Iterable[midi.Source]:
-    """Some sources can be iterated over themselves. A list is always one of sources."""
-    notes = isinstance(files, np.ndarray) and files.ndim == 2
-    one = notes or isinstance(files, str | bytes | io.IOBase) or hasattr(files, "ticks_per_beat")
-    return files if isinstance(files, Iterable) and not one else [files]
+    """Some sources can be iterated over themselves."""
+    several = isinstance(files, Iterable) and not isinstance(files, str | bytes | io.IOBase)
+    return files if several and not is_one_source(files) else [files]
 
 
 def _read(sound: Sound, source: midi.Source) -> LabelledPiece | str:

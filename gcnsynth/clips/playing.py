@@ -17,10 +17,8 @@ from gcnsynth.engine.span import Span
 from gcnsynth.layout import KEYS
 from gcnsynth.tables import Audio, Tables
 
-# A draft's piano starts ahead of the oldest note that is held at the clip's start, or has only just
-# been let go, and so early that the room has taken some decibels from all before.
-_JUST_S, _ROOM_DB = 0.1, 20.0
 _DRAFT_SKIP = 30 * SKIP
+_DRAFT_DB = -20.0  # the bound on what its pre-roll leaves out, which is seldom reached
 
 LabelArrays = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.float32]]
 
@@ -83,9 +81,10 @@ def score_of(recipe: Recipe, crop: Crop, tables: Tables) -> Score:
     span = Span(start, seconds, tail=max(start + seconds - performance.duration, 0))
     if not recipe.sound.draft:
         return Score(performance, recipe.sound, span, tables=tables)
-    oldest = crop.piece.notes_in(start - _JUST_S, start)[:, 2].min(initial=0) - _JUST_S
-    early = max(_JUST_S - oldest, _ROOM_DB / float(tables.touch["room_decay"]))
-    return Score(performance, recipe.sound, span, tables=tables, skip=_DRAFT_SKIP, pre_roll_s=early)
+    # However faint a labelled note has become, it must sound.
+    oldest_s = -crop.piece.notes_in(start, start)[:, 2].min(initial=0)
+    draft = {"skip": _DRAFT_SKIP, "pre_roll_s": oldest_s, "pre_roll_db": _DRAFT_DB}
+    return Score(performance, recipe.sound, span, tables=tables, **draft)
 
 
 def labels_of(recipe: Recipe, crops: Sequence[Crop]) -> LabelArrays:

@@ -17,7 +17,9 @@ from gcnsynth.tables import Records
 SPAN_DB, CUT_DB = -82.0, -75.0
 
 _SYMPATHY_DB = 35.0  # what a note loses, at least, on its way into other strings
-_NOISE_DB = 50.0  # what the room must have taken from the noise of a pedal or damper
+_NOISE_SHARE = (
+    0.62  # of that bound, which the room must have taken from a pedal's or damper's noise
+)
 _NEAR_S = -0.5, 4.0  # the strikes around a moment that set the music's level
 _OVERESTIMATE_DB = 25.0  # of the bound, at most; where nothing is struck, the bound sets the level
 # The dampers' history is worked out in so many cells, each of at least and at most so many blocks.
@@ -50,7 +52,7 @@ def first_needed(
     What is dropped stays under `db`.
     """
     block_s = BLOCK / rate
-    latest = max(moment - round(_NOISE_DB / float(touch["room_decay"]) / block_s), 0)
+    latest = max(moment - round(-db * _NOISE_SHARE / float(touch["room_decay"]) / block_s), 0)
     past = strikes.between(moment - float(touch["ring_s"]) / block_s, moment)
     if not len(past.blocks) or past.blocks[0] >= latest:
         return latest

@@ -38,7 +38,7 @@ class Score:
     """What one `Rendering` plays. Blocks are at the model's rate, and frames at the output's.
 
     `tables` replaces those of `sound`; `skip` = 0 computes every mode that is not exactly zero.
-    `pre_roll_s` replaces the pre-roll that would make a span sound just as it does in the whole.
+    The pre-roll lasts `pre_roll_s` or more, and what it leaves out stays under `pre_roll_db`.
     Of the tables only `rate` and `touch` are read here. A score can be pickled, so another process
     can make it, and `work_ahead`.
     """
@@ -51,7 +51,8 @@ class Score:
         *,
         tables: Tables | None = None,
         skip: float = SKIP,
-        pre_roll_s: float | None = None,
+        pre_roll_s: float = 0.0,
+        pre_roll_db: float = SPAN_DB,
     ) -> None:
         self.sound, self.span, self.end_s = sound, span, span.end(performance)
         self.tables = tables = tables or sound.retuned(performance.tuning).tables()
@@ -68,12 +69,12 @@ class Score:
         ring_s = max(float(each.touch["ring_s"]) for each in pianos)
         self._memory = round((ring_s + _LOOK_BACK_S) * self._per_s)  # no pre-roll looks further
         self._moment = self.start * sound.oversampling // BLOCK
-        self.begin = self._open(performance, skip, pre_roll_s)  # the first block to compute
+        self.begin = self._open(performance, skip, pre_roll_s, pre_roll_db)  # the first block
         self._cut = self.begin  # where the next slice takes over
         self._first: int | None = self.begin  # and where its pre-roll starts
         self._ahead = deque[Slice]()
 
-    def _open(self, performance: Performance, skip: float, pre_roll_s: float | None) -> int:
+    def _open(self, performance: Performance, skip: float, least_s: float, db: float) -> int:
         """Start the action as late as will do, and return where the piano must start."""
         frames, messages = schedule(performance, self.tables.rate, self.end_s)
         self._tail_s = (
@@ -81,10 +82,11 @@ class Score:
         )
         since = frames.searchsorted((self._moment - self._memory) * BLOCK)
         self._strikes = _strikes(frames[since:], messages[since:], self.tables.touch)
+        least_s = min(least_s, float(self.tables.touch["ring_s"]))
+        back_s = least_s + _SETTLING_S + (_LOOK_BACK_S - _SETTLING_S) * db / SPAN_DB
         # One piano's forecast of what has died does not hold for another.
-        back = self._memory if self.changes else round(_LOOK_BACK_S * self._per_s)
-        if pre_roll_s is not None:
-            back = min(round((pre_roll_s + _SETTLING_S) * self._per_s), self._memory)
+        back = self._memory if self.changes else round(back_s * self._per_s)
+        latest = max(self._moment - math.ceil(least_s * self._per_s), 0)
         while True:
             known = max(self._moment - back, 0)
             self._action: Action | None = Action(self.tables, skip, performance.foresight)
@@ -101,10 +103,7 @@ class Score:
             self._touches = deque(self.changes)
             if self.changes:
                 return known + -known % self.sound.oversampling
-            if pre_roll_s is not None:
-                begin = max(self._moment - math.ceil(pre_roll_s * self._per_s), known)
-                return begin - begin % self.sound.oversampling
-            begin = self._first_needed(self._moment, back, SPAN_DB)
+            begin = min(self._first_needed(self._moment, back, db), latest)
             if not known or begin >= known + _SETTLING_S * self._per_s:
                 return begin - begin % self.sound.oversampling  # an output frame starts there
             back *= 2

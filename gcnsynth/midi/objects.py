@@ -6,7 +6,7 @@ whose object is at hand has been loaded already.
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
@@ -80,6 +80,15 @@ def read_object(source: Any) -> Recording | None:
     if not isinstance(source, list | tuple):
         return None
     return _read_messages(source) if source and _is_message(source[0]) else _read_notes(source)
+
+
+def is_one_source(items: Iterable[Any]) -> bool:
+    """Whether these are the notes or messages of one source, as opposed to sources."""
+    if isinstance(items, list | tuple | np.ndarray) and len(items):
+        first = items[0]
+        row = isinstance(first, list | tuple | np.ndarray) and len(first)
+        return isinstance(first[0], Real) if row else _is_message(first)
+    return _is(items, "mido", "MidiFile")
 
 
 def _is(source: object, library: str, name: str) -> bool:

@@ -14,11 +14,11 @@ import pieces
 import psutil
 import pytest
 from pieces import note, pedal, piece
-from playing import error_db
+from playing import db, error_db
 from systems import not_on_windows
 
 import gcnsynth
-from gcnsynth import BackendError, Clips, GcnsynthWarning, MidiError, OptionError
+from gcnsynth import BackendError, Clips, GcnsynthWarning, MidiError, Note, OptionError, Pedal
 from gcnsynth.clips import batches as batching
 from gcnsynth.clips import playing
 
@@ -115,9 +115,25 @@ def test_a_draft_plays_every_labelled_note_however_long_ago_it_began():
         assert np.abs(lowest - wanted).max() < 0.1 * np.abs(wanted).max()
 
 
+@pytest.mark.parametrize(
+    "music",
+    [
+        [Note(48, 120, 0.5, 0.7), Note(48, 15, 2, 2.2), Pedal(0.2, 6)],
+        [Note(48, 100, 0.5, 1), Pedal(0.7, 6, "sostenuto")],
+        [Note(48, 120, 0.5, 1), Pedal(0.2, 2), Pedal(2.04, 6), Pedal(0.05, 0.1, depth=30)],
+    ],
+    ids=["struck again", "sostenuto", "caught by the pedal"],
+)
+def test_a_draft_has_the_ring_of_strikes_whose_labels_are_over(music):
+    draft, exact = (Clips(music, 1, vary=False, length=50, exact=exact) for exact in (False, True))
+    assert 2.5 < draft.place(19)[1] < 3.5
+    assert db(exact[19].audio) > -60 and abs(db(draft[19].audio) - db(exact[19].audio)) < 2
+
+
 def test_one_source_needs_no_list(here):
     notes, file = np.array([(60, 80, 0, 0.3)]), mido.MidiFile("tune.mid")
-    for source in notes, file, gcnsynth.midi.load(notes), pieces.TUNE, Path("tune.mid"):
+    lists = notes.tolist(), list(notes), [Pedal(0, 1), Note(60, 80, 0, 0.3)], list(file)
+    for source in notes, file, gcnsynth.midi.load(notes), pieces.TUNE, Path("tune.mid"), *lists:
         assert same(Clips(source, 0.2, vary=False)[0], Clips([source], 0.2, vary=False)[0])
     assert len(Clips(np.array(["tune.mid"] * 3), 60)) == 3
 
