@@ -125,9 +125,10 @@ def test_a_draft_plays_every_labelled_note_however_long_ago_it_began():
     ids=["struck again", "sostenuto", "caught by the pedal"],
 )
 def test_a_draft_has_the_ring_of_strikes_whose_labels_are_over(music):
-    draft, exact = (Clips(music, 1, vary=False, length=50, exact=exact) for exact in (False, True))
-    assert 2.5 < draft.place(19)[1] < 3.5
-    assert db(exact[19].audio) > -60 and abs(db(draft[19].audio) - db(exact[19].audio)) < 2
+    clips, whole = Clips(music, 1, vary=False, length=50), Clips(music, 8, vary=False)[0].audio
+    assert 2.5 < (start := clips.place(19)[1]) < 3.5
+    right = whole[round(start * RATE) :][:RATE]
+    assert db(right) > -65 and error_db(clips[19].audio, right) < -30
 
 
 def test_one_source_needs_no_list(here):
