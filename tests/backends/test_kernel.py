@@ -31,6 +31,7 @@ from gcnsynth.engine.options import Sound
 
 AGREEMENT_DB = -70
 BLOCKS = blocks_in(1.5)
+each_width = pytest.mark.parametrize("shape", [Shape(8, 4), Shape(16, 8)], ids=["avx2", "avx512"])
 
 
 @functools.cache
@@ -73,7 +74,7 @@ def test_other_rates_agree_with_the_model(backend, rate):
     assert error_db(play(backend, tables, events, 400), reference) < AGREEMENT_DB
 
 
-@pytest.mark.parametrize("shape", [Shape(8, 4), Shape(16, 8)], ids=["avx2", "avx512"])
+@each_width
 def test_each_vector_width_agrees_with_the_model(shape):
     if not (devices := find_devices("cpu")):
         pytest.skip("no OpenCL CPU")
@@ -118,15 +119,17 @@ def test_any_number_of_cores_gives_the_same_samples(workers, monkeypatch):
     assert np.array_equal(play("cpu", tables, events, BLOCKS), usual)
 
 
+@each_width
 @pytest.mark.parametrize("make", [scene, whole_piano_scene])
-def test_two_cores_in_a_relay_give_the_same_samples_among_shorter_jobs(make, monkeypatch):
-    tables, events, _ = make()
+def test_two_cores_in_a_relay_give_the_same_samples_among_shorter_jobs(make, shape, monkeypatch):
+    (tables, events, _), cpu = make(), find_devices("cpu")[0]
     monkeypatch.setattr(launches, "cores", lambda: 1)
-    usual = play("cpu", tables, events, BLOCKS)
+    with closing(LaunchEngine(cpu, shape, tables, Request())) as engine:
+        usual = run(engine, events, BLOCKS)
     monkeypatch.setattr(launches, "cores", lambda: 2)
     monkeypatch.setattr(launches, "_RELAY_BLOCKS", 40)
     chunks, first = [], 0
-    with closing(open_engine("cpu", tables)) as engine:
+    with closing(LaunchEngine(cpu, shape, tables, Request())) as engine:
         if engine._cores < 2:
             pytest.skip("the machine has one core")
         for blocks in cycle([70, 40, 3, 129, 20, 64, 65]):

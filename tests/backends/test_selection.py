@@ -241,6 +241,8 @@ def test_a_device_that_works_has_a_wide_margin(backend):
         assert trial.error_db(trial.play(engine), trial._reference()) < trial.AGREEMENT_DB - 20
 
 
-def test_a_wave_plays_the_trial_as_an_engine_does():
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_wave_plays_the_trial_as_an_engine_does(cores, monkeypatch):
+    monkeypatch.setattr(cl.Device, "max_compute_units", cores)
     cpu, pianos = program.find_devices("cpu")[0], [(trial.tables(), trial.SLICE)] * 2
     assert trial.fault(selection._last_in_a_wave(cpu, program.shape_for(cpu), pianos)) is None

@@ -1,8 +1,9 @@
-"""The engine for CPUs, and for GPUs without a resident kernel: one launch for each round."""
+"""The engine for CPUs, and for GPUs without a resident kernel: each job is plain launches."""
 
 import math
 import struct
 from collections import defaultdict, deque
+from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
 
@@ -32,13 +33,14 @@ _GPU = 128, 16384
 _MANY_CORES = 8
 _LIST_BYTES = 2 << 16  # behind the events: all task numbers by stage, and the rows of a relay
 _MOST_SPARE_BYTES = 256 << 20  # on a CPU: one of the largest workspaces, or many small ones
-_range = struct.Struct("<2I").pack
+_range = struct.Struct("<2I").pack  # of rounds, or for a lone worker of listed tasks
+_SetRange = Callable[[bytes], None]
 
 
 class _Workspace(DeviceArena):
     """An arena with a kernel, and buffers for its events and audio."""
 
-    def __init__(self, program: cl.Program, size: int, max_blocks: int) -> None:
+    def __init__(self, program: cl.Program, size: int, max_blocks: int, gpu: bool) -> None:
         context, flags = program.context, cl.mem_flags
         super().__init__(context, size)
         self.size = size
@@ -48,13 +50,23 @@ class _Workspace(DeviceArena):
         self.events = cl.Buffer(context, flags.READ_ONLY, JOB_BYTES + _LIST_BYTES)
         self.audio = cl.Buffer(context, flags.WRITE_ONLY, audio_bytes)
         self.kernel = launcher(program)
-        self.ahead = cl.CommandQueue(context)  # for the first half of a relay
+        # For the first half of a relay. A GPU has none, and few queues to spare.
+        self.ahead = self.queue if gpu else cl.CommandQueue(context)
         leak_in_children(self)
 
 
 _spares: defaultdict[tuple[cl.Device, Shape], SparePool[_Workspace]] = defaultdict(SparePool)
 # The open engines that are set for throughput, which share a CPU's cores.
 _throughput_engines: defaultdict[cl.Device, set[int]] = defaultdict(set)
+
+
+def _cpu_sizes(count: int, request: Request) -> tuple[int, int]:
+    """The blocks in a segment and in a job, on so many cores."""
+    if request.throughput or count == 1:
+        return _ONE_CORE
+    if count == 2:
+        return _TWO_CORES
+    return _LARGE_CPU if count >= _MANY_CORES and request.max_blocks >= _LARGE_CPU[1] else _CPU
 
 
 class LaunchEngine(Engine):
@@ -64,11 +76,7 @@ class LaunchEngine(Engine):
         self.backend = "gpu" if shape.gpu else "cpu"
         self.device = device.name.strip()
         self._cores = 0 if shape.gpu else min(device.max_compute_units, cores())
-        large = self._cores >= _MANY_CORES and request.max_blocks >= _LARGE_CPU[1]
-        alone = request.throughput or self._cores == 1
-        several = _TWO_CORES if self._cores == 2 else _LARGE_CPU if large else _CPU
-        cpu_sizes = _ONE_CORE if alone else several
-        segment, blocks = _GPU if shape.gpu else cpu_sizes
+        segment, blocks = _GPU if shape.gpu else _cpu_sizes(self._cores, request)
         self.max_blocks = min(blocks, request.max_blocks)
         self._arena = lay_out(tables, request.segment or segment)
         self._relay, self._relay_bytes = relay_for(tables), 0
@@ -87,13 +95,18 @@ class LaunchEngine(Engine):
         self._spares = _spares[device, shape] if kept else SparePool()
         with explained(self.device):
             spare = self._spares.take((size, self.max_blocks))
-            self._memory = spare or _Workspace(build(device, shape), size, self.max_blocks)
+            self._memory = spare or _Workspace(
+                build(device, shape), size, self.max_blocks, shape.gpu
+            )
             self._memory.load(self._arena)
             self._stages = self._list_tasks(tables)
         self._sharing_cores.add(id(self))
 
     def _list_tasks(self, tables: Tables) -> list[tuple[tuple[int, int], tuple[int, int]]]:
-        """Returns the size and offset of each stage's launch on a GPU, as in kernels/piano.cl."""
+        """Write what `listed` reads in kernels/piano.cl.
+
+        Returns the size and offset of each stage's launch on a GPU.
+        """
         listed = np.concatenate([self._relay.order, self._relay.rows, [0]]).astype(np.uint16)
         cl.enqueue_copy(self._memory.queue, self._memory.events, listed, dst_offset=JOB_BYTES)
         counts = np.bincount(tables.tasks["stage"]).tolist()
@@ -110,46 +123,54 @@ class LaunchEngine(Engine):
 
     def submit(self, first_block: int, blocks: int, events: bytes) -> None:
         refuse_forked_child()
-        memory, threads, tasks = self._memory, self._threads, self._arena.tasks
-        queue, kernel, slot = memory.queue, memory.kernel, self._jobs % layout.JOB_SLOTS
+        memory, slot, workers = self._memory, self._jobs % layout.JOB_SLOTS, self._workers(blocks)
         result = memory.results[slot, : blocks * layout.BLOCK]
         self._jobs += 1
-        groups, count = self._workers(blocks), len(events) // layout.EVENT.itemsize
-        relayed = groups == 2 and blocks >= _RELAY_BLOCKS and self._relay_bytes
-        place = self._arena.size + slot * self._relay_bytes if relayed else 0
-        job = struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, place)
-        set_range = partial(kernel.set_args, memory.buffer, memory.events, memory.audio, job)
+        relayed = workers == 2 and blocks >= _RELAY_BLOCKS and self._relay_bytes > 0
+        relay_at = self._arena.size + slot * self._relay_bytes if relayed else 0
+        count = len(events) // layout.EVENT.itemsize
+        job = struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, relay_at)
+        set_range = partial(memory.kernel.set_args, memory.buffer, memory.events, memory.audio, job)
         # pyopencl waits for a copy when its event is dropped, so the events are kept.
         copies = []
         with explained(self.device):
-            first_queue = memory.ahead if relayed else queue
-            if relayed and self._unrelayed:
-                cl.enqueue_barrier(first_queue, [self._unrelayed])
+            queue = memory.ahead if relayed else memory.queue
+            if relayed and self._unrelayed:  # which used the events and the keys' state
+                cl.enqueue_barrier(queue, [self._unrelayed])
             if events:
-                copies.append(
-                    cl.enqueue_copy(first_queue, memory.events, events, is_blocking=False)
-                )
+                copies.append(cl.enqueue_copy(queue, memory.events, events, is_blocking=False))
             if relayed:
-                set_range(_range(0, self._relay.cut))
-                keys = cl.enqueue_nd_range_kernel(first_queue, kernel, (1, 1), (1, 1))
-                first_queue.flush()
-                set_range(_range(self._relay.cut, tasks))
-                cl.enqueue_nd_range_kernel(queue, kernel, (1, 1), (1, 1), wait_for=[keys])
-            elif self._cores and groups == 1:
-                set_range(_range(0, tasks))
-                cl.enqueue_nd_range_kernel(queue, kernel, (1, 1), (1, 1))
-            elif not self._cores and blocks <= self._arena.segment:
-                set_range(_range(0, self._arena.stages))
-                for size, offset in self._stages:
-                    cl.enqueue_nd_range_kernel(queue, kernel, size, (threads, 1), offset)
+                self._launch_halves(set_range)
             else:
-                for first in range(self._arena.rounds(blocks)):
-                    set_range(_range(first, first + 1))
-                    cl.enqueue_nd_range_kernel(queue, kernel, (threads, groups), (threads, 1))
-            copies.append(cl.enqueue_copy(queue, result, memory.audio, is_blocking=False))
-            queue.flush()
+                self._launch(set_range, blocks, workers)
+            copies.append(cl.enqueue_copy(memory.queue, result, memory.audio, is_blocking=False))
+            memory.queue.flush()
         self._unrelayed = None if relayed else copies[-1]
         self._in_flight.append((result, copies))
+
+    def _launch(self, set_range: _SetRange, blocks: int, workers: int) -> None:
+        """A CPU's lone worker needs one launch, and a GPU's short job one for each stage."""
+        queue, kernel, threads = self._memory.queue, self._memory.kernel, self._threads
+        if self._cores and workers == 1:
+            set_range(_range(0, self._arena.tasks))
+            cl.enqueue_nd_range_kernel(queue, kernel, (1, 1), (1, 1))
+        elif not self._cores and blocks <= self._arena.segment:
+            set_range(_range(0, self._arena.stages))
+            for size, offset in self._stages:
+                cl.enqueue_nd_range_kernel(queue, kernel, size, (threads, 1), offset)
+        else:
+            for first in range(self._arena.rounds(blocks)):
+                set_range(_range(first, first + 1))
+                cl.enqueue_nd_range_kernel(queue, kernel, (threads, workers), (threads, 1))
+
+    def _launch_halves(self, set_range: _SetRange) -> None:
+        """The first half may run beside the second of the job before, which has another slot."""
+        memory, cut = self._memory, self._relay.cut
+        set_range(_range(0, cut))
+        first = cl.enqueue_nd_range_kernel(memory.ahead, memory.kernel, (1, 1), (1, 1))
+        memory.ahead.flush()
+        set_range(_range(cut, self._arena.tasks))
+        cl.enqueue_nd_range_kernel(memory.queue, memory.kernel, (1, 1), (1, 1), wait_for=[first])
 
     def collect(self) -> Audio:
         refuse_forked_child()
@@ -169,6 +190,7 @@ class LaunchEngine(Engine):
             return
         self._sharing_cores.discard(id(self))
         with explained(self.device):
+            self._memory.ahead.finish()  # Ctrl-C may have come between a relay's halves.
             self._memory.queue.finish()
         self._in_flight.clear()
         size, most = self._memory.size, _MOST_SPARE_BYTES if self._cores else math.inf

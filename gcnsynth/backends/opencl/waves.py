@@ -78,7 +78,8 @@ class Waves:
         with explained(self.device):
             self._program = build(device, shape)
         self._threads = shape.width if shape.gpu else 1
-        self._cores = 0 if shape.gpu else device.max_compute_units
+        # A CPU's lone worker would take a launch for a whole job, and not for a round.
+        self._cores = 0 if shape.gpu else max(device.max_compute_units, 2)
         share = int(device.global_mem_size * _MEMORY_SHARE)
         self._most_bytes = min(share, device.max_mem_alloc_size, _MOST_BYTES)
         self.most_blocks = int(device.global_mem_size * _AUDIO_SHARE) // _BLOCK_BYTES  # unread
