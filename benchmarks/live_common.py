@@ -15,7 +15,6 @@ from live import rig  # noqa: E402
 from gcnsynth import midi  # noqa: E402
 
 RATE = 48000
-ONDINE = ROOT.parent / "shared" / "midi" / "music" / "ondine.mid"
 SOUND_FONT = Path("/usr/share/sounds/sf2/FluidR3_GM.sf2")
 
 # What a benchmark plays is kept as a user's would be, but not among the user's takes.

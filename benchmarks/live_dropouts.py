@@ -27,7 +27,7 @@ def count(cycles, period):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, default=common.ONDINE)
+    parser.add_argument("file", type=Path)
     common.add_options(parser, None)
     args = parser.parse_args()
     script = common.script_of(args.file, args.duration)

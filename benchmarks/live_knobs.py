@@ -19,7 +19,7 @@ from types import SimpleNamespace
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
 
 import numpy as np
-from live_common import ONDINE, RATE, add_options, script_of
+from live_common import RATE, add_options, script_of
 
 from gcnsynth import preset
 from gcnsynth.engine.options import Sound
@@ -170,7 +170,7 @@ def build_ms():
     times = []
     for width in range(1, 6):
         sound, start = Sound().changed({"tuning.unison_width": width / 2}), time.perf_counter()
-        sound.passing_tables()
+        sound.tables_for_change()
         times.append(1000 * (time.perf_counter() - start))
     return np.median(times)
 
@@ -226,7 +226,7 @@ def megabytes(child):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, default=ONDINE)
+    parser.add_argument("file", type=Path)
     parser.add_argument("--knobs", nargs="+", choices=KNOBS, default=list(KNOBS))
     parser.add_argument("--no-priority", action="store_true", help="as most users get none")
     parser.add_argument("--slower", type=float, default=1, help="as if by this factor")

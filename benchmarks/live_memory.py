@@ -30,7 +30,7 @@ def resident_mb(pid):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, default=common.ONDINE)
+    parser.add_argument("file", type=Path)
     parser.add_argument("--real-time", action="store_true")
     common.add_options(parser, 3600)
     args = parser.parse_args()

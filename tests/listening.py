@@ -3,7 +3,7 @@
 import functools
 
 import numpy as np
-from playing import RATE, db
+from playing import RATE, db, part
 from scipy import signal
 
 from gcnsynth import preset
@@ -30,10 +30,6 @@ def take(messages, seconds, keys=None, piano=GRAND, dry=True, rate=RATE):
     messages = sorted(((f * rate // RATE, *rest) for f, *rest in messages), key=lambda m: m[0])
     audio = play(without_room(tables) if dry else tables, messages, round(seconds * rate), "cpu")
     return audio.astype(float)
-
-
-def part(audio, start, end):
-    return audio[round(start * RATE) : round(end * RATE)]
 
 
 def level(audio, start, end):

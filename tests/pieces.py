@@ -4,7 +4,6 @@ import io
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import mido
@@ -55,10 +54,6 @@ def render(source, **options):
     return gcnsynth.render(source, backend="cpu", **options)
 
 
-def part(audio, start, end, rate=RATE):
-    return audio[round(start * rate) : round(end * rate)]
-
-
 def read(path):
     return soundfile.read(path, dtype="float32", always_2d=True)[0]
 
@@ -87,14 +82,6 @@ def start(*words, **options):
     """The command in a process of its own."""
     words = [*COMMAND, *map(str, words), "--backend", "cpu"]
     return subprocess.Popen(words, **{"stderr": subprocess.PIPE} | options)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
 
 
 def writing_in(folder):

@@ -84,6 +84,10 @@ def blocks_in(seconds):
     return round(seconds * RATE / BLOCK)
 
 
+def part(audio, start, end):
+    return audio[round(start * RATE) : round(end * RATE)]
+
+
 def db(audio):
     """The RMS level."""
     return 10 * np.log10(np.mean(np.square(audio, dtype=float)) + 1e-300)

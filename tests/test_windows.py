@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 import soundfile
 from live.music import locate, messages_in
-from live.rig import Command, until
+from live.rig import Command
 from pieces import BLIP, ENDLESS, RATE, TUNE, make, manifest, names_in, render
 from systems import CACHE_VARIABLE, WINDOWS
+from waiting import until
 
 from gcnsynth.files import atomic
 from gcnsynth.live.audio import AudioRequest

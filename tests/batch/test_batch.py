@@ -24,11 +24,11 @@ from pieces import (
     piece,
     read,
     render,
-    wait_until,
     writing_in,
 )
 from playing import error_db
 from systems import CTRL_C, KILL, LINKS, TERMINATE, needs_any_name, send
+from waiting import until
 
 from gcnsynth import preset
 from gcnsynth.batch.variation import variation_seed
@@ -187,7 +187,7 @@ def test_a_manifest_that_is_torn_anywhere_is_resumed(batch):
 def test_a_batch_is_resumed_after_a_signal(spawn, command, batch, number):
     make({"in/long.mid": ENDLESS, "in/short.mid": BLIP})
     process = spawn("in", "-o", "out/")
-    wait_until(lambda: writing_in(OUT) and b'"done"' in (OUT / "manifest.jsonl").read_bytes())
+    until(lambda: writing_in(OUT) and b'"done"' in (OUT / "manifest.jsonl").read_bytes())
     assert "another batch" in command("tune.mid", "-o", "out/", status=1)[0]
     send(process, number)
     assert process.wait() == 128 + number or number == KILL
@@ -221,7 +221,7 @@ def test_a_stopped_batch_says_how_far_it_is(batch, command, monkeypatch, within,
 def test_the_workers_end_with_the_batch(spawn, number):
     make({"tune.mid": ENDLESS})
     process = spawn("tune.mid", "-o", "out/", "--vary", start_new_session=True)
-    wait_until(lambda: writing_in(OUT))
+    until(lambda: writing_in(OUT))
     # Ctrl-C reaches every process of the group.
     send(process, number, group=number == CTRL_C)
     _, said = process.communicate(timeout=120)  # until the last of them has let go of the pipe

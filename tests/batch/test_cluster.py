@@ -8,19 +8,10 @@ from pathlib import Path
 
 import pytest
 from distributed import Client, LocalCluster
-from pieces import (
-    BLIP,
-    ENDLESS,
-    manifest,
-    names_in,
-    note,
-    piece,
-    read,
-    wait_until,
-    writing_in,
-)
+from pieces import BLIP, ENDLESS, manifest, names_in, note, piece, read, writing_in
 from playing import error_db
 from systems import CTRL_C, KILL, send
+from waiting import until
 
 from gcnsynth.batch import cluster as on_cluster
 
@@ -51,7 +42,7 @@ def test_a_batch_survives_the_death_of_a_worker(cluster, spawn, command):
     with Client(cluster, set_as_default=False) as client:
         pids = client.run(os.getpid)
         process = spawn(*words, "-o", "out/", "--cluster", cluster.scheduler_address)
-        wait_until(lambda: writing_in(OUT))
+        until(lambda: writing_in(OUT))
         (busy,) = (
             w for w, keys in client.processing().items() if any(k[-2:] == "-0" for k in keys)
         )
@@ -81,10 +72,10 @@ def test_workers_vary_as_threads_do_and_stop_when_the_command_does(cluster, spaw
     earlier = (OUT / "tune.wav").read_bytes()
     Path("tune.mid").write_bytes(ENDLESS)
     process = spawn("tune.mid", "-o", "out/", "--cluster", cluster.scheduler_address)
-    wait_until(lambda: writing_in(OUT))
+    until(lambda: writing_in(OUT))
     send(process, CTRL_C)
     assert process.wait() == 130
-    wait_until(lambda: names_in(OUT) == ["manifest.jsonl", "tune.wav"])
+    until(lambda: names_in(OUT) == ["manifest.jsonl", "tune.wav"])
     assert (OUT / "tune.wav").read_bytes() == earlier
 
 

@@ -8,18 +8,9 @@ from pathlib import Path
 import pytest
 import xxhash
 from midi.builders import C4, meta, smf
-from pieces import (
-    BLIP,
-    ENDLESS,
-    make,
-    manifest,
-    names_in,
-    note,
-    piece,
-    wait_until,
-    writing_in,
-)
+from pieces import BLIP, ENDLESS, make, manifest, names_in, note, piece, writing_in
 from systems import CTRL_C, KILL, send
+from waiting import until
 
 from gcnsynth import BackendError, preset
 from gcnsynth.batch import job, local, outputs
@@ -82,7 +73,7 @@ def test_a_batch_that_cannot_start_changes_nothing(finished, cannot_start, batch
 def test_a_stopped_batch_keeps_what_it_was_replacing(finished, spawn, batch, number):
     make({"in/a.mid": ENDLESS})
     process = spawn(*WORDS, "-o", "out/")
-    wait_until(lambda: writing_in(OUT))
+    until(lambda: writing_in(OUT))
     send(process, number)
     process.wait()
     assert contents().items() >= finished.items()

@@ -16,6 +16,7 @@ import pytest
 from pieces import note, pedal, piece
 from playing import db, error_db
 from systems import not_on_windows
+from waiting import until
 
 import gcnsynth
 from gcnsynth import BackendError, Clips, GcnsynthWarning, MidiError, Note, OptionError, Pedal
@@ -126,7 +127,8 @@ def test_a_draft_plays_every_labelled_note_however_long_ago_it_began():
 )
 def test_a_draft_has_the_ring_of_strikes_whose_labels_are_over(music):
     clips, whole = Clips(music, 1, vary=False, length=50), Clips(music, 8, vary=False)[0].audio
-    assert 2.5 < (start := clips.place(19)[1]) < 3.5
+    start = clips.place(19)[1]
+    assert 2.5 < start < 3.5
     right = whole[round(start * RATE) :][:RATE]
     assert db(right) > -65 and error_db(clips[19].audio, right) < -30
 
@@ -219,7 +221,7 @@ def test_forked_daemons_get_the_same_clips_after_the_parent_has_played(music, ba
         (clip,), (stand_in,) = ours.recv()
         worker.join()
         assert same(clip, right[index])
-        pieces.wait_until(lambda pid=stand_in: _ended(pid))
+        until(lambda pid=stand_in: _ended(pid))
     assert len(list(islice(batches, 4))) == 4  # The forks have left the parent's workers alone.
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from pieces import RATE, note, part, pedal, piece, render
-from playing import db
+from pieces import RATE, note, pedal, piece, render
+from playing import db, part
 
 from gcnsynth import Synth, midi
 from gcnsynth.engine.options import Sound

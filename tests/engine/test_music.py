@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from midi.builders import C4, E4, END, G4, chunk, header, rmid, smf, track
-from pieces import RATE, TUNE, note, part, pedal, piece, render, storm
-from playing import db, error_db
+from pieces import RATE, TUNE, note, pedal, piece, render, storm
+from playing import db, error_db, part
 
 import gcnsynth
 

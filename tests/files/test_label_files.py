@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pretty_midi
 import pytest
+from folders import left_as_it_was
 from pieces import make, note, pedal, piece
 
 import gcnsynth
@@ -108,10 +109,9 @@ def test_labels_of_0_1_0_open_and_get_offsets(here):
 )
 def test_the_command_refuses_and_loses_nothing(here, capsys, words, cause):
     make({"a.mid": MUSIC, "a.json": json.dumps(OF_0_1_0).encode(), "bad.json": b"{"})
-    before = {path: path.read_bytes() for path in here.iterdir()}
-    assert main(["labels", *words.split()]) == 1
+    with left_as_it_was(here):
+        assert main(["labels", *words.split()]) == 1
     assert cause in capsys.readouterr().err
-    assert {path: path.read_bytes() for path in here.iterdir()} == before
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from pieces import note, part, pedal, piece, read
-from playing import db
+from pieces import note, pedal, piece, read
+from playing import db, part
 
 from gcnsynth import preset
 

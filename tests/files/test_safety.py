@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from midi.builders import smf
-from pieces import BLIP, ENDLESS, TUNE, make, names_in, wait_until, writing_in
+from pieces import BLIP, ENDLESS, TUNE, make, names_in, writing_in
 from systems import (
     CTRL_C,
     KILL,
@@ -20,6 +20,7 @@ from systems import (
     not_on_windows,
     send,
 )
+from waiting import until
 
 from gcnsynth.cli import render_one
 from gcnsynth.errors import OutputError
@@ -150,7 +151,7 @@ def test_a_file_that_appears_during_the_rendering_is_kept(command, here, monkeyp
 def test_the_next_render_removes_a_killed_ones_parts_but_not_a_running_ones(spawn, command, here):
     make({"long.mid": ENDLESS})
     process = spawn("long.mid", "-o", "a.wav", "--labels")
-    wait_until(lambda: writing_in(here))
+    until(lambda: writing_in(here))
     command("tune.mid", "-o", "a.wav", "--duration", 0)
     assert len(list(here.glob(".*.part"))) == 2
     send(process, KILL)
@@ -250,7 +251,7 @@ def test_a_signal_leaves_the_earlier_file(spawn, here, number):
     Path("tune.mid").write_bytes(ENDLESS)
     Path("a.wav").write_text("earlier")
     process = spawn("tune.mid", "-o", "a.wav")
-    wait_until(lambda: writing_in(here))
+    until(lambda: writing_in(here))
     send(process, number)
     assert process.wait() == 128 + number
     assert len(process.stderr.readlines()) == 1

@@ -4,7 +4,7 @@ import contextlib
 import re
 import shutil
 
-from live.rig import TIMEOUT_S, until
+from waiting import TIMEOUT_S, until
 
 LAPTOP = {"width": 1366, "height": 768}
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]

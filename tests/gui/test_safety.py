@@ -14,9 +14,9 @@ import numpy as np
 import soundfile
 from gui.driver import said
 from live.music import off, on, write_midi
-from live.rig import until
 from playwright.sync_api import expect
 from starlette.responses import FileResponse, PlainTextResponse
+from waiting import until
 
 import gcnsynth
 from gcnsynth.cli.main import main

@@ -8,8 +8,10 @@ import pytest
 import soundfile
 from gui.driver import said
 from live.music import HUSH, messages_in, off, on, write_midi
-from live.rig import Recorder, until
+from live.rig import Recorder
+from playing import db as level
 from playwright.sync_api import expect
+from waiting import until
 
 import gcnsynth
 from gcnsynth.live import calibration
@@ -35,10 +37,6 @@ def attack(audio, part=0.05):
 def hertz(audio):
     """Of the strongest partial from G4 to B4, which are the keys that these tests play."""
     return 380 + spectrum(audio)[380:510].argmax()
-
-
-def level(audio):
-    return 10 * np.log10(np.mean(audio**2) + 1e-20)
 
 
 def brightness(audio):
@@ -147,6 +145,7 @@ def test_each_control_of_the_sound_is_heard_and_all_is_as_it_was_left(
     assert command.interrupt() == 130
 
     assert json.loads((data_folder / "window.json").read_text())["format"] == 1
+    # What the window has kept does not reach a render.
     assert hertz(gcnsynth.render([(69, 90, 0, 0.2)], backend="cpu", tail=0)) == 440
     command, url = gui()
     assert "playing through recorder" in command.said

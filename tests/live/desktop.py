@@ -14,7 +14,8 @@ import threading
 from pathlib import Path
 
 import numpy as np
-from live.rig import TIMEOUT_S, environment, until
+from live.rig import environment
+from waiting import TIMEOUT_S, until
 
 SINK = "speakers"
 # Debian's pipewire-alsa conflicts with its pulseaudio, so .ci/run only unpacks it, under /opt.

@@ -16,10 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import systems
+from waiting import TIMEOUT_S, until
 
 from gcnsynth.system.process import quiet
 
-TIMEOUT_S = 90
 JACK_FOLDER = Path("/dev/shm")
 
 
@@ -30,15 +30,6 @@ def missing():
     if not ctypes.util.find_library("portaudio"):
         return "needs PortAudio (Debian: libportaudio2)"
     return None
-
-
-def until(condition, what="the condition"):
-    """Wait for a true value, and return it."""
-    deadline = time.monotonic() + TIMEOUT_S
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up on {what() if callable(what) else what}"
-        time.sleep(0.01)
-    return value
 
 
 def environment(server_name):

@@ -16,8 +16,8 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from live.music import offer
-from live.rig import TIMEOUT_S, until
 from playing import RATE, db, error_db, hz, treble_db
+from waiting import TIMEOUT_S, until
 
 from gcnsynth import Synth
 from gcnsynth.engine.carry import Carry
@@ -107,7 +107,7 @@ def live(stack, backend):
 @pytest.fixture
 def builds(monkeypatch):
     """A build for another pitch than 440 Hz waits to be let go. That for 421 Hz then fails."""
-    gates, build = defaultdict(threading.Event), Sound.passing_tables
+    gates, build = defaultdict(threading.Event), Sound.tables_for_change
     begun = queue.SimpleQueue()
 
     def held_up(sound):
@@ -118,7 +118,7 @@ def builds(monkeypatch):
             raise PresetError("no string reaches it")
         return build(sound)
 
-    monkeypatch.setattr(Sound, "passing_tables", held_up)
+    monkeypatch.setattr(Sound, "tables_for_change", held_up)
     return SimpleNamespace(
         next=lambda: begun.get(timeout=TIMEOUT_S), let_go=lambda hz: gates[hz].set()
     )

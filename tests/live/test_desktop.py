@@ -14,7 +14,8 @@ import pytest
 import soundfile
 from live.desktop import PipeWire, PulseAudio, library
 from live.music import HUSH, PEDAL_DOWN, locate, off, on, trimmed, write_midi
-from live.rig import Command, until
+from live.rig import Command
+from waiting import until
 
 import gcnsynth
 

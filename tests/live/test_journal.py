@@ -8,8 +8,8 @@ import mido
 import numpy as np
 import pytest
 from live.music import PEDAL_DOWN, PEDAL_UP, breaking_engine, messages_in, off, on
-from live.rig import until
 from systems import not_on_windows
+from waiting import until
 
 from gcnsynth import midi
 from gcnsynth.live.keyboard import journal

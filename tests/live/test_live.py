@@ -17,7 +17,8 @@ from live.music import (
     off,
     on,
 )
-from live.rig import Keyboard, onsets, until
+from live.rig import Keyboard, onsets
+from waiting import until
 
 import gcnsynth
 from gcnsynth.live.keyboard import journal
@@ -258,7 +259,7 @@ def test_a_failed_engine_gives_silence(live, recorder, keyboard, tmp_path, fault
     until(lambda: keyboard.send(on(36, 60)) or recorder.take(0.1).any(), "sound")
     (tmp_path / "break").touch()
     assert command.finish() == 1
-    assert f"{message}" in command.said
+    assert message in command.said
     assert "the sound is off" in command.said
     # A server that does not wait repeats the last buffer for as long as a callback is stuck.
     cycles = [audio.tobytes() for _, audio in recorder.cycles if audio.any()]

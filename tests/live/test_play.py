@@ -12,8 +12,8 @@ from live.music import (
     trimmed,
     write_midi,
 )
-from live.rig import until
 from midi.builders import C4, E4, rpn, smf
+from waiting import until
 
 import gcnsynth
 

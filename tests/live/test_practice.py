@@ -8,7 +8,7 @@ from dataclasses import replace
 import mido
 import pytest
 from live.music import PEDAL_DOWN, PEDAL_UP, off, on, write_midi
-from live.rig import TIMEOUT_S
+from waiting import TIMEOUT_S
 
 from gcnsynth import MidiError
 from gcnsynth.live import practice

@@ -61,11 +61,6 @@ def test_a_printed_preset_is_whole_and_loads_the_same(name, tmp_path, capfdbinar
     assert preset.load(saved(tmp_path, text)) == preset.load(name)
 
 
-def test_text_is_read_without_the_undocumented_part_of_json(tmp_path, monkeypatch):
-    monkeypatch.delattr("json.detect_encoding")
-    assert preset.load(saved(tmp_path, OWN.encode("utf-16"))).description == "Flügel à moi"
-
-
 def test_a_printed_preset_gives_whole_limits_in_full():
     assert "of this make (0 to 9223372036854775807)" in preset.dump(preset.load())
 

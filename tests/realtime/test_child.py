@@ -2,8 +2,8 @@
 
 from multiprocessing import active_children
 
-from pieces import wait_until
 from systems import CTRL_C, send
+from waiting import until
 
 from gcnsynth.realtime.child import Child
 
@@ -13,5 +13,5 @@ def test_ctrl_c_does_not_reach_a_child_that_is_still_importing():
     with Child("idle", repr):
         (process,) = set(active_children()) - before
         send(process, CTRL_C)
-        wait_until(lambda: process.exitcode is not None)
+        until(lambda: process.exitcode is not None)
         assert process.exitcode == 0

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from listening import band, changed, level, lines, part, take
-from playing import RATE, control, error_db, off, on
+from listening import band, changed, level, lines, take
+from playing import RATE, control, error_db, off, on, part
 from scipy import signal
 
 from gcnsynth.midi.protocol import SOFT, SOSTENUTO, SUSTAIN

@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from listening import level, part, string_of, take
-from playing import RATE, control, db, off, on
+from listening import level, string_of, take
+from playing import RATE, control, db, off, on, part
 
 from gcnsynth import preset, render
 from gcnsynth.analysis.features import measure

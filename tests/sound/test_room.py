@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from listening import GRAND, band, changed, level, part, take
-from playing import RATE, db, off, on
+from listening import GRAND, band, changed, level, take
+from playing import RATE, db, off, on, part
 from scipy import fft, ndimage, signal, stats
 
 from gcnsynth.fit.render_notes import play

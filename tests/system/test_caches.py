@@ -29,7 +29,7 @@ DAMAGE = {
     "garbage": lambda data: random.Random(1).randbytes(len(data)),
     "one-bit": lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:],
 }
-# A tiny kernel stands in for the piano's, which takes ten seconds to compile.
+# A tiny kernel stands in for the piano's, which takes seconds to compile.
 TINY = '''
 from gcnsynth.backends.opencl import program
 from gcnsynth.system.announce import announcing_to
