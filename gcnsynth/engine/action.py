@@ -82,10 +82,8 @@ class Action(Listener):
         block_s, skip = self._block_s, self._skip
         self.set_speeds(touch["speed"].tolist())
         self._stiffness = array("d", touch["stiffness"].tolist())
-        floors, each = (
-            array("d", (skip * touch["energy"]).astype(float).tobytes()),
-            len(self._speed),
-        )
+        floors = array("d", (skip * touch["energy"]).astype(float).tobytes())
+        each = len(self._speed)  # a key has a floor for each velocity
         self._floor = [floors[first : first + each] for first in range(0, len(floors), each)]
         self._fall: list[float] = (block_s / touch["fall_s"]).tolist()
         self._lift: list[float] = touch["lift"].tolist()

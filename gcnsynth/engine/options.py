@@ -178,7 +178,7 @@ class Sound:
     def tables_after(self, last: "Sound", tables: Tables) -> Tables:
         """The tables, given those of the sound before."""
         if self.needs_build_after(last):
-            return self.passing_tables()
+            return self.tables_for_change()
         from gcnsynth.model.piano import with_room_level
 
         tables = with_room_level(tables, self.instrument)
@@ -195,8 +195,8 @@ class Sound:
         """The tables that are played. Varied ones are used once, so they bypass the cache."""
         return self._tables(build_tables if self.variation else tables_for)
 
-    def passing_tables(self) -> Tables:
-        """The same for a change of sound. A knob's many places go into no cache."""
+    def tables_for_change(self) -> Tables:
+        """The same, but only named presets are cached, and not each place of a knob."""
         return self._tables(build_tables if isinstance(self.preset, Preset) else tables_for)
 
     def _tables(self, make: Callable[[Preset, int], Tables]) -> Tables:

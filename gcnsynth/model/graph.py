@@ -15,7 +15,7 @@ Terms = Sequence[tuple[int, float]]  # bus rows, and their weights
 Taps = Sequence[tuple[float, float]]  # delays in seconds, and their weights
 
 _TERMS_PER_PART = 5  # keeps a mix from being a GPU's longest task
-_TOP = 0.47  # of the rate
+_DRAFT_TOP = 0.47  # of the rate: a draft's highest mode
 _PADDING = {"keep": -0.5, "spring": 1.0}  # stable and silent
 
 
@@ -41,9 +41,9 @@ class Graph:
         """How many bus rows there are."""
         return len(self._row_stages)
 
-    def fitting(self, modes: Modes) -> Modes:
-        """Those that are safely under half of the rate, which are all but in a draft."""
-        return modes if self.rate >= LOWEST_MODEL_RATE else modes[modes.hz < _TOP * self.rate]
+    def under_nyquist(self, modes: Modes) -> Modes:
+        """Those that are safely under half of the rate. Only a draft has any others."""
+        return modes if self.rate >= LOWEST_MODEL_RATE else modes[modes.hz < _DRAFT_TOP * self.rate]
 
     def bank(self, kind: int, stage: int, terms: Terms, modes: Modes, **fields: float) -> int:
         """Modes driven by the sum of `terms`."""

@@ -111,7 +111,7 @@ def build(
     if preset.board.resonance:
         shaking = [(source.row, sympathy.SHAKE) for source in noisy]
         bridge = graph.mix(Stage.BRIDGE, [*((share.row, 1.0) for share in shares), *shaking])
-        answers = graph.fitting(sympathy.sympathetic(preset, strings, rate))
+        answers = graph.under_nyquist(sympathy.sympathetic(preset, strings, rate))
         for own, share in zip(groups.values(), shares, strict=True):
             modes = answers[slice(*np.searchsorted(answers.owner, [own[0], own[-1] + 1]))]
             others = [(bridge, 1.0), (share.row, -1.0)]
@@ -165,7 +165,8 @@ def _hammers(
     """Add each key's hammer, with the modes that it feels. Returns their first rows."""
     columns = hammer.task_fields(felt, strings, lead, graph.rate)
     columns["phantom"] = phantom_gain * _PHANTOM_SHARE
-    lead = Modes.join(hammer.longest_first(felt, graph.fitting(lead)), hammer.creep(felt, strings))
+    lead = hammer.longest_first(felt, graph.under_nyquist(lead))
+    lead = Modes.join(lead, hammer.creep(felt, strings))
     banks = lead[np.argsort(lead.owner, kind="stable")].by_owner(len(strings.keys))
     rows = []
     for owner, index in enumerate((strings.keys - layout.LOWEST_KEY).tolist()):
@@ -188,8 +189,9 @@ def _keys(graph: Graph, preset: Preset, strings: Strings) -> tuple[list[Terms], 
     knock = noises.knock(preset, strings.keys)
     # The knock has no damper, but takes the key's channel, as its neighbours in a bank do.
     knock.damper[:] = strings.damper[knock.owner]
-    followers = hammer.longest_first(felt, graph.fitting(Modes.join(rest, knock))).by_owner(count)
-    lengthwise = graph.fitting(lengthwise)
+    following = graph.under_nyquist(Modes.join(rest, knock))
+    followers = hammer.longest_first(felt, following).by_owner(count)
+    lengthwise = graph.under_nyquist(lengthwise)
     sounds: list[Terms] = []
     for owner, (row, phantoms) in enumerate(zip(hammers, lengthwise.by_owner(count), strict=True)):
         floor = layout.CHANNEL_FLOOR + strings.keys.item(owner) - layout.LOWEST_KEY
@@ -231,7 +233,7 @@ def _microphone(graph: Graph, microphones: Pickup, number: int, heard: Sequence[
         if terms:
             late = [(microphones.delays_s[number, first], 1.0)]
             zones.append(graph.delay(Stage.DELAYS, terms, late))
-    drive, modes = [(zone, 1.0) for zone in zones], graph.fitting(microphones.modes(number))
+    drive, modes = [(zone, 1.0) for zone in zones], graph.under_nyquist(microphones.modes(number))
     rings = [graph.bank(layout.KIND_RESONANT, Stage.BOARD, drive, each) for each in _banks(modes)]
     sound = [*((zone, microphones.direct[number]) for zone in zones), *((r, 1.0) for r in rings)]
     return graph.delay(Stage.ECHOES, sound, room.echoes(microphones, number))

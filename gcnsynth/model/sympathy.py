@@ -20,7 +20,7 @@ SHAKE = 2.4
 
 _KEPT_SHARE = 0.95
 _MOST_MODES = 48
-_DRAFT_TOP = 0.8  # of the usual one
+_LEAST_DRAFT_SHARE = 0.8  # of a stride's usual highest partial, that a draft must still reach
 _KNEE_HZ = 700.0  # piano music's spectrum falls above this
 # The strings answer without taking energy from the source, so their full answer would be too much.
 # That goes most for the long strings with their many modes, and for those that are never damped.
@@ -62,9 +62,10 @@ def sympathetic(preset: Preset, strings: Strings, rate: int) -> Modes:
 def _top_hz(stride: int, rate: int) -> float:
     """The highest partial for a stride. A draft gives up a few, if that halves its steps."""
     usual = resampling.top_hz(stride)
+    if rate >= LOWEST_MODEL_RATE:
+        return usual
     tops = [resampling.top_hz(each, rate) for each in resampling.STRIDES[1:]]
-    near = [top for top in tops if _DRAFT_TOP * usual < top < usual and rate < LOWEST_MODEL_RATE]
-    return max(near, default=usual)
+    return max((top for top in tops if _LEAST_DRAFT_SHARE * usual < top < usual), default=usual)
 
 
 def _signs(gains: ArrayLike, groups: Whole) -> Real:

@@ -32,6 +32,7 @@ def relay_for(tables: Tables) -> Relay:
     # Only its hammer clears a strike row, so that must run on the core that fills it.
     keys = np.flatnonzero(tasks["kind"] == layout.KIND_HAMMER).max(initial=0) + 1
     cut = int(min(np.flatnonzero(late[order][keys:]).min(initial=last) + keys, last))
+    # The rows that the later tasks read and do not write. The output has terms for each side.
     later = tasks[cut:]
     ends = later["first_term"] + later["terms"] * (1 + (later["kind"] == layout.KIND_OUTPUT))
     terms = (range(*each) for each in zip(later["first_term"].tolist(), ends.tolist(), strict=True))

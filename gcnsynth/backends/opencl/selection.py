@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -107,9 +107,13 @@ def _engine(device: cl.Device, shape: Shape, tables: Tables, request: Request) -
 
 
 @functools.cache
-def _require_no_crash(device: cl.Device, *place_and_use: Any) -> None:
+def _require_no_crash(
+    device: cl.Device, kind: str, index: int, portable: bool, resident: bool
+) -> None:
+    """A device cannot be sent to a worker, which finds it again by its `kind` and `index`."""
+    trial = functools.partial(_try_shapes, kind, index, portable, resident)
     with _lock:
-        crash = crashes.crash_of(device, functools.partial(_try_shapes, *place_and_use))
+        crash = crashes.crash_of(device, trial)
     if crash is not None:
         _announce_once(refusal := f"{device.name.strip()} is not used ({_AGAIN}): {crash}")
         raise BackendError(refusal)
@@ -156,7 +160,7 @@ def _fault(device: cl.Device, shape: Shape) -> str | None:
 
 
 def _try(device: cl.Device, shape: Shape) -> str | None:
-    """Play the trial in each way in which this build is used."""
+    """Play the trial in short and long jobs, and on a card also in a wave."""
     from gcnsynth.backends import trial
 
     # A GPU's driver stalls other pianos as it frees memory.

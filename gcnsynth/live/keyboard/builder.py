@@ -98,13 +98,16 @@ def run_builder(link: Connection, outlet: socket.socket, workers: Sequence[socke
         threading.Thread(target=builder.keep_asking, args=(worker,), daemon=True).start()
     while choice := link.recv():
         last, builder.newest = builder.newest, choice
-        apart = workers and choice.sound.needs_build_after(last.sound)
-        (builder.for_workers if apart else builder.for_audio).put(choice)
+        in_worker = workers and choice.sound.needs_build_after(last.sound)
+        (builder.for_workers if in_worker else builder.for_audio).put(choice)
     builder.for_workers.close()
     builder.for_audio.close()
 
 
 class _Builder:
+    """A choice that needs a build waits in `for_workers`, if there are any. Then, or else at once,
+    it waits in `for_audio` to be sent."""
+
     def __init__(self, first: Choice) -> None:
         self._first = self.newest = first
         self.for_workers, self.for_audio = _Latest(first), _Latest(first)
@@ -113,7 +116,8 @@ class _Builder:
     def keep_asking(self, worker: socket.socket) -> None:
         """A thread for each worker. A build that fails there is tried here, to learn why."""
         with worker.makefile("rwb") as file:
-            _send(self._first.sound.pinned("cpu"), file)  # the first knob should find it warm
+            # The first knob should find it warm. A pinned sound is built, not read from the cache.
+            _send(self._first.sound.pinned("cpu"), file)
             pickle.load(file)
             while choice := self._next_build():
                 _send(choice.sound, file)
@@ -168,7 +172,7 @@ def _keep_building(builder: socket.socket) -> None:
         while file.peek(1):
             tables = None
             with suppress(GcnsynthError):
-                tables = pickle.load(file).passing_tables()
+                tables = pickle.load(file).tables_for_change()
             _send(tables, file)
 
 
