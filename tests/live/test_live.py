@@ -327,3 +327,20 @@ def test_system_reset_and_stopped_active_sensing_release_everything(
     command.expect("has fallen silent; its keys and pedals are released")
     once = [PEDAL_DOWN, on(48), off(48), PEDAL_UP]
     assert messages_in(tmp_path / "take.mid") == [*once, HUSH, *once]
+
+
+@pytest.mark.parametrize("server", [{"patient": False}], indirect=True)
+def test_a_builders_worker_dies_and_the_takes_stay_readable(live, recorder, keyboard, tmp_path):
+    prelude = """
+import os
+from gcnsynth.engine.options import Sound
+from gcnsynth.live.keyboard import builder
+builder.cores, build = lambda: 3, Sound.tables_for_change
+Sound.tables_for_change = lambda sound: os._exit(7) if sound.preset == "felt" else build(sound)
+"""
+    command = live(*TAKES, "--program", "felt", prelude=prelude)
+    until(lambda: keyboard.send(on(60)) or recorder.take(0.1).any(), "sound")
+    keyboard.send((0xC0, 1))
+    assert command.finish() == 1
+    assert "the builder process has died (status 7)" in command.said
+    assert messages_in(tmp_path / "take.mid")[-1] == off(60)
