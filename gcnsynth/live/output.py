@@ -72,8 +72,8 @@ class Output:
             terminate_portaudio()
             raise
         self._fade = Fade(self.rate)
-        if request.buffer and self._period > request.buffer and (server := self.device.server):
-            announce(f"{server.name}'s quantum needs a buffer of {self._period} frames")
+        if request.buffer and self.period > request.buffer and (server := self.device.server):
+            announce(f"{server.name}'s quantum needs a buffer of {self.period} frames")
 
     def _open_first(self, request: AudioRequest, live: bool) -> None:
         failures = []
@@ -86,8 +86,8 @@ class Output:
         raise failures[0]
 
     def _open(self, period: int) -> None:
-        self._period = max(period, self.device.least_period(self.rate))
-        self._stream = open_stream(self.device, self.rate, self._period, self._callback)
+        self.period = max(period, self.device.least_period(self.rate))
+        self._stream = open_stream(self.device, self.rate, self.period, self._callback)
         # For a JACK port without latency, PortAudio's unsigned subtraction wraps round to a day.
         self.latency_s = float(self._stream.latency) if self._stream.latency < 60 else 0.0
         self._slack_s = max(self.latency_s, _LEAST_SLACK_S)
@@ -176,18 +176,18 @@ class Output:
                 raise self._stopped()  # opening a stream would wait for ever for one that hangs
             self.device = replace(self.device, server=server)
         self._stream.close()  # which does not wait for it to drain
-        if self._period >= LONGEST_BUFFER:
+        if self.period >= LONGEST_BUFFER:
             self._lost = True
             raise DeviceError(
                 f"the sound device {self.device.name} does not keep time with any buffer: "
                 "check that it leads to a sound card, or choose another with --audio"
             )
         try:
-            self._open(min(2 * self._period, LONGEST_BUFFER))
+            self._open(min(2 * self.period, LONGEST_BUFFER))
         except portaudio().PortAudioError as error:
             raise self._stopped() from error
         self._start()
-        announce(f"{self.device.name} did not keep time; the buffer is now {self._period} frames")
+        announce(f"{self.device.name} did not keep time; the buffer is now {self.period} frames")
 
     def __enter__(self) -> Self:
         return self

@@ -24,6 +24,7 @@ from gcnsynth.errors import BackendError
 from gcnsynth.system import cache
 from gcnsynth.system.announce import announce
 from gcnsynth.system.resources import KERNELS
+from gcnsynth.version import VERSION
 
 _OPTIONS = ["-cl-denorms-are-zero"]
 _SUB_GROUP_SIZES_INTEL = 0x4108
@@ -167,8 +168,8 @@ def _build_once(device: cl.Device, shape: Shape) -> cl.Program:
     return build_source(device, source_for(shape))
 
 
-def identity(device: cl.Device, source: str = "") -> bytes:
-    """All that the compiled code depends on. Without a source, it stands for device and driver."""
+def identity(device: cl.Device, source: str = VERSION) -> bytes:
+    """All that the compiled code depends on. Without a source: device, driver and release."""
     names = device.platform.version, device.name, device.version, device.driver_version
     return repr((names, _OPTIONS, os.environ.get("PYOPENCL_BUILD_OPTIONS"), source)).encode()
 

@@ -22,6 +22,7 @@ from gcnsynth.realtime.scheduling import take_audio_core
 from gcnsynth.tables import Audio
 
 SWITCHED = 1  # the last byte of a played program change that has taken effect
+_ONE_CORE_FRAMES = 512  # a longer buffer is shared among the cores, and can wait for one
 
 _LONG_PERIOD = 4096  # frames; JACK's period can change while it runs
 _STALE_S = 1.0  # a key pressed this long ago, during start-up or a stall, is not struck
@@ -112,7 +113,8 @@ def run_audio_process(
         scheduler.card_latency_s = output.latency_s
         worker = Worker(scheduler.compute, output.rate, meters, synth.work_ahead)
         output.start(worker.fill)
-        take_audio_core()
+        if output.period <= _ONE_CORE_FRAMES:
+            take_audio_core()
         link.send(Running(output.device.name, synth.sound, synth.backend, synth.device))
         threading.Thread(target=synth.keep_changing, args=(inlet, link.send), daemon=True).start()
         for command in output.commands(link):
