@@ -18,12 +18,6 @@ _FORMATS = {"wav": ("pcm24", "pcm16", "float"), "flac": ("pcm24", "pcm16")}  # t
 _MP3_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _FLAC_ANY_RATE = 65535  # above it, a frame's header counts in tens of hertz
 
-# Two 32-bit samples become six bytes in three steps, each of a type, and its places in the pair and
-# in the six. The second step replaces the first sample's spare byte. A narrowing cast keeps the low
-# bytes, and is twice as fast as single bytes and six times as fast as a copy between strided views.
-_PACKING = ("<u4", 0, 0), ("u1", 4, 3), ("<u2", 5, 4)
-_SPARE_WORDS = 3  # which the steps read past the last sample
-
 _DITHER_SEED = 0
 _DITHER_SAMPLES = 500_009  # odd, so in stereo it comes round only after 10 s
 
@@ -85,8 +79,8 @@ class Quantizer:
     def integers(self, audio: Audio) -> NDArray[np.int32]:
         """The nearest steps. 16 bits get triangular dither, except in digital silence."""
         samples = audio.reshape(-1)
-        if self._scratch.shape[1] < len(samples) + _SPARE_WORDS:
-            self._scratch = np.empty((2, len(samples) + _SPARE_WORDS), "<i4")
+        if self._scratch.shape[1] < len(samples):
+            self._scratch = np.empty((2, len(samples)), "<i4")
         steps = self._scratch[0, : len(samples)].view(np.float32)
         whole = self._scratch[1, : len(samples)]
         np.multiply(samples, np.float32(2 ** (8 * self._bytes - 1)), out=steps)
@@ -102,10 +96,10 @@ class Quantizer:
         whole = self.integers(audio)
         if self._bytes == 2:
             return whole.astype("<i2").view(np.uint8).data
-        (packed, words), pairs = self._scratch.view(np.uint8), (len(whole) + 1) // 2
-        for kind, source, target in _PACKING:
-            parts = np.ndarray(pairs, kind, packed, target, strides=(6,))
-            np.copyto(parts, np.ndarray(pairs, "<u8", words, source), casting="unsafe")
+        # Words stored three bytes apart are far quicker than single bytes. NumPy goes through them
+        # in the order of memory, so each word's spare byte gives way to the next word's first.
+        packed = self._scratch[0].view(np.uint8)
+        np.copyto(np.ndarray(len(whole), "<i4", packed, strides=(3,)), whole)
         return memoryview(packed.data)[: 3 * len(whole)]
 
     def _add_dither(self, steps: NDArray[np.float32]) -> None:
