@@ -2,7 +2,8 @@
 
 #define AT(type, field) ((__global type *)((__global char *)arena + arena->field##_at))
 
-// A CPU looks at every row's flags in every segment, so it keeps them small.
+// A CPU looks at every row's flags in every segment, so it keeps them small. Its rows have no
+// padding, so that cores which work on different segments share no cache line.
 #if GPU
 typedef uint Flag;
 #else

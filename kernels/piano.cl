@@ -31,7 +31,7 @@ INLINE Segment segment_of(__global Header *arena, uint index, Job job, uint numb
         arena, *task, AT(TaskState, task_states) + index, AT(Term, terms) + task->first_term,
         AT(float, bus) + place * BLOCK, AT(Flag, flags) + place,
         AT(float, frames) + number % FRAME_DEPTH * segment * CHANNELS,
-        arena->row_floats, arena->row_flags,
+        arena->row_floats, GPU ? arena->row_flags : BUS_DEPTH * segment,
         job.first_block + done, min(segment, job.blocks - done),
     };
     return s;
