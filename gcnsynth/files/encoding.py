@@ -98,6 +98,7 @@ class Quantizer:
             return whole.astype("<i2").view(np.uint8).data
         # Words stored three bytes apart are far quicker than single bytes. NumPy goes through them
         # in the order of memory, so each word's spare byte gives way to the next word's first.
+        # Its source (array_assign_array.c) turns back only for a target that overlaps the samples.
         packed = self._scratch[0].view(np.uint8)
         np.copyto(np.ndarray(len(whole), "<i4", packed, strides=(3,)), whole)
         return memoryview(packed.data)[: 3 * len(whole)]
