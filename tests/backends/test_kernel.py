@@ -128,6 +128,7 @@ def test_two_cores_in_a_relay_give_the_same_samples_among_shorter_jobs(make, sha
         usual = run(engine, events, BLOCKS)
     monkeypatch.setattr(launches, "cores", lambda: 2)
     monkeypatch.setattr(launches, "_RELAY_BLOCKS", 40)
+    monkeypatch.setattr(launches, "_RELAY_EVENTS", np.inf)
     chunks, first = [], 0
     with closing(LaunchEngine(cpu, shape, tables, Request())) as engine:
         if engine._cores < 2:
@@ -143,6 +144,17 @@ def test_two_cores_in_a_relay_give_the_same_samples_among_shorter_jobs(make, sha
                 break
         chunks.append(engine.collect().copy())
     assert np.array_equal(np.concatenate(chunks), usual)
+
+
+def test_two_cores_share_the_keys_of_a_storm_instead(monkeypatch):
+    monkeypatch.setattr(launches, "cores", lambda: 2)
+    tables = small_tables()
+    for keys, relayed in (range(60, 64), True), (range(21, 109), False):
+        with closing(open_engine("cpu", tables)) as engine:
+            if engine._cores < 2:
+                pytest.skip("the machine has one core")
+            run(engine, events_of(tables, [on(0, key) for key in keys]), 750)
+            assert (engine._unrelayed is None) == relayed
 
 
 def test_a_cpu_frees_its_oldest_spare_workspaces_and_uses_the_newest_again(monkeypatch):

@@ -25,6 +25,9 @@ from gcnsynth.tables import Audio, Tables
 _SOLO_BLOCKS = 8
 # Two cores take a job this long in a relay, since it is likely to be one of a stream.
 _RELAY_BLOCKS = 256
+# With so many events in a block, about 40 notes a second, the keys are most of the work, and both
+# cores must share them.
+_RELAY_EVENTS = 0.3
 # Blocks in a segment and in a job. A core wants its buses in cache, and most of all if it runs its
 # tasks alone. Many cores, which must all be woken for each round, want few launches, and so does
 # a GPU.
@@ -126,9 +129,10 @@ class LaunchEngine(Engine):
         memory, slot, workers = self._memory, self._jobs % layout.JOB_SLOTS, self._workers(blocks)
         result = memory.results[slot, : blocks * layout.BLOCK]
         self._jobs += 1
-        relayed = workers == 2 and blocks >= _RELAY_BLOCKS and self._relay_bytes > 0
-        relay_at = self._arena.size + slot * self._relay_bytes if relayed else 0
         count = len(events) // layout.EVENT.itemsize
+        suits = blocks >= _RELAY_BLOCKS and count < blocks * _RELAY_EVENTS
+        relayed = workers == 2 and suits and self._relay_bytes > 0
+        relay_at = self._arena.size + slot * self._relay_bytes if relayed else 0
         job = struct.pack("<4I", first_block & 0xFFFFFFFF, blocks, count, relay_at)
         set_range = partial(memory.kernel.set_args, memory.buffer, memory.events, memory.audio, job)
         # pyopencl waits for a copy when its event is dropped, so the events are kept.
