@@ -17,9 +17,8 @@ from gcnsynth.tables import Records
 SPAN_DB, CUT_DB = -82.0, -75.0
 
 _SYMPATHY_DB = 35.0  # what a note loses, at least, on its way into other strings
-_NOISE_SHARE = (
-    0.62  # of that bound, which the room must have taken from a pedal's or damper's noise
-)
+# The part of such a bound that the room must have taken from a pedal's or damper's noise.
+_NOISE_SHARE = 0.62
 _NEAR_S = -0.5, 4.0  # the strikes around a moment that set the music's level
 _OVERESTIMATE_DB = 25.0  # of the bound, at most; where nothing is struck, the bound sets the level
 # The dampers' history is worked out in so many cells, each of at least and at most so many blocks.

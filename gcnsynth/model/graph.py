@@ -32,7 +32,6 @@ class Graph:
         self._tasks: list[dict[str, float]] = [{"kind": layout.KIND_CONTROL, "stage": 0}]
         self._terms: list[tuple[int, float]] = []
         self._banks: list[Modes] = []
-        self._counts: list[int] = []
         self._rates: list[float] = []
         self._first_tiles = [0]
 
@@ -56,7 +55,6 @@ class Graph:
         if kind == layout.KIND_RESONANT and self.rate < LOWEST_MODEL_RATE:
             modes = resampling.stepped(modes, LOWEST_MODEL_RATE, self.rate)
         self._banks.append(modes)
-        self._counts.append(count)
         self._rates.append(self.rate)
         stored = layout.HAMMER_MODES if has_hammer else count
         self._first_tiles.append(first + math.ceil(stored / TILE))
@@ -122,12 +120,12 @@ class Graph:
         return labels
 
     def _places(self) -> Whole:
-        counts = np.array(self._counts)
+        counts = np.array(list(map(len, self._banks)))
         gaps = TILE * np.array(self._first_tiles[:-1]) + counts - np.cumsum(counts)
         return np.asarray(np.arange(counts.sum()) + np.repeat(gaps, counts))
 
     def _tiles(self) -> Records:
-        counts, first_tiles = np.array(self._counts), np.array(self._first_tiles)
+        counts, first_tiles = np.array(list(map(len, self._banks))), np.array(self._first_tiles)
         modes, ends, places = Modes.join(*self._banks), np.cumsum(counts), self._places()
         # Padding shares its bank's last damper, as its run of modes must.
         padding = {**_PADDING, "damper": np.repeat(modes.damper[ends - 1], np.diff(first_tiles))}
