@@ -2,7 +2,7 @@
 
 import time
 
-TIMEOUT_S = 120
+TIMEOUT_S = 90
 
 
 def until(condition, what="the condition"):
